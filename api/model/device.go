@@ -1,0 +1,40 @@
+package model
+
+// DeviceGroup is a set of interchangeable devices on a node.
+type DeviceGroup struct {
+	Vendor     string
+	Type       string
+	Name       string
+	Instances  []*Device
+	Attributes map[string]*Attribute
+}
+
+// ID returns the group's full name, "vendor/type/model".
+func (g *DeviceGroup) ID() string { return g.Vendor + "/" + g.Type + "/" + g.Name }
+
+// Matches reports whether a request for this name may be served from the group.
+func (g *DeviceGroup) Matches(name string) bool {
+	return name == g.Type || name == g.Vendor+"/"+g.Type || name == g.ID()
+}
+
+// Device is one device, or one share of a device.
+type Device struct {
+	ID                string
+	Healthy           bool
+	HealthDescription string
+	Locality          *DeviceLocality
+}
+
+// DeviceLocality says where a device sits in its machine.
+type DeviceLocality struct {
+	PciBusID string
+}
+
+// Attribute is a property of a device. Exactly one of the values is set.
+type Attribute struct {
+	Float  *float64 `json:",omitempty"`
+	Int    *int64   `json:",omitempty"`
+	String *string  `json:",omitempty"`
+	Bool   *bool    `json:",omitempty"`
+	Unit   string
+}

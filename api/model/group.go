@@ -1,0 +1,116 @@
+package model
+
+import "time"
+
+// TaskGroup is a set of tasks that run together on one node.
+type TaskGroup struct {
+	Name                      string                    `hcl:",label"`
+	Count                     *int                      `hcl:"count,optional" model:"inplace"`
+	Constraints               []*Constraint             `hcl:"constraint,block" model:"inplace"`
+	Affinities                []*Affinity               `hcl:"affinity,block"`
+	Spreads                   []*Spread                 `hcl:"spread,block"`
+	Tolerations               []*Toleration             `hcl:"toleration,block" model:"inplace"`
+	Tasks                     []*Task                   `hcl:"task,block"`
+	Volumes                   map[string]*VolumeRequest `hcl:"volume,block"`
+	RestartPolicy             *RestartPolicy            `hcl:"restart,block" model:"inplace"`
+	ReschedulePolicy          *ReschedulePolicy         `hcl:"reschedule,block" model:"inplace"`
+	EphemeralDisk             *EphemeralDisk            `hcl:"ephemeral_disk,block"`
+	Update                    *UpdateStrategy           `hcl:"update,block" model:"inplace"`
+	Migrate                   *MigrateStrategy          `hcl:"migrate,block" model:"inplace"`
+	Networks                  []*Network                `hcl:"network,block"`
+	Meta                      map[string]string         `hcl:"meta,block"`
+	Services                  []*Service                `hcl:"service,block" model:"inplace"`
+	ShutdownDelay             *time.Duration            `hcl:"shutdown_delay,optional" model:"inplace"`
+	StopAfterClientDisconnect *time.Duration            `hcl:"stop_after_client_disconnect,optional" model:"inplace"`
+	MaxClientDisconnect       *time.Duration            `hcl:"max_client_disconnect,optional" model:"inplace"`
+	Scaling                   *ScalingPolicy            `hcl:"scaling,block" model:"inplace"`
+
+	// MinCount lets a queue admit fewer members when Count of them do not fit.
+	MinCount *int `hcl:"min_count,optional" model:"inplace"`
+	// Parallelism bounds how many members of a batch group run at once.
+	Parallelism    *int             `hcl:"parallelism,optional" model:"inplace"`
+	MaxRunDuration *time.Duration   `hcl:"max_run_duration,optional" model:"inplace"`
+	Topology       *TopologyRequest `hcl:"topology,block"`
+}
+
+// Task returns the task of that name, or nil.
+func (g *TaskGroup) Task(name string) *Task {
+	for _, t := range g.Tasks {
+		if t.Name == name {
+			return t
+		}
+	}
+	return nil
+}
+
+// RestartPolicy says how a node restarts a task that ended.
+type RestartPolicy struct {
+	Interval        *time.Duration `hcl:"interval,optional"`
+	Attempts        *int           `hcl:"attempts,optional"`
+	Delay           *time.Duration `hcl:"delay,optional"`
+	Mode            string         `hcl:"mode,optional"`
+	RenderTemplates *bool          `hcl:"render_templates,optional"`
+}
+
+// ReschedulePolicy says how the scheduler replaces an allocation that failed.
+type ReschedulePolicy struct {
+	Attempts      *int           `hcl:"attempts,optional"`
+	Interval      *time.Duration `hcl:"interval,optional"`
+	Delay         *time.Duration `hcl:"delay,optional"`
+	DelayFunction string         `hcl:"delay_function,optional"`
+	MaxDelay      *time.Duration `hcl:"max_delay,optional"`
+	Unlimited     *bool          `hcl:"unlimited,optional"`
+}
+
+// UpdateStrategy says how a new version replaces the old. With MaxParallel 0
+// everything is replaced at once, without a deployment.
+type UpdateStrategy struct {
+	Stagger          *time.Duration `hcl:"stagger,optional"`
+	MaxParallel      *int           `hcl:"max_parallel,optional"`
+	HealthCheck      string         `hcl:"health_check,optional"`
+	MinHealthyTime   *time.Duration `hcl:"min_healthy_time,optional"`
+	HealthyDeadline  *time.Duration `hcl:"healthy_deadline,optional"`
+	ProgressDeadline *time.Duration `hcl:"progress_deadline,optional"`
+	Canary           *int           `hcl:"canary,optional"`
+	AutoRevert       *bool          `hcl:"auto_revert,optional"`
+	AutoPromote      *bool          `hcl:"auto_promote,optional"`
+}
+
+// MigrateStrategy says how fast a drain moves a service's members.
+type MigrateStrategy struct {
+	MaxParallel     *int           `hcl:"max_parallel,optional"`
+	HealthCheck     string         `hcl:"health_check,optional"`
+	MinHealthyTime  *time.Duration `hcl:"min_healthy_time,optional"`
+	HealthyDeadline *time.Duration `hcl:"healthy_deadline,optional"`
+}
+
+// EphemeralDisk is the scratch space of an allocation.
+type EphemeralDisk struct {
+	Sticky  bool `hcl:"sticky,optional"`
+	Migrate bool `hcl:"migrate,optional"`
+	SizeMB  *int `hcl:"size,optional"`
+}
+
+// VolumeRequest asks for a volume that tasks can mount.
+type VolumeRequest struct {
+	Name     string `hcl:",label"`
+	Type     string `hcl:"type,optional"`
+	Source   string `hcl:"source,optional"`
+	ReadOnly bool   `hcl:"read_only,optional"`
+	PerAlloc bool   `hcl:"per_alloc,optional"`
+}
+
+// ScalingPolicy bounds a group's count, and carries an autoscaler's settings.
+type ScalingPolicy struct {
+	Min     *int           `hcl:"min,optional"`
+	Max     *int           `hcl:"max,optional"`
+	Policy  map[string]any `hcl:"policy,block"`
+	Enabled *bool          `hcl:"enabled,optional"`
+	Type    string         `hcl:"type,optional"`
+
+	ID          string            `model:"server"`
+	Namespace   string            `model:"server"`
+	Target      map[string]string `model:"server"`
+	CreateIndex uint64            `model:"server"`
+	ModifyIndex uint64            `model:"server"`
+}

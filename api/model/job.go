@@ -1,0 +1,236 @@
+package model
+
+import (
+	"cmp"
+	"time"
+)
+
+// Names that apply when a job or an agent gives none.
+const (
+	DefaultRegion    = "global"
+	DefaultNamespace = "default"
+	DefaultPriority  = 50
+)
+
+// JobType selects the scheduler of a job.
+type JobType string
+
+// The job types.
+const (
+	JobService  JobType = "service"
+	JobBatch    JobType = "batch"
+	JobSystem   JobType = "system"
+	JobSysBatch JobType = "sysbatch"
+)
+
+// RunsOnce reports whether a task that succeeds is finished for good.
+func (t JobType) RunsOnce() bool { return t == JobBatch || t == JobSysBatch }
+
+// PerNode reports whether the job runs on every node that suits it.
+func (t JobType) PerNode() bool { return t == JobSystem || t == JobSysBatch }
+
+// JobStatus says whether a job has work waiting or running.
+type JobStatus string
+
+// The job statuses.
+const (
+	JobPending JobStatus = "pending"
+	JobRunning JobStatus = "running"
+	JobDead    JobStatus = "dead"
+)
+
+// JobResult says how a dead job ended. It is empty until then.
+type JobResult string
+
+// The job results.
+const (
+	JobSucceeded JobResult = "succeeded"
+	JobFailed    JobResult = "failed"
+	JobStopped   JobResult = "stopped"
+)
+
+// JobKey identifies a job within a region.
+type JobKey struct {
+	Namespace string
+	ID        string
+}
+
+// String returns the key as people write it.
+func (k JobKey) String() string { return k.Namespace + "/" + k.ID }
+
+// Compare orders keys by namespace, then by ID.
+func (k JobKey) Compare(other JobKey) int {
+	return cmp.Or(cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.ID, other.ID))
+}
+
+// Job is one version of what a user asked to run.
+type Job struct {
+	ID               string               `hcl:"id,optional"`
+	Name             string               `hcl:"name,optional" model:"inplace"`
+	Region           string               `hcl:"region,optional"`
+	Namespace        string               `hcl:"namespace,optional"`
+	Type             JobType              `hcl:"type,optional"`
+	Priority         int                  `hcl:"priority,optional" model:"inplace"`
+	AllAtOnce        bool                 `hcl:"all_at_once,optional" model:"inplace"`
+	Datacenters      []string             `hcl:"datacenters,optional" model:"inplace"`
+	NodePool         string               `hcl:"node_pool,optional" model:"inplace"`
+	Constraints      []*Constraint        `hcl:"constraint,block" model:"inplace"`
+	Affinities       []*Affinity          `hcl:"affinity,block"`
+	Spreads          []*Spread            `hcl:"spread,block"`
+	Tolerations      []*Toleration        `hcl:"toleration,block" model:"inplace"`
+	TaskGroups       []*TaskGroup         `hcl:"group,block"`
+	Update           *UpdateStrategy      `hcl:"update,block" model:"inplace"`
+	Reschedule       *ReschedulePolicy    `hcl:"reschedule,block" model:"inplace"`
+	Migrate          *MigrateStrategy     `hcl:"migrate,block" model:"inplace"`
+	Periodic         *PeriodicConfig      `hcl:"periodic,block" model:"inplace"`
+	ParameterizedJob *ParameterizedConfig `hcl:"parameterized,block" model:"inplace"`
+	Meta             map[string]string    `hcl:"meta,block"`
+	ConsulToken      string               `hcl:"consul_token,optional" model:"secret,transient"`
+	VaultToken       string               `hcl:"vault_token,optional" model:"secret,transient"`
+
+	// Queue names the local queue that admits the job whole, under quota.
+	Queue         string        `hcl:"queue,optional" model:"inplace"`
+	PriorityClass string        `hcl:"priority_class,optional" model:"inplace"`
+	After         []*Dependency `hcl:"after,block" model:"inplace"`
+	Gang          *Gang         `hcl:"gang,block" model:"inplace"`
+
+	Stop bool `model:"inplace"`
+
+	ParentID                 string    `model:"server"`
+	Dispatched               bool      `model:"server"`
+	DispatchIdempotencyToken string    `model:"server"`
+	Payload                  []byte    `model:"server"`
+	Submitter                string    `model:"server"` // accessor ID of the token that registered this version
+	Status                   JobStatus `model:"server"`
+	StatusDescription        string    `model:"server"`
+	Result                   JobResult `model:"server"`
+	Stable                   bool      `model:"server"`
+	Version                  uint64    `model:"server"`
+	SubmitTime               int64     `model:"server"`
+	CreateIndex              uint64    `model:"server"`
+	ModifyIndex              uint64    `model:"server"`
+	// JobModifyIndex is the Raft index that wrote this version. Unlike Version
+	// it is never reused, even after a purge, so allocations name a spec by it.
+	JobModifyIndex uint64 `model:"server"`
+}
+
+// Key returns the job's namespace and ID.
+func (j *Job) Key() JobKey { return JobKey{j.Namespace, j.ID} }
+
+// Group returns the task group of that name, or nil.
+func (j *Job) Group(name string) *TaskGroup {
+	for _, g := range j.TaskGroups {
+		if g.Name == name {
+			return g
+		}
+	}
+	return nil
+}
+
+// IsParameterized reports whether the job waits to be dispatched.
+func (j *Job) IsParameterized() bool { return j.ParameterizedJob != nil && !j.Dispatched }
+
+// IsParent reports whether the job only launches children and never runs itself.
+func (j *Job) IsParent() bool { return j.Periodic != nil || j.IsParameterized() }
+
+// PeriodicConfig launches a child job on a schedule.
+type PeriodicConfig struct {
+	Enabled         *bool    `hcl:"enabled,optional"`
+	Spec            string   `hcl:"cron,optional"`
+	Specs           []string `hcl:"crons,optional"`
+	SpecType        string
+	ProhibitOverlap bool   `hcl:"prohibit_overlap,optional"`
+	TimeZone        string `hcl:"time_zone,optional"`
+}
+
+// ParameterizedConfig says what a dispatch may and must bring.
+type ParameterizedConfig struct {
+	Payload      string   `hcl:"payload,optional"`
+	MetaRequired []string `hcl:"meta_required,optional"`
+	MetaOptional []string `hcl:"meta_optional,optional"`
+}
+
+// Condition is the outcome that a job awaits of another.
+type Condition string
+
+// The conditions of a dependency.
+const (
+	AfterSuccess Condition = "success"
+	AfterFailure Condition = "failure"
+	AfterEnd     Condition = "end"
+)
+
+// Dependency keeps a job waiting for another job of its namespace.
+type Dependency struct {
+	JobID     string    `hcl:",label"`
+	Condition Condition `hcl:"condition,optional"`
+}
+
+// JobSubmission is the text that a version of a job was made from.
+type JobSubmission struct {
+	Source        string
+	Format        string
+	VariableFlags map[string]string
+	Variables     string
+}
+
+// JobSummary counts a job's allocations and children.
+type JobSummary struct {
+	JobID       string
+	Namespace   string
+	Summary     map[string]TaskGroupSummary
+	Children    JobChildrenSummary
+	CreateIndex uint64
+	ModifyIndex uint64
+}
+
+// TaskGroupSummary counts one group's allocations by client status.
+type TaskGroupSummary struct {
+	Queued, Starting, Running, Complete, Failed, Lost, Unknown int
+}
+
+// JobChildrenSummary counts launched and dispatched jobs by status.
+type JobChildrenSummary struct {
+	Pending, Running, Dead int
+}
+
+// ScalingEvent records one request to scale a group.
+type ScalingEvent struct {
+	Count         *int
+	PreviousCount int
+	Error         bool
+	Message       string
+	Meta          map[string]any
+	EvalID        *string
+	Time          int64
+	CreateIndex   uint64
+}
+
+// FinishedJob is what is remembered of a batch job after garbage collection.
+type FinishedJob struct {
+	Namespace   string
+	ID          string
+	ParentID    string
+	Queue       string
+	Version     uint64
+	Result      JobResult
+	Reason      string
+	SubmittedAt time.Time
+	StartedAt   time.Time
+	FinishedAt  time.Time
+	Groups      []FinishedGroup
+	CreateIndex uint64
+}
+
+// FinishedGroup is one group of a [FinishedJob].
+type FinishedGroup struct {
+	Name      string
+	Count     int
+	Succeeded int
+	// ExitCodes counts the last exits of tasks by code.
+	ExitCodes map[int]int
+	// What one member asked for.
+	CPU      int
+	MemoryMB int
+	Devices  map[string]int
+}

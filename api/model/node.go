@@ -1,0 +1,190 @@
+package model
+
+import "time"
+
+// NodeStatus says whether a node is in touch with the servers.
+type NodeStatus string
+
+// The node statuses.
+const (
+	NodeInitializing NodeStatus = "initializing"
+	NodeReady        NodeStatus = "ready"
+	NodeDown         NodeStatus = "down"
+	// NodeDisconnected is a silent node with allocations that may outlast the silence.
+	NodeDisconnected NodeStatus = "disconnected"
+)
+
+// Eligibility says whether a node takes new work.
+type Eligibility string
+
+// The eligibilities.
+const (
+	Eligible   Eligibility = "eligible"
+	Ineligible Eligibility = "ineligible"
+)
+
+// Node is a machine that runs allocations.
+type Node struct {
+	ID                string
+	SecretID          string `model:"secret"`
+	Name              string
+	Datacenter        string
+	NodeClass         string
+	NodePool          string
+	HTTPAddr          string
+	TLSEnabled        bool
+	Attributes        map[string]string
+	Meta              map[string]string
+	Drivers           map[string]*DriverInfo
+	HostVolumes       map[string]*HostVolume
+	HostNetworks      map[string]*HostNetwork
+	NodeResources     NodeResources
+	ReservedResources NodeReservedResources
+	// Taints come from the agent's configuration, AddedTaints from operators.
+	Taints      []Taint
+	AddedTaints []Taint `model:"server"`
+
+	Status                NodeStatus     `model:"server"`
+	StatusDescription     string         `model:"server"`
+	StatusUpdatedAt       int64          `model:"server"` // Unix seconds
+	SchedulingEligibility Eligibility    `model:"server"`
+	Drain                 bool           `model:"server"`
+	DrainStrategy         *DrainStrategy `model:"server"`
+	LastDrain             *DrainMetadata `model:"server"`
+	Events                []*NodeEvent   `model:"server"`
+	CreateIndex           uint64         `model:"server"`
+	ModifyIndex           uint64         `model:"server"`
+}
+
+// Schedulable reports whether the node takes new work now.
+func (n *Node) Schedulable() bool {
+	return n.Status == NodeReady && n.SchedulingEligibility == Eligible && !n.Drain
+}
+
+// DriverInfo says whether a driver works on a node.
+type DriverInfo struct {
+	Attributes        map[string]string
+	Detected          bool
+	Healthy           bool
+	HealthDescription string
+	UpdateTime        time.Time
+}
+
+// HostVolume is a folder of a node that jobs may mount.
+type HostVolume struct {
+	Name     string `hcl:",label"`
+	Path     string `hcl:"path,optional"`
+	ReadOnly bool   `hcl:"read_only,optional"`
+}
+
+// HostNetwork is a named network of a node that ports may ask for.
+type HostNetwork struct {
+	Name          string `hcl:",label"`
+	CIDR          string `hcl:"cidr,optional"`
+	Interface     string `hcl:"interface,optional"`
+	ReservedPorts string `hcl:"reserved_ports,optional"`
+}
+
+// NodeResources is all that a node has.
+type NodeResources struct {
+	CPU            NodeCPU `json:"Cpu"`
+	Memory         NodeMemory
+	Disk           NodeDisk
+	Networks       []*Network
+	NodeNetworks   []*NodeNetwork
+	Devices        []*DeviceGroup
+	MinDynamicPort int
+	MaxDynamicPort int
+}
+
+// NodeCPU is processor capacity in MHz, and the cores that tasks may reserve.
+type NodeCPU struct {
+	Shares          int      `json:"CpuShares"`
+	TotalCores      int      `json:"TotalCpuCores"`
+	ReservableCores []uint16 `json:"ReservableCpuCores"`
+}
+
+// NodeMemory is an amount of a node's memory.
+type NodeMemory struct{ MemoryMB int }
+
+// NodeDisk is an amount of a node's disk.
+type NodeDisk struct{ DiskMB int }
+
+// NodeNetwork is an interface of a node, or a network mode that it offers.
+type NodeNetwork struct {
+	Mode       string
+	Device     string
+	MacAddress string
+	Speed      int
+	Addresses  []NodeAddress
+}
+
+// NodeAddress is an address at which ports are given out. Alias names its host network.
+type NodeAddress struct {
+	Family        string
+	Alias         string
+	Address       string
+	ReservedPorts string
+}
+
+// NodeReservedResources is what a node keeps for itself.
+type NodeReservedResources struct {
+	CPU      NodeCPU `json:"Cpu"`
+	Memory   NodeMemory
+	Disk     NodeDisk
+	Networks struct{ ReservedHostPorts string }
+}
+
+// DrainSpec is an operator's request to empty a node. A Deadline of zero means
+// none, and a negative one means now.
+type DrainSpec struct {
+	Deadline         time.Duration
+	IgnoreSystemJobs bool
+}
+
+// DrainStrategy is a drain in progress.
+type DrainStrategy struct {
+	DrainSpec
+	ForceDeadline time.Time
+	StartedAt     time.Time
+}
+
+// The statuses of a drain.
+const (
+	DrainDraining = "draining"
+	DrainComplete = "complete"
+	DrainCanceled = "canceled"
+)
+
+// DrainMetadata describes a node's latest drain.
+type DrainMetadata struct {
+	StartedAt  time.Time
+	UpdatedAt  time.Time
+	Status     string
+	AccessorID string
+	Meta       map[string]string
+}
+
+// NodeEvent is something that happened to a node.
+type NodeEvent struct {
+	Message     string
+	Subsystem   string
+	Details     map[string]string
+	Timestamp   time.Time
+	CreateIndex uint64
+}
+
+// The built-in node pools.
+const (
+	DefaultNodePool = "default"
+	AllNodePools    = "all"
+)
+
+// NodePool is a named set of nodes that jobs may ask for.
+type NodePool struct {
+	Name        string            `hcl:",label"`
+	Description string            `hcl:"description,optional"`
+	Meta        map[string]string `hcl:"meta,block"`
+	CreateIndex uint64            `model:"server"`
+	ModifyIndex uint64            `model:"server"`
+}

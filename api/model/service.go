@@ -1,0 +1,79 @@
+package model
+
+import "time"
+
+// The providers of service discovery.
+const (
+	ProviderConsul = "consul"
+	ProviderNomad  = "nomad"
+)
+
+// Service announces a port of a task or group for discovery.
+type Service struct {
+	Name              string            `hcl:"name,optional"`
+	Tags              []string          `hcl:"tags,optional"`
+	CanaryTags        []string          `hcl:"canary_tags,optional"`
+	EnableTagOverride bool              `hcl:"enable_tag_override,optional"`
+	PortLabel         string            `hcl:"port,optional"`
+	AddressMode       string            `hcl:"address_mode,optional"`
+	Address           string            `hcl:"address,optional"`
+	Checks            []*ServiceCheck   `hcl:"check,block"`
+	CheckRestart      *CheckRestart     `hcl:"check_restart,block"`
+	Meta              map[string]string `hcl:"meta,block"`
+	CanaryMeta        map[string]string `hcl:"canary_meta,block"`
+	TaggedAddresses   map[string]string `hcl:"tagged_addresses,block"`
+	TaskName          string            `hcl:"task,optional"`
+	OnUpdate          string            `hcl:"on_update,optional"`
+	Provider          string            `hcl:"provider,optional"`
+}
+
+// ServiceCheck probes a service's health.
+type ServiceCheck struct {
+	Name                   string              `hcl:"name,optional"`
+	Type                   string              `hcl:"type,optional"`
+	Command                string              `hcl:"command,optional"`
+	Args                   []string            `hcl:"args,optional"`
+	Path                   string              `hcl:"path,optional"`
+	Protocol               string              `hcl:"protocol,optional"`
+	PortLabel              string              `hcl:"port,optional"`
+	Expose                 bool                `hcl:"expose,optional"`
+	AddressMode            string              `hcl:"address_mode,optional"`
+	Interval               time.Duration       `hcl:"interval,optional"`
+	Timeout                time.Duration       `hcl:"timeout,optional"`
+	InitialStatus          string              `hcl:"initial_status,optional"`
+	TLSServerName          string              `hcl:"tls_server_name,optional"`
+	TLSSkipVerify          bool                `hcl:"tls_skip_verify,optional"`
+	Header                 map[string][]string `hcl:"header,block"`
+	Method                 string              `hcl:"method,optional"`
+	Body                   string              `hcl:"body,optional"`
+	CheckRestart           *CheckRestart       `hcl:"check_restart,block"`
+	GRPCService            string              `hcl:"grpc_service,optional"`
+	GRPCUseTLS             bool                `hcl:"grpc_use_tls,optional"`
+	TaskName               string              `hcl:"task,optional"`
+	SuccessBeforePassing   int                 `hcl:"success_before_passing,optional"`
+	FailuresBeforeCritical int                 `hcl:"failures_before_critical,optional"`
+	OnUpdate               string              `hcl:"on_update,optional"`
+}
+
+// CheckRestart restarts a task whose check keeps failing.
+type CheckRestart struct {
+	Limit          int            `hcl:"limit,optional"`
+	Grace          *time.Duration `hcl:"grace,optional"`
+	IgnoreWarnings bool           `hcl:"ignore_warnings,optional"`
+}
+
+// ServiceRegistration is one running instance of a native service.
+type ServiceRegistration struct {
+	ID          string
+	ServiceName string
+	Namespace   string
+	NodeID      string
+	Datacenter  string
+	JobID       string
+	AllocID     string
+	Tags        []string
+	Address     string
+	Port        int
+	CreateIndex uint64
+	ModifyIndex uint64
+}

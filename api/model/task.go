@@ -1,0 +1,122 @@
+package model
+
+import "time"
+
+// Task is one process or container of a group.
+type Task struct {
+	Name            string            `hcl:",label"`
+	Driver          string            `hcl:"driver,optional"`
+	User            string            `hcl:"user,optional"`
+	Lifecycle       *TaskLifecycle    `hcl:"lifecycle,block"`
+	Config          map[string]any    `hcl:"config,block"`
+	Constraints     []*Constraint     `hcl:"constraint,block" model:"inplace"`
+	Affinities      []*Affinity       `hcl:"affinity,block"`
+	Env             map[string]string `hcl:"env,block"`
+	Services        []*Service        `hcl:"service,block" model:"inplace"`
+	Resources       *Resources        `hcl:"resources,block"`
+	RestartPolicy   *RestartPolicy    `hcl:"restart,block" model:"inplace"`
+	Meta            map[string]string `hcl:"meta,block"`
+	KillTimeout     *time.Duration    `hcl:"kill_timeout,optional" model:"inplace"`
+	KillSignal      string            `hcl:"kill_signal,optional" model:"inplace"`
+	ShutdownDelay   time.Duration     `hcl:"shutdown_delay,optional" model:"inplace"`
+	LogConfig       *LogConfig        `hcl:"logs,block"`
+	Artifacts       []*Artifact       `hcl:"artifact,block"`
+	Templates       []*Template       `hcl:"template,block"`
+	Vault           *Vault            `hcl:"vault,block"`
+	DispatchPayload *DispatchPayload  `hcl:"dispatch_payload,block"`
+	VolumeMounts    []*VolumeMount    `hcl:"volume_mount,block"`
+	Identity        *WorkloadIdentity `hcl:"identity,block"`
+	Leader          bool              `hcl:"leader,optional"`
+	Kind            string            `hcl:"kind,optional"`
+}
+
+// The hooks of a task's lifecycle.
+const (
+	HookPrestart  = "prestart"
+	HookPoststart = "poststart"
+	HookPoststop  = "poststop"
+)
+
+// TaskLifecycle runs a task before, beside or after the main tasks.
+type TaskLifecycle struct {
+	Hook    string `hcl:"hook,optional"`
+	Sidecar bool   `hcl:"sidecar,optional"`
+}
+
+// LogConfig bounds the disk that a task's output takes.
+type LogConfig struct {
+	MaxFiles      *int `hcl:"max_files,optional"`
+	MaxFileSizeMB *int `hcl:"max_file_size,optional"`
+	Disabled      bool `hcl:"disabled,optional"`
+}
+
+// Artifact is a file that is downloaded before a task starts.
+type Artifact struct {
+	GetterSource  string            `hcl:"source,optional"`
+	GetterOptions map[string]string `hcl:"options,block"`
+	GetterHeaders map[string]string `hcl:"headers,block"`
+	GetterMode    string            `hcl:"mode,optional"`
+	RelativeDest  string            `hcl:"destination,optional"`
+}
+
+// Template is a file that is rendered for a task and kept up to date.
+type Template struct {
+	SourcePath    string         `hcl:"source,optional"`
+	DestPath      string         `hcl:"destination,optional"`
+	EmbeddedTmpl  string         `hcl:"data,optional"`
+	ChangeMode    string         `hcl:"change_mode,optional"`
+	ChangeScript  *ChangeScript  `hcl:"change_script,block"`
+	ChangeSignal  string         `hcl:"change_signal,optional"`
+	Splay         *time.Duration `hcl:"splay,optional"`
+	Perms         string         `hcl:"perms,optional"`
+	UID           *int           `hcl:"uid,optional" json:"Uid"`
+	GID           *int           `hcl:"gid,optional" json:"Gid"`
+	LeftDelim     string         `hcl:"left_delimiter,optional"`
+	RightDelim    string         `hcl:"right_delimiter,optional"`
+	Envvars       bool           `hcl:"env,optional"`
+	Wait          *WaitConfig    `hcl:"wait,block"`
+	ErrMissingKey bool           `hcl:"error_on_missing_key,optional"`
+}
+
+// ChangeScript runs inside a task when its template changes.
+type ChangeScript struct {
+	Command     string         `hcl:"command,optional"`
+	Args        []string       `hcl:"args,optional"`
+	Timeout     *time.Duration `hcl:"timeout,optional"`
+	FailOnError bool           `hcl:"fail_on_error,optional"`
+}
+
+// WaitConfig lets a template's inputs settle before it is rendered again.
+type WaitConfig struct {
+	Min *time.Duration `hcl:"min,optional"`
+	Max *time.Duration `hcl:"max,optional"`
+}
+
+// Vault asks for a Vault token with these policies.
+type Vault struct {
+	Policies     []string `hcl:"policies,optional"`
+	Namespace    string   `hcl:"namespace,optional"`
+	Env          *bool    `hcl:"env,optional"`
+	DisableFile  bool     `hcl:"disable_file,optional"`
+	ChangeMode   string   `hcl:"change_mode,optional"`
+	ChangeSignal string   `hcl:"change_signal,optional"`
+}
+
+// DispatchPayload names the file that receives a dispatched job's payload.
+type DispatchPayload struct {
+	File string `hcl:"file,optional"`
+}
+
+// VolumeMount puts one of the group's volumes inside a task.
+type VolumeMount struct {
+	Volume          string `hcl:"volume,optional"`
+	Destination     string `hcl:"destination,optional"`
+	ReadOnly        bool   `hcl:"read_only,optional"`
+	PropagationMode string `hcl:"propagation_mode,optional"`
+}
+
+// WorkloadIdentity says how a task is given its own API token.
+type WorkloadIdentity struct {
+	Env  bool `hcl:"env,optional"`
+	File bool `hcl:"file,optional"`
+}

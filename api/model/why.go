@@ -1,0 +1,45 @@
+package model
+
+// Why explains what a job is waiting for.
+type Why struct {
+	Namespace string
+	JobID     string
+	Waiting   bool
+	// Reason is one sentence, and Details adds to it.
+	Reason  string
+	Details []string
+	// Position is the job's place among InLine jobs that wait for the same, from 1.
+	Position int
+	InLine   int
+	Groups   []GroupWhy
+}
+
+// GroupWhy explains why members of one group have no node.
+type GroupWhy struct {
+	Name    string
+	Waiting int
+	// Nodes says which rule removed how many nodes.
+	Nodes *AllocMetrics
+	// Shortfalls says what is missing on the node that comes closest.
+	ClosestNode string
+	Shortfalls  []Shortfall
+	// Holders are the jobs that use most of the nodes that would suit.
+	Holders []Holder
+}
+
+// Shortfall is the gap between what one member needs and what is free.
+type Shortfall struct {
+	Resource   string
+	Need, Free int
+}
+
+// Holder is a job that occupies room which another waits for.
+type Holder struct {
+	Namespace   string
+	JobID       string
+	Priority    int
+	Allocations int
+	CPU         int
+	MemoryMB    int
+	Devices     int
+}
