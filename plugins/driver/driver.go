@@ -1,0 +1,145 @@
+// Package driver defines what runs tasks on a node. The built-in drivers implement
+// [Driver] inside the agent; any other program can, by calling [Serve] from a binary
+// in the agent's plugin_dir.
+//
+// Invariants:
+//   - A task outlives the agent and the driver: its [Handle] is enough to find it again.
+//   - Every method may be called concurrently, for one task or many.
+//   - A context that ends abandons the call and leaves a started task alone.
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Errors that callers tell apart with [errors.Is], also across a plugin's process boundary.
+var (
+	// ErrNotFound means that the driver knows no such task.
+	ErrNotFound = errors.New("task not found")
+	// ErrNotRunning means that the task has ended. For Stats it is an ordinary end, not a fault.
+	ErrNotRunning = errors.New("task is not running")
+	// ErrInvalid marks a failure of Start that trying again on this node cannot mend.
+	ErrInvalid = errors.New("invalid task")
+)
+
+// Driver starts tasks of one kind and controls them.
+type Driver interface {
+	// Capabilities never change while the agent runs.
+	Capabilities() Capabilities
+	// Fingerprint says whether the driver works now. The agent asks periodically, and
+	// sets UpdateTime itself. Attributes have their full names: "driver.docker.version".
+	Fingerprint(ctx context.Context) model.DriverInfo
+
+	// Start returns once the task runs. It reports slow steps, such as a download, to
+	// progress, whose messages become task events. A failed Start leaves nothing behind.
+	Start(ctx context.Context, task *Task, progress func(message string)) (Handle, error)
+	// Recover takes back a task that was started before the agent restarted. It also
+	// succeeds for a task that has ended since, whose result Wait then gives.
+	Recover(ctx context.Context, h Handle) error
+	// Wait blocks until the task has ended and its output is in the log files. It gives
+	// the same result every time, until Destroy.
+	Wait(ctx context.Context, h Handle) (Exit, error)
+	// Stop sends the signal ("" for the driver's default), kills all that is left of the
+	// task after the timeout, and returns when it has ended. An ended task is no error.
+	Stop(ctx context.Context, h Handle, signal string, timeout time.Duration) error
+	// Signal sends a signal, named as in "SIGHUP", to the task's main process.
+	Signal(ctx context.Context, h Handle, signal string) error
+	// Stats reads the task's counters once.
+	Stats(ctx context.Context, h Handle) (Usage, error)
+	// Exec runs a command as if it were part of the task, and returns its exit code once
+	// its output has been written. The command is killed if ctx ends.
+	Exec(ctx context.Context, h Handle, cmd Command) (exitCode int, err error)
+	// Destroy kills the task if it still runs, and frees all that the driver holds for
+	// it. Every started task needs it. An unknown task is no error.
+	Destroy(ctx context.Context, h Handle) error
+}
+
+// NetworkOwner is a driver whose tasks can join only a network namespace of its own
+// making. A group in bridge mode with such a task gets its namespace here; the agent then
+// configures it, and passes it to every task of the group.
+type NetworkOwner interface {
+	// CreateNetwork returns the allocation's namespace, making it if there is none.
+	CreateNetwork(ctx context.Context, allocID, hostname string) (*Network, error)
+	// DestroyNetwork removes the allocation's namespace, if there is one.
+	DestroyNetwork(ctx context.Context, allocID string) error
+}
+
+// Isolation says what a driver's tasks see of the host's files.
+type Isolation string
+
+// The kinds of isolation. Under all but IsolationNone a task finds its folders at
+// /alloc, /local and /secrets, and its environment must say so.
+const (
+	IsolationNone   Isolation = "none"
+	IsolationChroot Isolation = "chroot"
+	// IsolationImage tasks inherit none of the agent's environment, not even PATH.
+	IsolationImage Isolation = "image"
+)
+
+// Capabilities is what the agent must know to prepare a task for a driver.
+type Capabilities struct {
+	Isolation Isolation
+	// Mounts is true if the driver honours Task.Mounts.
+	Mounts bool
+}
+
+// Handle identifies a started task. The agent stores it as it is.
+type Handle struct {
+	// ID is the task's ID.
+	ID string
+	// State is the driver's own.
+	State json.RawMessage `json:",omitempty"`
+	// IP is the task's own address if the driver gave it one, for address_mode "driver".
+	IP string `json:",omitempty"`
+	// Ports maps port labels to the ports at IP.
+	Ports map[string]int `json:",omitempty"`
+	// Advertise is true if address_mode "auto" should choose IP.
+	Advertise bool `json:",omitempty"`
+}
+
+// Exit is how a task ended.
+type Exit struct {
+	// Code is 128 plus the signal's number if a signal ended the task.
+	Code      int
+	Signal    int
+	OOMKilled bool
+	// Lost is true if the task is gone and nothing recorded its status. Code is then -1.
+	Lost bool
+	At   time.Time
+}
+
+// Successful reports whether the task is known to have ended well.
+func (e Exit) Successful() bool { return e.Code == 0 && !e.OOMKilled && !e.Lost }
+
+// Usage is what a task uses. Times count from its start, so that rates come from two
+// readings. What a driver cannot measure is zero.
+type Usage struct {
+	At time.Time
+
+	RSSBytes, CacheBytes, SwapBytes uint64
+	// MemoryBytes is all that counts against the task's limit, MaxMemoryBytes its peak.
+	MemoryBytes, MaxMemoryBytes uint64
+
+	UserTime, SystemTime, ThrottledTime time.Duration
+	ThrottledPeriods                    uint64
+}
+
+// Command is a program to run inside a task.
+type Command struct {
+	Args []string
+	// TTY gives the command a terminal, all of whose output goes to Stdout.
+	TTY bool
+	// Stdin may be nil. A read of it may still be pending when Exec returns.
+	Stdin          io.Reader           `json:"-"`
+	Stdout, Stderr io.Writer           `json:"-"`
+	Resize         <-chan TerminalSize `json:"-"`
+}
+
+// TerminalSize is the size of a terminal in characters.
+type TerminalSize struct{ Height, Width uint16 }
