@@ -1,0 +1,88 @@
+package client
+
+import (
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Config is the client block of an agent's configuration. A zero value means the default.
+type Config struct {
+	Enabled bool `hcl:"enabled,optional"`
+	// StateDir and AllocDir default to "client" and "alloc" in the data folder.
+	StateDir string `hcl:"state_dir,optional"`
+	AllocDir string `hcl:"alloc_dir,optional"`
+
+	// Servers and ServerJoin say where to find servers. The agent's transport uses them.
+	Servers    []string    `hcl:"servers,optional"`
+	ServerJoin *ServerJoin `hcl:"server_join,block"`
+
+	NodeClass string            `hcl:"node_class,optional"`
+	NodePool  string            `hcl:"node_pool,optional"`
+	Meta      map[string]string `hcl:"meta,block"`
+	Taints    []model.Taint     `hcl:"taint,block"`
+	Options   map[string]string `hcl:"options,block"`
+
+	CPUTotalCompute int       `hcl:"cpu_total_compute,optional"` // MHz
+	MemoryTotalMB   int       `hcl:"memory_total_mb,optional"`
+	DiskTotalMB     int       `hcl:"disk_total_mb,optional"`
+	DiskFreeMB      int       `hcl:"disk_free_mb,optional"`
+	ReservableCores string    `hcl:"reservable_cores,optional"`
+	Reserved        *Reserved `hcl:"reserved,block"`
+
+	NetworkInterface    string               `hcl:"network_interface,optional"`
+	NetworkSpeed        int                  `hcl:"network_speed,optional"` // Mbit/s
+	MinDynamicPort      int                  `hcl:"min_dynamic_port,optional"`
+	MaxDynamicPort      int                  `hcl:"max_dynamic_port,optional"`
+	HostNetworks        []*model.HostNetwork `hcl:"host_network,block"`
+	CNIPath             string               `hcl:"cni_path,optional"`
+	CNIConfigDir        string               `hcl:"cni_config_dir,optional"`
+	BridgeNetworkName   string               `hcl:"bridge_network_name,optional"`
+	BridgeNetworkSubnet string               `hcl:"bridge_network_subnet,optional"`
+	BridgeHairpinMode   bool                 `hcl:"bridge_network_hairpin_mode,optional"`
+
+	HostVolumes       []*model.HostVolume `hcl:"host_volume,block"`
+	ChrootEnv         map[string]string   `hcl:"chroot_env,block"`
+	CgroupParent      string              `hcl:"cgroup_parent,optional"`
+	MaxKillTimeout    time.Duration       `hcl:"max_kill_timeout,optional"`
+	DisableRemoteExec bool                `hcl:"disable_remote_exec,optional"`
+	Artifact          *ArtifactConfig     `hcl:"artifact,block"`
+	Template          *TemplateConfig     `hcl:"template,block"`
+
+	GCInterval            time.Duration `hcl:"gc_interval,optional"`
+	GCDiskUsageThreshold  float64       `hcl:"gc_disk_usage_threshold,optional"`  // percent
+	GCInodeUsageThreshold float64       `hcl:"gc_inode_usage_threshold,optional"` // percent
+	GCMaxAllocs           int           `hcl:"gc_max_allocs,optional"`
+}
+
+// ServerJoin lists servers to try until one answers.
+type ServerJoin struct {
+	RetryJoin     []string      `hcl:"retry_join,optional"`
+	RetryInterval time.Duration `hcl:"retry_interval,optional"`
+	RetryMax      int           `hcl:"retry_max,optional"`
+}
+
+// Reserved is what the node keeps back from tasks.
+type Reserved struct {
+	CPU           int    `hcl:"cpu,optional"` // MHz
+	Cores         string `hcl:"cores,optional"`
+	MemoryMB      int    `hcl:"memory,optional"`
+	DiskMB        int    `hcl:"disk,optional"`
+	ReservedPorts string `hcl:"reserved_ports,optional"`
+}
+
+// ArtifactConfig bounds downloads. Sizes are written as "100GB".
+type ArtifactConfig struct {
+	HTTPReadTimeout             time.Duration `hcl:"http_read_timeout,optional"`
+	HTTPMaxSize                 string        `hcl:"http_max_size,optional"`
+	GitTimeout                  time.Duration `hcl:"git_timeout,optional"`
+	DecompressionSizeLimit      string        `hcl:"decompression_size_limit,optional"`
+	DecompressionFileCountLimit int           `hcl:"decompression_file_count_limit,optional"`
+}
+
+// TemplateConfig restricts templates.
+type TemplateConfig struct {
+	FunctionDenylist []string `hcl:"function_denylist,optional"`
+	// DisableFileSandbox lets templates read files outside their allocation's folder.
+	DisableFileSandbox bool `hcl:"disable_file_sandbox,optional"`
+}

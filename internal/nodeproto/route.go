@@ -1,0 +1,106 @@
+// Package nodeproto is what a node says to the servers: JSON over HTTP, inside
+// the session that the node opened to the RPC port.
+//
+// Invariants:
+//   - Every request names its node and carries the node's secret.
+//   - Every request may be repeated, so a caller retries whatever fails.
+//   - Fields are only ever added, so that agents of different releases work together.
+package nodeproto
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// The headers that bind a request to its node.
+const (
+	HeaderNodeID = "X-Caravan-Node"
+	HeaderSecret = "X-Caravan-Node-Secret"
+)
+
+// StatusUnknownNode is the answer to a node that must register (again).
+const StatusUnknownNode = http.StatusGone
+
+// ErrUnknownNode matches the error of a call that got [StatusUnknownNode].
+var ErrUnknownNode = errors.New("the node is not registered")
+
+// Route is one operation: a POST of a Request, answered with a Reply.
+type Route[Request, Reply any] struct{ Path string }
+
+// Pattern returns the route as [http.ServeMux] takes it.
+func (r Route[Request, Reply]) Pattern() string { return http.MethodPost + " " + r.Path }
+
+// Call makes one attempt at the operation.
+func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Request) (*Reply, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := c.open(ctx, http.MethodPost, r.Path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	// Reading to the end lets the transport use the stream again.
+	if body, err = io.ReadAll(stream); err != nil {
+		return nil, fmt.Errorf("reading the reply to %s: %w", r.Path, err)
+	}
+	reply := new(Reply)
+	if len(body) == 0 {
+		return reply, nil
+	}
+	if err := json.Unmarshal(body, reply); err != nil {
+		return nil, fmt.Errorf("decoding the reply to %s: %w", r.Path, err)
+	}
+	return reply, nil
+}
+
+// Client speaks for one node.
+type Client struct {
+	// Transport picks the server, whatever host the URL names.
+	Transport http.RoundTripper
+	NodeID    string
+	Secret    string
+}
+
+// StatusError is a server's refusal.
+type StatusError struct {
+	Code    int
+	Message string
+}
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("server answered %d: %s", e.Code, e.Message)
+}
+
+// Is lets [errors.Is] find [ErrUnknownNode].
+func (e *StatusError) Is(target error) bool {
+	return target == ErrUnknownNode && e.Code == StatusUnknownNode
+}
+
+const maxErrorBytes = 4096
+
+func (c *Client) open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://server"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set(HeaderNodeID, c.NodeID)
+	req.Header.Set(HeaderSecret, c.Secret)
+	resp, err := c.Transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode == http.StatusOK {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	message, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes)) // the code says enough without it
+	return nil, &StatusError{Code: resp.StatusCode, Message: strings.TrimSpace(string(message))}
+}

@@ -1,0 +1,63 @@
+package nodeproto
+
+import "github.com/caravan-scheduler/nomad/api/model"
+
+var (
+	// UpdateServices registers and deregisters native services of the caller's
+	// allocations. Those of an allocation that has ended are dropped.
+	UpdateServices = Route[ServiceUpdates, struct{}]{"/node/v1/services/update"}
+	// ReadServices lists the instances of the service Name in the allocation's
+	// namespace, or of every service there if Name is empty.
+	ReadServices = Route[TaskQuery, ServicesReply]{"/node/v1/services"}
+	// ReadVariable reads the variable at the path Name with the task's own rights.
+	// A variable that does not exist is a reply without Variables, not an error.
+	ReadVariable = Route[TaskQuery, VariablesReply]{"/node/v1/variable"}
+	// ListVariables lists what the task may see below the prefix Name, without items.
+	ListVariables = Route[TaskQuery, VariablesReply]{"/node/v1/variables"}
+	// SignIdentity returns the task's own API token.
+	SignIdentity = Route[TaskQuery, IdentityReply]{"/node/v1/identity"}
+)
+
+// ServiceUpdates is a batch of changes to native services.
+type ServiceUpdates struct {
+	Register []*model.ServiceRegistration
+	// Deregister holds registration IDs.
+	Deregister []string
+}
+
+// TaskQuery is a read on behalf of a task of one of the caller's allocations.
+type TaskQuery struct {
+	AllocID string
+	Task    string
+	Name    string
+	// Namespace defaults to the allocation's own.
+	Namespace string
+	// Index, if set, blocks until the reply's Index is higher, or for [MaxWait].
+	Index uint64
+}
+
+// ServicesReply holds service instances.
+type ServicesReply struct {
+	Index    uint64
+	Services []*model.ServiceRegistration
+}
+
+// VariablesReply holds decrypted variables.
+type VariablesReply struct {
+	Index     uint64
+	Variables []*Variable
+}
+
+// Variable is what a template sees of a variable. Times are Unix nanoseconds.
+type Variable struct {
+	Namespace  string
+	Path       string
+	Items      map[string]string
+	CreateTime int64
+	ModifyTime int64
+}
+
+// IdentityReply holds a workload identity.
+type IdentityReply struct {
+	Token string
+}
