@@ -54,6 +54,8 @@ type Allocation struct {
 	// Hold is set while the allocation is only a reservation: its room is kept,
 	// but its node has not been told of it.
 	Hold *Hold `json:",omitempty"`
+	// Member is set if the job is a gang.
+	Member *GangMember `json:",omitempty"`
 
 	DesiredStatus      DesiredStatus
 	DesiredDescription string            `cbor:",omitempty"`
@@ -139,6 +141,8 @@ type DesiredTransition struct {
 	// ForceReschedule replaces a failed allocation whatever its policy says.
 	ForceReschedule bool `cbor:",omitempty"`
 	NoShutdownDelay bool `cbor:",omitempty"`
+	// Kill ends a stopping allocation at once, whatever is left of its delays and timeouts.
+	Kill bool `json:",omitempty"`
 }
 
 // AllocDeploymentStatus is an allocation's health for a deployment or a drain.

@@ -7,6 +7,9 @@ type DeviceGroup struct {
 	Name       string
 	Instances  []*Device
 	Attributes map[string]*Attribute
+	// Health is the plugin's verdict on the whole group. Empty means healthy.
+	Health            HealthState `json:",omitempty"`
+	HealthDescription string      `json:",omitempty"`
 }
 
 // ID returns the group's full name, "vendor/type/model".

@@ -43,6 +43,8 @@ type Node struct {
 	// Taints come from the agent's configuration, AddedTaints from operators.
 	Taints      []Taint
 	AddedTaints []Taint `model:"server"`
+	// Health lists the resources that operators have marked as unwell, by name.
+	Health []ResourceHealth `model:"server"`
 
 	Status                NodeStatus     `model:"server"`
 	StatusDescription     string         `model:"server"`
