@@ -38,9 +38,31 @@ type TaskEventType string
 
 // The types of task events.
 const (
-	EventReceived   TaskEventType = "Received"
-	EventStarted    TaskEventType = "Started"
-	EventTerminated TaskEventType = "Terminated"
+	EventReceived         TaskEventType = "Received"
+	EventSetup            TaskEventType = "Task Setup"
+	EventSetupFailure     TaskEventType = "Setup Failure"
+	EventDownloading      TaskEventType = "Downloading Artifacts"
+	EventDownloadFailed   TaskEventType = "Failed Artifact Download"
+	EventTemplate         TaskEventType = "Template"
+	EventDriver           TaskEventType = "Driver"
+	EventDriverFailure    TaskEventType = "Driver Failure"
+	EventFailedValidation TaskEventType = "Failed Validation"
+	EventStarted          TaskEventType = "Started"
+	EventTerminated       TaskEventType = "Terminated"
+	EventSignaling        TaskEventType = "Signaling"
+	EventRestartSignaled  TaskEventType = "Restart Signaled"
+	EventRestarting       TaskEventType = "Restarting"
+	EventNotRestarting    TaskEventType = "Not Restarting"
+	EventShutdownDelay    TaskEventType = "Waiting for shutdown delay"
+	EventKilling          TaskEventType = "Killing"
+	EventKilled           TaskEventType = "Killed"
+	EventLeaderDead       TaskEventType = "Leader Task Dead"
+	EventMainDead         TaskEventType = "Main Tasks Dead"
+	EventSiblingFailed    TaskEventType = "Sibling Task Failed"
+	EventUnhealthy        TaskEventType = "Alloc Unhealthy"
+	EventReconnected      TaskEventType = "Reconnected"
+	EventRestoreFailed    TaskEventType = "Failed Restoring Task"
+	EventHookFailed       TaskEventType = "Task hook failed"
 )
 
 // TaskEvent is one step in a task's life.
