@@ -93,6 +93,8 @@ type Job struct {
 	PriorityClass string        `hcl:"priority_class,optional" model:"inplace"`
 	After         []*Dependency `hcl:"after,block" model:"inplace"`
 	Gang          *Gang         `hcl:"gang,block" model:"inplace"`
+	// MaxExecutionTime suspends a queued job once it has been admitted for this long in all.
+	MaxExecutionTime time.Duration `hcl:"max_execution_time,optional" model:"inplace"`
 
 	Stop bool `model:"inplace"`
 

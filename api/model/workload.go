@@ -1,0 +1,190 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// WorkloadPhase says where a workload is in its life.
+type WorkloadPhase string
+
+// The phases.
+const (
+	// WorkloadQueued holds nothing.
+	WorkloadQueued WorkloadPhase = "queued"
+	// WorkloadReserved holds quota and nodes, and waits for victims to stop or checks to pass.
+	WorkloadReserved WorkloadPhase = "reserved"
+	WorkloadAdmitted WorkloadPhase = "admitted"
+	// WorkloadEvicting holds its quota until its last member has stopped.
+	WorkloadEvicting WorkloadPhase = "evicting"
+	// WorkloadSuspended is out of the line until it is resumed.
+	WorkloadSuspended WorkloadPhase = "suspended"
+	WorkloadFinished  WorkloadPhase = "finished"
+)
+
+var nextWorkloadPhases = map[WorkloadPhase][]WorkloadPhase{
+	WorkloadQueued:    {WorkloadReserved, WorkloadAdmitted, WorkloadSuspended, WorkloadFinished},
+	WorkloadReserved:  {WorkloadAdmitted, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
+	WorkloadAdmitted:  {WorkloadEvicting, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
+	WorkloadEvicting:  {WorkloadQueued, WorkloadSuspended, WorkloadFinished},
+	WorkloadSuspended: {WorkloadQueued, WorkloadFinished},
+	WorkloadFinished:  {WorkloadQueued, WorkloadSuspended}, // the job is run again
+}
+
+// CanBecome reports whether a workload may go from this phase straight to the next.
+func (p WorkloadPhase) CanBecome(next WorkloadPhase) bool {
+	return p == next || slices.Contains(nextWorkloadPhases[p], next)
+}
+
+// WorkloadReason names the cause of a workload's latest change.
+type WorkloadReason string
+
+// The reasons.
+const (
+	ReasonSubmitted WorkloadReason = "Submitted"
+	ReasonReserved  WorkloadReason = "QuotaReserved"
+	ReasonAdmitted  WorkloadReason = "Admitted"
+	ReasonResized   WorkloadReason = "Resized"
+	ReasonResumed   WorkloadReason = "Resumed"
+	ReasonFinished  WorkloadReason = "Finished"
+
+	// A workload was evicted for another.
+	ReasonPreemptedInQueue     WorkloadReason = "InClusterQueue"
+	ReasonReclaimed            WorkloadReason = "InCohortReclamation"
+	ReasonReclaimedForBorrower WorkloadReason = "InCohortReclaimWhileBorrowing"
+	ReasonFairSharing          WorkloadReason = "InCohortFairSharing"
+
+	// It was evicted for another cause.
+	ReasonQueueStopped      WorkloadReason = "ClusterQueueStopped"
+	ReasonLocalQueueStopped WorkloadReason = "LocalQueueStopped"
+	ReasonCheckRetry        WorkloadReason = "AdmissionCheck"
+	ReasonNotReady          WorkloadReason = "ReadinessTimeout"
+	ReasonNodeFailures      WorkloadReason = "NodeFailures"
+	ReasonJobChanged        WorkloadReason = "JobChanged"
+	ReasonJobStopped        WorkloadReason = "JobStopped"
+
+	// It was suspended.
+	ReasonSuspended     WorkloadReason = "Suspended"
+	ReasonCheckRejected WorkloadReason = "AdmissionCheckRejected"
+	ReasonRequeueLimit  WorkloadReason = "RequeuingLimitExceeded"
+	ReasonOutOfTime     WorkloadReason = "MaximumExecutionTimeExceeded"
+)
+
+// Workload is the record of a job that is admitted whole: one that has a queue,
+// or is a gang, or both.
+type Workload struct {
+	Namespace string
+	JobID     string
+	// LocalQueue is empty for a gang that has no queue.
+	LocalQueue string `cbor:",omitempty"`
+	// Priority is the value of PriorityClass, or the job's own priority without one.
+	PriorityClass string `cbor:",omitempty"`
+	Priority      int
+	// Groups is what the job asks for now. Where that is more than an admitted
+	// workload holds, it waits in line for the difference.
+	Groups []WorkloadGroup
+	// QueuedAt orders workloads of one priority. CreateIndex breaks ties.
+	QueuedAt time.Time
+
+	Phase WorkloadPhase
+	// Reason and Message describe the latest change only.
+	Reason    WorkloadReason
+	Message   string `cbor:",omitempty"`
+	ChangedAt time.Time
+	// Suspend is why the workload is to be suspended. It is empty for an active one.
+	Suspend WorkloadReason `cbor:",omitempty"`
+	// Admission is set while the workload is reserved, admitted or evicting.
+	Admission *Admission `cbor:",omitempty"`
+	// PreemptedBy is the job for which it was last evicted.
+	PreemptedBy *JobKey         `cbor:",omitempty"`
+	Checks      []WorkloadCheck `cbor:",omitempty"`
+
+	Evictions int `cbor:",omitempty"`
+	// Requeues counts readiness timeouts. The workload stays out of line until RequeueAt.
+	Requeues  int       `cbor:",omitempty"`
+	RequeueAt time.Time `cbor:",omitzero"`
+	// RunTime is the time spent admitted, before the present admission.
+	RunTime time.Duration `cbor:",omitempty"`
+
+	Gang *GangStatus `cbor:",omitempty"`
+
+	CreateIndex uint64
+	ModifyIndex uint64
+}
+
+// Key returns the key of the workload's job.
+func (w *Workload) Key() JobKey { return JobKey{w.Namespace, w.JobID} }
+
+// WorkloadGroup is a number of like members. Kueue calls it a pod set.
+type WorkloadGroup struct {
+	Name  string
+	Count int
+	// MinCount is the fewest members that will do, or zero if only Count will.
+	MinCount int `cbor:",omitempty"`
+	// Requests is what one member is charged, by resource.
+	Requests map[string]int64
+}
+
+// Admission is what a workload holds.
+type Admission struct {
+	// Queue is empty for a gang that has no queue.
+	Queue  string `cbor:",omitempty"`
+	Groups []AdmittedGroup
+	// SpecIndex is the JobModifyIndex of the latest version that the admission covers.
+	SpecIndex uint64
+	// Awaits lists the evicted workloads whose quota this one needs.
+	Awaits     []JobKey `cbor:",omitempty"`
+	ReservedAt time.Time
+	AdmittedAt time.Time `cbor:",omitzero"`
+	// WasReady says that all members have run at once. UnreadySince is zero while they do.
+	WasReady     bool      `cbor:",omitempty"`
+	UnreadySince time.Time `cbor:",omitzero"`
+	// ReleaseAt is when an evicted workload's quota goes even if members have yet to stop.
+	ReleaseAt time.Time `cbor:",omitzero"`
+}
+
+// Group returns what the group of that name holds, or nil.
+func (a *Admission) Group(name string) *AdmittedGroup {
+	for i := range a.Groups {
+		if a.Groups[i].Name == name {
+			return &a.Groups[i]
+		}
+	}
+	return nil
+}
+
+// AdmittedGroup is what one group holds.
+type AdmittedGroup struct {
+	Name string
+	// Count members are charged Requests each.
+	Count    int
+	Requests map[string]int64
+	// Limit is the size at which the group runs, if it was admitted short of its count.
+	Limit int `cbor:",omitempty"`
+	// Flavors gives the flavor of each resource, under the name that the queue lists.
+	Flavors map[string]string `cbor:",omitempty"`
+}
+
+// Verdict is a controller's answer for one workload.
+type Verdict string
+
+// The verdicts.
+const (
+	VerdictPending Verdict = "pending"
+	VerdictReady   Verdict = "ready"
+	// VerdictRetry evicts the workload and requeues it.
+	VerdictRetry Verdict = "retry"
+	// VerdictRejected suspends it.
+	VerdictRejected Verdict = "rejected"
+)
+
+// WorkloadCheck is the state of one admission check for one workload.
+type WorkloadCheck struct {
+	Name    string
+	State   Verdict
+	Message string `cbor:",omitempty"`
+	// RequeueAfter delays the return to the line after a retry.
+	RequeueAfter time.Duration `cbor:",omitempty"`
+	Retries      int           `cbor:",omitempty" model:"server"`
+	ChangedAt    time.Time     `model:"server"`
+}
