@@ -1,0 +1,28 @@
+// Package transport is the RPC port: Raft streams, and yamux sessions that carry
+// HTTP in both directions.
+//
+// A connection starts, inside TLS when that is on, with one byte that names its
+// kind. A node's session then sends its [Identity] on one line. The server
+// answers with an empty line, or with why it refuses.
+//
+// Invariants:
+//   - With verify_server_hostname, only a server's certificate opens a Raft
+//     stream or a server session.
+//   - A node's identity is a claim. Sessions are filed under ID and secret
+//     together, so one that claims a node without its secret is never found.
+package transport
+
+// kind is the first byte of a connection. The values are part of the wire format.
+type kind byte
+
+const (
+	kindRaft   kind = 'R'
+	kindServer kind = 'S'
+	kindNode   kind = 'N'
+
+	// tlsHandshake is the record type with which every TLS connection starts.
+	tlsHandshake = 0x16
+)
+
+// DefaultPort is the RPC port of an address that names none.
+const DefaultPort = 4647

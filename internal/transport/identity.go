@@ -1,0 +1,60 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+)
+
+// Identity is who a node says it is.
+type Identity struct {
+	ID     string
+	Secret string
+}
+
+// maxLine bounds a line of the greeting: two UUIDs, or a reason for a refusal.
+const maxLine = 512
+
+type (
+	nodeKey   struct{}
+	serverKey struct{}
+)
+
+// WithNode returns a context whose requests come from node.
+func WithNode(ctx context.Context, node Identity) context.Context {
+	return context.WithValue(ctx, nodeKey{}, node)
+}
+
+// NodeOf returns the node that a request claims to come from. The caller
+// compares the secret with the one that is stored.
+func NodeOf(ctx context.Context) (Identity, bool) {
+	node, ok := ctx.Value(nodeKey{}).(Identity)
+	return node, ok
+}
+
+// FromServer reports whether a request arrived over another server's session.
+func FromServer(ctx context.Context) bool { return ctx.Value(serverKey{}) != nil }
+
+// Encode returns the identity as it is sent. It holds the secret.
+func (id Identity) Encode() string { return id.ID + " " + id.Secret }
+
+// ParseIdentity is the inverse of [Identity.Encode].
+func ParseIdentity(text string) (Identity, bool) {
+	id, secret, ok := strings.Cut(text, " ")
+	return Identity{ID: id, Secret: secret}, ok
+}
+
+// readLine reads a byte at a time, because what follows the line is not ours.
+func readLine(r io.Reader) (string, error) {
+	line := make([]byte, maxLine)
+	for i := range line {
+		if _, err := io.ReadFull(r, line[i:i+1]); err != nil {
+			return "", err
+		}
+		if line[i] == '\n' {
+			return string(line[:i]), nil
+		}
+	}
+	return "", errors.New("the greeting is too long")
+}

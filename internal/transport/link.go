@@ -1,0 +1,181 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/yamux"
+)
+
+// ErrNoServers is returned by a [Link] that can reach no server.
+var ErrNoServers = errors.New("no servers reachable")
+
+// LinkConfig describes a node's connection to its servers.
+type LinkConfig struct {
+	Node Identity
+	// Servers are RPC addresses. They stay candidates whatever the link learns later.
+	Servers []string
+	TLS     *TLS
+	// Handler answers the requests that servers send to the node. It may be nil.
+	Handler http.Handler
+	Logger  hclog.Logger
+}
+
+// Link is a node's connection to one of its servers at a time. It dials when
+// first used, and moves to another server when the connection breaks.
+type Link struct {
+	cfg     LinkConfig
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	serving sync.WaitGroup
+	dialing chan struct{} // a lock that a waiter can give up on
+
+	mu      sync.Mutex
+	session *Session
+	addr    string // of the latest session
+	learned []string
+}
+
+// NewLink returns a link that has not dialed yet.
+func NewLink(cfg LinkConfig) *Link {
+	if cfg.Handler == nil {
+		cfg.Handler = http.NotFoundHandler()
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, hclog.NewNullLogger())
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Link{cfg: cfg, ctx: ctx, cancel: cancel, dialing: make(chan struct{}, 1)}
+}
+
+// SetServers replaces the addresses that were learned from the cluster.
+func (l *Link) SetServers(addrs []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.learned = slices.Clone(addrs)
+}
+
+// Servers returns the addresses that the link would try, sorted.
+func (l *Link) Servers() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	addrs := slices.Concat(l.learned, l.cfg.Servers)
+	for i, addr := range addrs {
+		addrs[i] = WithPort(addr, DefaultPort)
+	}
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
+}
+
+// RoundTrip sends a request to a server. It sends it once: after an error, the
+// caller decides whether to repeat it, and the link picks another server.
+func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) {
+	session, err := l.connect(r.Context())
+	if err != nil {
+		if r.Body != nil {
+			_ = r.Body.Close()
+		}
+		return nil, err
+	}
+	resp, err := session.RoundTrip(r)
+	if err == nil && resp.Header.Get(HeaderNoLeader) != "" && len(l.Servers()) > 1 {
+		// This server may be the one that is cut off, so the next request tries another.
+		resp.Body = closeAfter{resp.Body, session}
+	}
+	return resp, err
+}
+
+func (l *Link) connected() *Session {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session == nil || l.session.mux.IsClosed() {
+		return nil
+	}
+	return l.session
+}
+
+func (l *Link) connect(ctx context.Context) (*Session, error) {
+	if session := l.connected(); session != nil {
+		return session, nil
+	}
+	select {
+	case l.dialing <- struct{}{}:
+		defer func() { <-l.dialing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if l.ctx.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	if session := l.connected(); session != nil {
+		return session, nil
+	}
+	failure := ErrNoServers
+	for _, addr := range l.candidates() {
+		session, err := l.open(ctx, addr)
+		if err == nil {
+			return session, nil
+		}
+		failure = fmt.Errorf("%w: %w", failure, err)
+	}
+	return nil, failure
+}
+
+// candidates spreads nodes over the servers, and puts the one that just failed last.
+func (l *Link) candidates() []string {
+	addrs := l.Servers()
+	rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(addrs, l.addr); i >= 0 {
+		addrs = append(slices.Delete(addrs, i, i+1), l.addr)
+	}
+	return addrs
+}
+
+func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
+	hello := fmt.Appendf(nil, "%c%s\n", kindNode, l.cfg.Node.Encode())
+	conn, err := dial(ctx, l.cfg.TLS, l.cfg.TLS.homeRegion(), addr, hello)
+	if err != nil {
+		return nil, err
+	}
+	session, err := newSession(conn, yamux.Client)
+	if err != nil {
+		return nil, err
+	}
+	l.cfg.Logger.Debug("connected to a server", "address", addr)
+	l.mu.Lock()
+	l.session, l.addr = session, addr
+	l.mu.Unlock()
+	l.serving.Go(func() { session.serve(l.ctx, l.cfg.Handler, l.cfg.Logger) })
+	return session, nil
+}
+
+// Close ends the connection for good.
+func (l *Link) Close() {
+	l.cancel()
+	l.dialing <- struct{}{}
+	defer func() { <-l.dialing }()
+	l.serving.Wait()
+}
+
+// HeaderNoLeader marks the reply of a server that gave up waiting for a leader.
+const HeaderNoLeader = "X-Nomad-No-Leader"
+
+// closeAfter is a reply's body that takes its session with it.
+type closeAfter struct {
+	io.ReadCloser
+	session *Session
+}
+
+func (c closeAfter) Close() error {
+	defer c.session.close()
+	return c.ReadCloser.Close()
+}
