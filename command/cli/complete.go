@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"flag"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/posener/complete"
+
+	"github.com/caravan-scheduler/nomad/api"
+)
+
+// searchContexts maps the placeholders of usage lines to what /v1/search calls them.
+var searchContexts = map[string]string{
+	"job":        "jobs",
+	"allocation": "allocs",
+	"node":       "nodes",
+	"evaluation": "evals",
+	"deployment": "deployment",
+	"namespace":  "namespaces",
+	"pool":       "node_pools",
+	"variable":   "vars",
+	"policy-id":  "scaling_policy",
+	"id":         "all",
+}
+
+// completionPatience keeps the shell responsive when the agent is not.
+const completionPatience = 2 * time.Second
+
+func (r *runner) AutocompleteArgs() complete.Predictor {
+	first, _, _ := strings.Cut(r.Args, " ")
+	return r.predictor(strings.Trim(first, "<>[]."))
+}
+
+func (r *runner) AutocompleteFlags() complete.Flags {
+	if r.Setup == nil {
+		return nil
+	}
+	predictors := complete.Flags{}
+	flags, _ := r.flags()
+	flags.VisitAll(func(f *flag.Flag) {
+		predictors["-"+f.Name] = complete.PredictNothing
+		if value, _ := flag.UnquoteUsage(f); value != "" {
+			predictors["-"+f.Name] = r.predictor(value)
+		}
+	})
+	return predictors
+}
+
+func (r *runner) predictor(placeholder string) complete.Predictor {
+	switch {
+	case placeholder == "file" || placeholder == "path":
+		return complete.PredictFiles("*")
+	case placeholder == "folder":
+		return complete.PredictDirs("*")
+	case searchContexts[placeholder] == "":
+		return complete.PredictAnything
+	}
+	return complete.PredictFunc(func(typed complete.Args) []string {
+		// A half-typed line seldom parses, but the flags before the fault say which agent to ask.
+		flags, _ := r.flags()
+		_, _ = flags.parse(strings.Fields(os.Getenv("COMP_LINE")), false)
+		client, err := api.New(flags.config)
+		if err != nil {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, completionPatience)
+		defer cancel()
+		found, _ := api.Put[struct{ Matches map[string][]string }](ctx, client, api.V1("search"),
+			map[string]string{"Prefix": typed.Last, "Context": searchContexts[placeholder]})
+		var ids []string
+		for _, matches := range found.Matches {
+			for _, id := range matches {
+				ids = append(ids, cleanLine(id))
+			}
+		}
+		return ids
+	})
+}
