@@ -1,0 +1,104 @@
+//go:build linux
+
+package harness
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// shownLogLines is how much of an agent's log a failed test prints.
+const shownLogLines = 60
+
+func (a *Agent) cgroup() string { return "e2e-" + filepath.Base(a.Dir) }
+
+func (a *Agent) cleanUp() {
+	if a.cmd == nil {
+		return
+	}
+	if a.t.Failed() {
+		lines := strings.SplitAfter(a.Log(), "\n")
+		a.t.Logf("log of %s:\n%s", a.Name, strings.Join(lines[max(0, len(lines)-shownLogLines):], ""))
+	}
+	deadline := time.Now().Add(Patience)
+	for pids := a.Processes(); len(pids) > 0; pids = a.Processes() {
+		if time.Now().After(deadline) {
+			a.t.Fatalf("processes %v of %s outlived SIGKILL", pids, a.Name)
+		}
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may just have ended
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	<-a.exited
+	a.removeCgroups()
+	mounts, _ := os.ReadFile("/proc/self/mounts")
+	for _, line := range slices.Backward(strings.Split(string(mounts), "\n")) {
+		if fields := strings.Fields(line); len(fields) > 1 && strings.HasPrefix(fields[1], a.Dir+"/") {
+			if err := syscall.Unmount(fields[1], syscall.MNT_DETACH); err != nil {
+				a.t.Errorf("unmounting %s: %v", fields[1], err)
+			}
+		}
+	}
+}
+
+// Processes returns the pids of the agent and all that it started. They outlive
+// it by design, so they are known by its folder in their environment or
+// arguments, by its cgroup, or by having such a parent.
+func (a *Agent) Processes() (pids []int) {
+	entries, _ := os.ReadDir("/proc")
+	children := map[int][]int{}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == os.Getpid() {
+			continue
+		}
+		read := func(name string) string {
+			data, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), name)) // gone, or another user's
+			return string(data)
+		}
+		stat, state, parent := read("stat"), "", 0
+		if _, err := fmt.Sscan(stat[strings.LastIndexByte(stat, ')')+1:], &state, &parent); err != nil || state == "Z" {
+			continue
+		}
+		if strings.Contains(read("environ"), "="+a.Dir+"/") || strings.Contains(read("cgroup"), "/"+a.cgroup()+"/") ||
+			parent == 1 && strings.Contains(read("cmdline"), a.Dir+"/data/") {
+			pids = append(pids, pid)
+		} else {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
+	}
+	return pids
+}
+
+func (a *Agent) removeCgroups() {
+	parents, _ := filepath.Glob("/sys/fs/cgroup/*/" + a.cgroup())
+	var dirs []string
+	for _, parent := range append(parents, "/sys/fs/cgroup/"+a.cgroup()) {
+		_ = filepath.WalkDir(parent, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				dirs = append(dirs, path)
+			}
+			return nil
+		})
+	}
+	for _, dir := range slices.Backward(dirs) {
+		// A cgroup stays busy for a moment after its last process was killed.
+		Eventually(a.t, dir+" to go", func() error {
+			if err := os.Remove(dir); !os.IsNotExist(err) {
+				return err
+			}
+			return nil
+		})
+	}
+}
