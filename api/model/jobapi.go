@@ -1,0 +1,171 @@
+package model
+
+import "time"
+
+// JobListStub is a job as lists show it.
+type JobListStub struct {
+	ID                string
+	ParentID          string
+	Name              string
+	Namespace         string
+	Datacenters       []string
+	NodePool          string
+	Queue             string `json:",omitempty"`
+	Type              JobType
+	Priority          int
+	Periodic          bool
+	ParameterizedJob  bool
+	Stop              bool
+	Status            JobStatus
+	StatusDescription string
+	Result            JobResult `json:",omitempty"`
+	JobSummary        *JobSummary
+	Meta              map[string]string `json:",omitempty"` // with ?meta=true
+	SubmitTime        int64
+	CreateIndex       uint64
+	ModifyIndex       uint64
+	JobModifyIndex    uint64
+}
+
+// JobParseRequest asks a server to read a job file.
+type JobParseRequest struct {
+	JobHCL string
+	HCLv1  bool
+	// Variables is the text of a variables file.
+	Variables string
+	// Canonicalize asks for defaults to be filled in.
+	Canonicalize bool
+}
+
+// JobValidateRequest asks whether a job would be accepted.
+type JobValidateRequest struct {
+	Job *Job
+}
+
+// JobValidateResponse lists what is wrong with a job. Error joins ValidationErrors.
+type JobValidateResponse struct {
+	DriverConfigValidated bool
+	ValidationErrors      []string
+	Error                 string
+	Warnings              string
+}
+
+// JobRegisterRequest submits a job, or a new version of one.
+type JobRegisterRequest struct {
+	Job        *Job
+	Submission *JobSubmission `json:",omitempty"`
+	// EnforceIndex accepts the job only if the stored one has JobModifyIndex,
+	// or, for zero, if there is none.
+	EnforceIndex   bool   `json:",omitempty"`
+	JobModifyIndex uint64 `json:",omitempty"`
+	// PreserveCounts keeps the counts of the groups that already exist.
+	PreserveCounts bool `json:",omitempty"`
+	EvalPriority   int  `json:",omitempty"`
+}
+
+// JobResponse answers a request that changes a job: register, revert, scale,
+// evaluate or stop. EvalID is empty if there is nothing to schedule.
+type JobResponse struct {
+	EvalID          string
+	EvalCreateIndex uint64
+	JobModifyIndex  uint64
+	Warnings        string
+	Index           uint64
+}
+
+// JobPlanRequest asks what submitting a job would do.
+type JobPlanRequest struct {
+	Job  *Job
+	Diff bool
+}
+
+// JobPlanResponse is the outcome of a dry run.
+type JobPlanResponse struct {
+	// JobModifyIndex is that of the stored job, or zero for a new one.
+	JobModifyIndex     uint64
+	Diff               *JobDiff
+	Annotations        *PlanAnnotations
+	FailedTGAllocs     map[string]*AllocMetrics
+	NextPeriodicLaunch time.Time
+	Warnings           string
+}
+
+// PlanAnnotations says what a dry run would do to allocations.
+type PlanAnnotations struct {
+	DesiredTGUpdates map[string]*DesiredUpdates
+	PreemptedAllocs  []*AllocListStub
+}
+
+// JobVersionsResponse lists a job's versions, newest first. Diffs[i] leads from
+// Versions[i+1] to Versions[i].
+type JobVersionsResponse struct {
+	Versions []*Job
+	Diffs    []*JobDiff
+}
+
+// JobRevertRequest submits an earlier version of a job again.
+type JobRevertRequest struct {
+	JobVersion uint64
+	// EnforcePriorVersion, if set, must be the job's current version.
+	EnforcePriorVersion *uint64
+}
+
+// JobStabilityRequest marks a version as one that a failed deployment may revert to.
+type JobStabilityRequest struct {
+	JobVersion uint64
+	Stable     bool
+}
+
+// JobEvaluateRequest has the scheduler look at a job again.
+type JobEvaluateRequest struct {
+	EvalOptions struct{ ForceReschedule bool }
+}
+
+// JobDispatchRequest launches a child of a parameterized job.
+type JobDispatchRequest struct {
+	Payload          []byte
+	Meta             map[string]string
+	IDPrefixTemplate string `json:"IdPrefixTemplate"`
+}
+
+// JobDispatchResponse names the child that a dispatch launched.
+type JobDispatchResponse struct {
+	DispatchedJobID string
+	EvalID          string
+	EvalCreateIndex uint64
+	JobCreateIndex  uint64
+}
+
+// The keys of a scaling target.
+const (
+	TargetNamespace = "Namespace"
+	TargetJob       = "Job"
+	TargetGroup     = "Group"
+)
+
+// ScalingRequest sets a group's count. Without a Count it only records an event.
+type ScalingRequest struct {
+	Count   *int
+	Target  map[string]string
+	Message string
+	Error   bool
+	Meta    map[string]any
+	// PolicyOverride allows a count outside the bounds of the group's policy.
+	PolicyOverride bool
+}
+
+// JobScaleStatus compares the counts that a job asks for with what it has.
+type JobScaleStatus struct {
+	JobID          string
+	Namespace      string
+	JobCreateIndex uint64
+	JobModifyIndex uint64
+	JobStopped     bool
+	TaskGroups     map[string]*GroupScaleStatus
+}
+
+// GroupScaleStatus is one group of a [JobScaleStatus]. Events come newest first.
+type GroupScaleStatus struct {
+	Desired, Placed, Running, Healthy, Unhealthy int
+	Events                                       []*ScalingEvent
+}

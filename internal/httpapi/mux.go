@@ -1,0 +1,221 @@
+// Package httpapi is the one wrapper around every HTTP handler of servers, nodes
+// and agents. It forwards, authorizes, decodes, blocks, encodes and turns errors
+// into status codes, so that a handler holds only its own logic:
+//
+//	httpapi.HandleJSON(mux, "PUT /v1/job/{job}/revert", acl.SubmitJob, s.revertJob)
+//
+// Invariants:
+//   - A route cannot be registered without the capability that it needs.
+//   - A route whose scope only its handler knows answers nothing unless the
+//     handler has checked that scope with [Request.Permit] or [List].
+//   - No body is read past its limit, or before its sender is authorized.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/internal/acl"
+)
+
+// Target says which agent may answer a request.
+type Target int
+
+// The targets.
+const (
+	// Leader is the default for writes.
+	Leader Target = iota + 1
+	// VerifiedLeader has confirmed that it still leads. It is the default for
+	// reads, which ?stale turns into AnyServer.
+	VerifiedLeader
+	// AnyServer is any server of the request's region.
+	AnyServer
+	// Local is the agent that received the request, whatever its region.
+	Local
+)
+
+// Forwarder passes a request on unless this agent is the one to answer it, and
+// reports whether it did. An empty region is this agent's own.
+type Forwarder func(w http.ResponseWriter, r *http.Request, region string, to Target) (forwarded bool, err error)
+
+// Mux is a table of routes. Its fields are set before it serves, and its zero
+// value answers everything itself, for everyone.
+type Mux struct {
+	// Authenticate resolves a token, which is empty for an anonymous caller.
+	Authenticate func(ctx context.Context, token string) (*acl.ACL, error)
+	Forward      Forwarder
+	// Statuses gives the status code of errors that wrap one of its keys.
+	Statuses map[error]int
+	Log      hclog.Logger
+
+	mux    http.ServeMux
+	routes []Route
+}
+
+// Route describes one operation.
+type Route struct {
+	Method, Path string
+	Need         acl.Capability
+	Target       Target
+	MaxBody      int64
+	// Blocking routes take ?index and ?wait.
+	Blocking bool
+}
+
+// Option changes a route's defaults.
+type Option func(*Route)
+
+// On has a route answered by another target than its method's default.
+func On(target Target) Option { return func(r *Route) { r.Target = target } }
+
+// MaxBody replaces [DefaultMaxBody].
+func MaxBody(bytes int64) Option { return func(r *Route) { r.MaxBody = bytes } }
+
+// Routes returns the table, in order of registration.
+func (m *Mux) Routes() []Route { return slices.Clone(m.routes) }
+
+// Handle adds a route that takes no body and replies with JSON.
+func Handle[Out any](m *Mux, pattern string, need acl.Capability, handler func(*Request) (Out, error), options ...Option) {
+	HandleRaw(m, pattern, need, func(w http.ResponseWriter, r *Request) error {
+		out, err := handler(r)
+		if err != nil {
+			return err
+		}
+		return r.Reply(w, http.StatusOK, out)
+	}, options...)
+}
+
+// HandleJSON adds a route that takes JSON and replies with it. An empty body is a zero In.
+func HandleJSON[In, Out any](m *Mux, pattern string, need acl.Capability, handler func(*Request, *In) (Out, error), options ...Option) {
+	Handle(m, pattern, need, func(r *Request) (out Out, err error) {
+		in := new(In)
+		if err := r.Decode(in); err != nil {
+			return out, err
+		}
+		return handler(r, in)
+	}, options...)
+}
+
+// HandleRaw adds a route whose handler writes its own reply, and returns an error
+// only before it has begun to. A pattern is that of [http.ServeMux], with a method;
+// PUT stands for POST too.
+func HandleRaw(m *Mux, pattern string, need acl.Capability, handler func(http.ResponseWriter, *Request) error, options ...Option) {
+	method, path, _ := strings.Cut(pattern, " ")
+	route := Route{Method: method, Path: path, Need: need, Target: Leader, MaxBody: DefaultMaxBody}
+	if method == http.MethodGet {
+		route.Target = VerifiedLeader
+	}
+	for _, option := range options {
+		option(&route)
+	}
+	if path == "" || need&^acl.PerObject == 0 {
+		panic("httpapi: route " + pattern + " needs a method, a path and a capability")
+	}
+	m.routes = append(m.routes, route)
+
+	serve := func(w http.ResponseWriter, req *http.Request) {
+		if err := m.serve(w, newRequest(w, req, &route), handler); err != nil {
+			m.fail(w, req, err)
+		}
+	}
+	m.mux.HandleFunc(pattern, serve)
+	if method == http.MethodPut {
+		m.mux.HandleFunc("POST "+path, serve)
+	}
+}
+
+func (m *Mux) serve(w http.ResponseWriter, r *Request, handler func(http.ResponseWriter, *Request) error) error {
+	if r.ContentLength > r.route.MaxBody {
+		return tooLarge(r.route.MaxBody)
+	}
+	if forwarded, err := m.forward(w, r, r.Param("region")); forwarded || err != nil {
+		return err
+	}
+	if err := m.authorize(r); err != nil {
+		return err
+	}
+	err := handler(w, r)
+	if moved, ok := errors.AsType[Elsewhere](err); ok {
+		if forwarded, err := m.forward(w, r.redirected(moved.Region), moved.Region); forwarded || err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (m *Mux) forward(w http.ResponseWriter, r *Request, region string) (bool, error) {
+	target := r.route.Target
+	if m.Forward == nil || target == Local {
+		return false, nil
+	}
+	if target == VerifiedLeader && r.Flag("stale") {
+		target = AnyServer
+	}
+	return m.Forward(w, r.Request, region, target)
+}
+
+// authorize checks the route's capability in the scope that the URL names. If it
+// names none, holding the capability somewhere gets the caller as far as the handler.
+func (m *Mux) authorize(r *Request) (err error) {
+	need := r.route.Need
+	r.ACL = acl.Unrestricted
+	if m.Authenticate != nil {
+		if r.ACL, err = m.Authenticate(r.Context(), r.Token()); err != nil {
+			if need&acl.Public == 0 {
+				return err
+			}
+			r.ACL = &acl.ACL{}
+		}
+	}
+	scope := r.Namespace
+	switch {
+	case need&(acl.PerObject|acl.AnyOnVariable) != 0, need&acl.AnyInNamespace != 0 && r.AllNamespaces():
+		r.unchecked = true
+		return r.refuseUnless(r.ACL.AllowsSomewhere(need), need, "")
+	case need&(acl.AnyOnQueue|acl.AnyOnPool) != 0:
+		// What belongs to no one queue or pool can be read by a reader of any,
+		// and changed only under a rule for all.
+		if scope = cmp.Or(r.PathValue("queue"), r.PathValue("pool"), "*"); scope == "*" && r.route.Method == http.MethodGet {
+			return r.refuseUnless(r.ACL.AllowsSomewhere(need), need, "")
+		}
+	}
+	return r.Permit(scope)
+}
+
+// ServeHTTP answers a request from the table.
+func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m.mux.ServeHTTP(w, m.escapeJobID(r))
+}
+
+// Serves reports whether a route has the request's method and path.
+func (m *Mux) Serves(r *http.Request) bool {
+	_, pattern := m.mux.Handler(r)
+	return pattern != ""
+}
+
+// escapeJobID lets people type the slashes in the ID of a child job as they are.
+// The ID is the shortest run of segments after which the rest is a route.
+func (m *Mux) escapeJobID(r *http.Request) *http.Request {
+	const prefix, longestSuffix = "/v1/job/", 2
+	rest, isJob := strings.CutPrefix(r.URL.Path, prefix)
+	if !isJob || !strings.Contains(rest, "/") || m.Serves(r) {
+		return r
+	}
+	segments := strings.Split(rest, "/")
+	for n := max(2, len(segments)-longestSuffix); n <= len(segments); n++ {
+		escaped := r.Clone(r.Context())
+		id := url.PathEscape(strings.Join(segments[:n], "/"))
+		escaped.URL.RawPath = prefix + strings.Join(append([]string{id}, segments[n:]...), "/")
+		if m.Serves(escaped) {
+			return escaped
+		}
+	}
+	return r
+}
