@@ -7,6 +7,12 @@ package drivers
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -57,7 +63,76 @@ type Set struct {
 // Open configures the drivers and launches the plugins. A bad setting is an error; a driver
 // that does not work on this machine says so in its fingerprint.
 func Open(ctx context.Context, cfg Config) (*Set, error) {
-	return &Set{Drivers: map[string]driver.Driver{}, Devices: map[string]device.Plugin{}}, ctx.Err()
+	s := &Set{Drivers: map[string]driver.Driver{}, Devices: map[string]device.Plugin{}}
+	if err := s.open(ctx, cfg); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Set) open(ctx context.Context, cfg Config) (err error) {
+	// Other processes are told these paths, and have other working folders.
+	for _, dir := range []*string{&cfg.DataDir, &cfg.StateDir, &cfg.PluginDir} {
+		if *dir != "" {
+			if *dir, err = filepath.Abs(*dir); err != nil {
+				return err
+			}
+		}
+	}
+	if err := s.addBuiltIn(cfg); err != nil {
+		return err
+	}
+	names, err := executables(cfg.PluginDir)
+	if err != nil {
+		return fmt.Errorf("reading plugin_dir: %w", err)
+	}
+	for _, name := range names {
+		if err := s.addExternal(ctx, cfg, name); errors.Is(err, errNoPlugin) {
+			cfg.Logger.Error("skipping a program in plugin_dir", "name", name, "error", err)
+		} else if err != nil {
+			return fmt.Errorf("plugin %q: %w", name, err)
+		}
+	}
+	for _, block := range cfg.Plugins {
+		if !slices.Contains(names, block.Name) && !slices.Contains(builtIn, block.Name) {
+			cfg.Logger.Warn("plugin block has no effect: plugin_dir has no such program", "name", block.Name, "plugin_dir", cfg.PluginDir)
+		}
+	}
+	return nil
+}
+
+// builtIn names the drivers that need no plugin.
+var builtIn = []string{"docker", "exec", "raw_exec"}
+
+// plugin merges the blocks of one name. Later ones win, key by key.
+func (c Config) plugin(name string) Plugin {
+	merged := Plugin{Name: name, Config: map[string]any{}}
+	for _, block := range c.Plugins {
+		if block.Name == name {
+			maps.Copy(merged.Config, block.Config)
+			if block.Args != nil {
+				merged.Args = block.Args
+			}
+		}
+	}
+	return merged
+}
+
+// list returns the words of the first of these options that is set.
+func (c Config) list(options ...string) (words []string, set bool) {
+	for _, option := range options {
+		if text, set := c.Options[option]; set {
+			return strings.Fields(strings.ReplaceAll(text, ",", " ")), true
+		}
+	}
+	return nil, false
+}
+
+func (c Config) allows(name string) bool {
+	allowed, _ := c.list("driver.allowlist", "driver.whitelist")
+	denied, _ := c.list("driver.denylist", "driver.blacklist")
+	return (len(allowed) == 0 || slices.Contains(allowed, name)) && !slices.Contains(denied, name)
 }
 
 // Close ends the plugins and all background work. Tasks keep running.

@@ -39,8 +39,14 @@ type Driver interface {
 	// Start returns once the task runs. It reports slow steps, such as a download, to
 	// progress, whose messages become task events. A failed Start leaves nothing behind.
 	Start(ctx context.Context, task *Task, progress func(message string)) (Handle, error)
-	// Recover takes back a task that was started before the agent restarted. It also
-	// succeeds for a task that has ended since, whose result Wait then gives.
+
+	Controller
+}
+
+// Controller is the part of a [Driver] that deals with tasks once they have started.
+type Controller interface {
+	// Recover takes back a task that was started before the agent or the driver restarted.
+	// It also succeeds for a task that has ended since, whose result Wait then gives.
 	Recover(ctx context.Context, h Handle) error
 	// Wait blocks until the task has ended and its output is in the log files. It gives
 	// the same result every time, until Destroy.
@@ -56,7 +62,8 @@ type Driver interface {
 	// its output has been written. The command is killed if ctx ends.
 	Exec(ctx context.Context, h Handle, cmd Command) (exitCode int, err error)
 	// Destroy kills the task if it still runs, and frees all that the driver holds for
-	// it. Every started task needs it. An unknown task is no error.
+	// it. Every started task needs it. An unknown task is no error. After a Start that was
+	// cut short, the handle has only its ID.
 	Destroy(ctx context.Context, h Handle) error
 }
 
@@ -143,3 +150,18 @@ type Command struct {
 
 // TerminalSize is the size of a terminal in characters.
 type TerminalSize struct{ Height, Width uint16 }
+
+// OnResize calls apply with each new size of the terminal, until ctx ends.
+func (c Command) OnResize(ctx context.Context, apply func(TerminalSize)) {
+	for {
+		select {
+		case size, open := <-c.Resize:
+			if !open {
+				return
+			}
+			apply(size)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
