@@ -64,3 +64,27 @@ func (n *Node) worstHealth(worst ResourceHealth, concerns func(resource string) 
 	}
 	return worst
 }
+
+// HealthFor returns the worst verdict on anything that an allocation uses of the node.
+func (n *Node) HealthFor(alloc *Allocation) ResourceHealth {
+	worst := n.HostHealth()
+	for _, group := range n.NodeResources.Devices {
+		if health := n.DeviceHealth(group); !worst.State.AtLeast(health.State) && len(alloc.DevicesOf(group)) > 0 {
+			worst = health
+		}
+	}
+	return worst
+}
+
+// DevicesOf returns the IDs of the devices of one group that the allocation holds, in no order.
+func (a *Allocation) DevicesOf(g *DeviceGroup) []string {
+	var ids []string
+	for _, task := range a.AllocatedResources.Tasks {
+		for _, held := range task.Devices {
+			if held.Vendor == g.Vendor && held.Type == g.Type && held.Name == g.Name {
+				ids = append(ids, held.DeviceIDs...)
+			}
+		}
+	}
+	return ids
+}
