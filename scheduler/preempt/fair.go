@@ -1,0 +1,136 @@
+package preempt
+
+import (
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/quota"
+)
+
+var bothRules = []model.ShareRule{model.AtMostFinalShare, model.BelowInitialShare}
+
+// fair takes from whoever has the highest share, for as long as a rule allows.
+func (s *search) fair() {
+	rules := s.Config.ShareRules
+	if len(rules) == 0 {
+		rules = bothRules
+	}
+	queues := map[*quota.Node]*cursor{}
+	s.gather(s.Queue.Root, queues)
+	setAside, fits := s.firstPass(queues, rules[0])
+	if fits || len(rules) > 1 && s.secondPass(setAside) {
+		s.trim(0, len(s.victims))
+	} else {
+		s.abandon()
+	}
+}
+
+func (s *search) gather(n *quota.Node, queues map[*quota.Node]*cursor) {
+	for _, child := range n.Children {
+		s.gather(child, queues)
+	}
+	if n == s.Queue || n.Queue != nil && n.Over(s.contested) {
+		if c := s.open(n, nil); !c.done() {
+			queues[n] = &c
+		}
+	}
+}
+
+// firstPass also returns the first candidate of each queue that the rule protected.
+func (s *search) firstPass(queues map[*quota.Node]*cursor, rule model.ShareRule) (setAside map[*quota.Node]*cursor, fits bool) {
+	setAside = map[*quota.Node]*cursor{}
+	reclaims := s.contested.WithinNominal()
+	for c := s.richest(queues); c != nil; c = s.richest(queues) {
+		var victim *quota.Holder
+		reason := model.ReasonFairSharing
+		switch {
+		case c.queue == s.Queue:
+			victim, reason = s.pop(c), model.ReasonPreemptedInQueue
+		case reclaims:
+			victim, reason = s.pop(c), model.ReasonReclaimed
+		}
+		for victim == nil && !c.done() {
+			if h := s.pop(c); s.isFair(h, rule) {
+				victim = h
+			} else if setAside[c.queue] == nil {
+				setAside[c.queue] = &cursor{queue: c.queue, rest: []*quota.Holder{h}}
+			}
+		}
+		if c.done() {
+			delete(queues, c.queue)
+		}
+		if victim != nil && s.take(victim, reason) {
+			return nil, true
+		}
+	}
+	return setAside, s.enough()
+}
+
+func (s *search) secondPass(queues map[*quota.Node]*cursor) bool {
+	for c := s.richest(queues); c != nil; c = s.richest(queues) {
+		delete(queues, c.queue)
+		if h := c.peek(); s.isFair(h, model.BelowInitialShare) && s.take(h, model.ReasonFairSharing) {
+			return true
+		}
+	}
+	return s.enough()
+}
+
+// isFair compares the two sides of the lowest cohort that holds the preemptor and the holder.
+func (s *search) isFair(h *quota.Holder, rule model.ShareRule) bool {
+	mine, theirs := s.Queue, h.Queue
+	for !theirs.Parent.Contains(mine) {
+		theirs = theirs.Parent
+	}
+	for mine.Parent != theirs.Parent {
+		mine = mine.Parent
+	}
+	s.usage.Add(quota.Committed)
+	defer s.usage.Sub(quota.Committed)
+	if rule == model.BelowInitialShare {
+		return mine.Share().Compare(theirs.Share()) < 0
+	}
+	h.Usage.Sub(quota.Committed)
+	defer h.Usage.Add(quota.Committed)
+	return mine.Share().Compare(theirs.Share()) <= 0
+}
+
+// richest returns the queue to take from next, or nil if there is none.
+func (s *search) richest(queues map[*quota.Node]*cursor) *cursor {
+	if len(queues) == 0 {
+		return nil
+	}
+	s.usage.Add(quota.Committed)
+	defer s.usage.Sub(quota.Committed)
+	return s.descend(s.Queue.Root, queues)
+}
+
+// descend steps to the child with the highest share among those with a candidate below them.
+func (s *search) descend(n *quota.Node, queues map[*quota.Node]*cursor) (best *cursor) {
+	if n.Queue != nil {
+		return queues[n]
+	}
+	var bestChild *quota.Node
+	var bestShare quota.Share
+	for _, child := range n.Children {
+		share := child.Share()
+		order := 1
+		if best != nil {
+			order = share.Compare(bestShare)
+		}
+		if order < 0 || order == 0 && bestChild.Queue == nil || !share.Borrows() && !child.Contains(s.Queue) {
+			continue
+		}
+		c := s.descend(child, queues)
+		if c != nil && (order > 0 || child.Queue == nil || s.evictsSooner(c, best)) {
+			best, bestChild, bestShare = c, child, share
+		}
+	}
+	return best
+}
+
+// evictsSooner breaks a tie between queues: others come before the preemptor's own.
+func (s *search) evictsSooner(a, b *cursor) bool {
+	if a.queue == s.Queue || b.queue == s.Queue {
+		return b.queue == s.Queue
+	}
+	return a.peek().Compare(b.peek()) < 0
+}
