@@ -68,6 +68,10 @@ type Allocation struct {
 	// Interrupted marks an allocation that was stopped before its work was done.
 	// Its client status may be complete, but it did not succeed.
 	Interrupted bool `cbor:",omitempty"`
+	// TimedOut marks one that was stopped by max_run_duration. It is not replaced.
+	TimedOut bool `cbor:",omitempty"`
+	// SilentSince is when the servers lost touch with its node, in Unix nanoseconds.
+	SilentSince int64 `json:",omitempty"`
 
 	DeploymentID     string                 `cbor:",omitempty"`
 	DeploymentStatus *AllocDeploymentStatus `cbor:",omitempty"`
@@ -89,7 +93,7 @@ type Allocation struct {
 
 // Hold says what a reserved allocation waits for.
 type Hold struct {
-	// Allocs are stopping, and still use room that the reservation needs.
+	// Allocs are stopping. They are its predecessor, or use room that it needs.
 	Allocs []string
 }
 

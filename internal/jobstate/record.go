@@ -1,0 +1,142 @@
+// Package jobstate holds the stored record of a job: its recent versions, and
+// the bookkeeping that the state machine keeps and the scheduler reads.
+package jobstate
+
+import (
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Version is one spec of a job. The spec is shared with allocations and never
+// changes, so what does change stands beside it.
+type Version struct {
+	Spec       *model.Job
+	Stable     bool                 `cbor:",omitempty"`
+	Submission *model.JobSubmission `cbor:",omitempty"`
+}
+
+// Record is everything that is stored about a job but its allocations,
+// evaluations and deployments.
+type Record struct {
+	// Versions is never empty, and has the newest first.
+	Versions []Version
+
+	Status model.JobStatus
+	// Result is set once the job is dead and its last allocation has ended.
+	Result model.JobResult `cbor:",omitempty"`
+	// Verdict ends the job whatever its allocations say.
+	Verdict model.JobResult `cbor:",omitempty"`
+	// Reason explains Verdict or Result.
+	Reason string `cbor:",omitempty"`
+	// StatusTime is when Status last changed, in Unix nanoseconds.
+	StatusTime int64
+	// Awaiting lists the dependencies that are not met yet.
+	Awaiting []*model.Dependency `cbor:",omitempty"`
+
+	// RunIndex is when the job was last asked to run from the start, which also
+	// fixes its place in line. Restarted has a later index for each group whose
+	// tasks have changed since. Work done before those no longer counts.
+	RunIndex  uint64
+	Restarted map[string]uint64 `cbor:",omitempty"`
+
+	Groups   map[string]model.TaskGroupSummary
+	Children model.JobChildrenSummary `cbor:",omitzero"`
+	// Live and Unended count allocations that are [model.Allocation.Live], and
+	// that are not [model.Allocation.Ended].
+	Live, Unended int
+
+	// PendingEvals counts the evaluations that are ready for the scheduler.
+	PendingEvals int    `cbor:",omitempty"`
+	BlockedEval  string `cbor:",omitempty"`
+	DelayedEval  string `cbor:",omitempty"`
+	// WakeIndex and WakeTrigger describe the latest event that the scheduler
+	// must see. Events that find an evaluation pending make no other.
+	WakeIndex   uint64        `cbor:",omitempty"`
+	WakeTrigger model.Trigger `cbor:",omitempty"`
+	// WakeAt is the job's next deadline.
+	WakeAt time.Time `cbor:",omitzero"`
+
+	DeploymentID  string                          `cbor:",omitempty"` // the latest
+	ScalingEvents map[string][]model.ScalingEvent `cbor:",omitempty"` // by group, newest first
+	LastLaunch    time.Time                       `cbor:",omitzero"`  // of a periodic job
+
+	CreateIndex uint64
+	ModifyIndex uint64
+}
+
+// Spec returns the current version as allocations see it, without a status.
+func (r *Record) Spec() *model.Job { return r.Versions[0].Spec }
+
+// Key returns the job's namespace and ID.
+func (r *Record) Key() model.JobKey { return r.Spec().Key() }
+
+// Job returns the current version as the API shows it.
+func (r *Record) Job() *model.Job { return r.Show(r.Versions[0]) }
+
+// Show returns a version as the API shows it.
+func (r *Record) Show(v Version) *model.Job {
+	job := *v.Spec
+	job.Stable, job.Status, job.Result, job.StatusDescription = v.Stable, r.Status, r.Result, r.Reason
+	job.ModifyIndex = r.ModifyIndex
+	return &job
+}
+
+// Version returns the version of that number, if it is still kept.
+func (r *Record) Version(number uint64) (Version, bool) {
+	for _, v := range r.Versions {
+		if v.Spec.Version == number {
+			return v, true
+		}
+	}
+	return Version{}, false
+}
+
+// LastStable returns the newest stable version before the current one, or nil.
+func (r *Record) LastStable() *model.Job {
+	for _, v := range r.Versions[1:] {
+		if v.Stable {
+			return v.Spec
+		}
+	}
+	return nil
+}
+
+// Summary returns the job's counts as the API shows them.
+func (r *Record) Summary() *model.JobSummary {
+	key := r.Key()
+	return &model.JobSummary{
+		JobID: key.ID, Namespace: key.Namespace, Summary: r.Groups, Children: r.Children,
+		CreateIndex: r.CreateIndex, ModifyIndex: r.ModifyIndex,
+	}
+}
+
+// Queued returns how many members wait for a node or for their turn.
+func (r *Record) Queued() (n int) {
+	for _, g := range r.Groups {
+		n += g.Queued
+	}
+	return n
+}
+
+// Halted reports whether nothing of the job should run.
+func (r *Record) Halted() bool { return r.Spec().Stop || r.Verdict != "" || r.Spec().IsParent() }
+
+// Owns reports whether the allocation is this job's, and not that of a purged
+// job with the same ID.
+func (r *Record) Owns(a *model.Allocation) bool { return a.SpecIndex >= r.CreateIndex }
+
+// InRun reports whether the allocation's outcome counts for the job's present run.
+func (r *Record) InRun(a *model.Allocation) bool {
+	return a.SpecIndex >= max(r.RunIndex, r.Restarted[a.TaskGroup])
+}
+
+// Needs reports whether the scheduler would run a member again, or too soon, if
+// this ended allocation were collected before the job itself.
+func (r *Record) Needs(a *model.Allocation) bool {
+	if r.Halted() || !r.InRun(a) {
+		return false
+	}
+	return a.Succeeded() && a.Job.Type.RunsOnce() ||
+		a.NextAllocation == "" && (a.DesiredStatus == model.DesiredRun || a.TimedOut)
+}

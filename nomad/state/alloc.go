@@ -1,0 +1,175 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+func init() {
+	register[UpdateAllocs]("alloc-update")
+	register[MigrateAllocs]("alloc-migrate")
+}
+
+// audience says whether the node must hear of a change to an allocation.
+type audience bool
+
+const (
+	quietly  audience = false
+	tellNode audience = true
+)
+
+// updateAlloc stores a changed copy of an allocation, and returns it.
+func (tx *Txn) updateAlloc(old *model.Allocation, to audience, change func(*model.Allocation)) *model.Allocation {
+	a := edit(old)
+	change(a)
+	a.ModifyIndex, a.ModifyTime = tx.Index(), tx.now.UnixNano()
+	if to == tellNode {
+		a.AllocModifyIndex = tx.Index()
+	}
+	tx.storeAlloc(old, a)
+	return a
+}
+
+// storeAlloc is the one place where allocations are written, and so counted.
+// Collecting an ended one changes no count: a summary is also a history.
+func (tx *Txn) storeAlloc(old, a *model.Allocation) {
+	Allocs.replace(tx, old, a)
+	if old != nil && old.ClientStatus == a.ClientStatus && old.DesiredStatus == a.DesiredStatus {
+		return
+	}
+	if job := Job(tx, a.JobKey()); job == nil || !job.Owns(a) {
+		return
+	}
+	job := tx.editJob(a.JobKey())
+	counts := job.Groups[a.TaskGroup]
+	tally := func(a *model.Allocation, n int) {
+		*bucket(&counts, a.ClientStatus) += n
+		if a.Live() {
+			job.Live += n
+		}
+		if !a.Ended() {
+			job.Unended += n
+		}
+	}
+	if tally(a, +1); old != nil {
+		tally(old, -1)
+	}
+	job.Groups[a.TaskGroup] = counts
+}
+
+func bucket(counts *model.TaskGroupSummary, status model.ClientStatus) *int {
+	switch status {
+	case model.ClientRunning:
+		return &counts.Running
+	case model.ClientComplete:
+		return &counts.Complete
+	case model.ClientFailed:
+		return &counts.Failed
+	case model.ClientLost:
+		return &counts.Lost
+	case model.ClientUnknown:
+		return &counts.Unknown
+	default:
+		return &counts.Starting
+	}
+}
+
+// UpdateAllocs records what a node reports. Reports of allocations that are not
+// its own or that have ended are dropped, so late and repeated ones do no harm.
+type UpdateAllocs struct {
+	NodeID  string
+	Updates []*model.AllocUpdate
+}
+
+func (c UpdateAllocs) apply(tx *Txn) error {
+	for _, u := range c.Updates {
+		switch u.ClientStatus {
+		case model.ClientPending, model.ClientRunning, model.ClientComplete, model.ClientFailed:
+		default:
+			return fmt.Errorf("%w: a node cannot report allocation %s as %q", ErrInvalid, u.ID, u.ClientStatus)
+		}
+	}
+	node := Nodes.Get(tx, c.NodeID)
+	for _, u := range c.Updates {
+		old := Allocs.Get(tx, u.ID)
+		if old == nil || old.NodeID != c.NodeID || old.Ended() || old.Hold != nil {
+			continue
+		}
+		if node != nil && node.Status == model.NodeDisconnected && !u.ClientStatus.Ended() {
+			continue // sent before the silence
+		}
+		a := tx.updateAlloc(old, quietly, func(a *model.Allocation) { tx.takeReport(a, u) })
+		if trigger := triggerOf(tx, old, a); trigger != "" {
+			tx.wake(a.JobKey(), trigger)
+		}
+	}
+	return nil
+}
+
+func (tx *Txn) takeReport(a *model.Allocation, u *model.AllocUpdate) {
+	a.ClientStatus, a.ClientDescription, a.SilentSince = u.ClientStatus, u.ClientDescription, 0
+	a.TaskStates, a.NetworkStatus, a.Interrupted = u.TaskStates, u.NetworkStatus, u.Interrupted && u.ClientStatus.Ended()
+	if a.Interrupted && a.Job.Type.RunsOnce() {
+		// Tools read "complete" as success. Only someone who stopped the job expects it.
+		a.ClientDescription = "Stopped before it had finished"
+		if job := Job(tx, a.JobKey()); job != nil && !job.Halted() {
+			a.ClientStatus = model.ClientFailed
+		}
+	}
+	if _, judged := a.Health(); !judged && u.Healthy != nil && u.DeploymentID == a.DeploymentID {
+		a.DeploymentStatus = &model.AllocDeploymentStatus{Healthy: u.Healthy, Timestamp: tx.now, Canary: a.Canary(), ModifyIndex: tx.Index()}
+	}
+}
+
+// triggerOf returns why a report needs the scheduler, or nothing if it does not:
+// most are of tasks that start, or that succeed with no other waiting its turn.
+func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
+	job := Job(r, a.JobKey())
+	switch {
+	case job == nil || job.Halted():
+		return ""
+	case old.ClientStatus == model.ClientUnknown:
+		return model.TriggerReconnect
+	case a.Ended() && !a.Succeeded() && old.Live():
+		return model.TriggerAllocFail
+	case a.Ended() && (job.Queued() > 0 || old.Live() && !a.Job.Type.RunsOnce()):
+		return model.TriggerAllocEnd
+	case a.DeploymentID != "" && old.DeploymentStatus != a.DeploymentStatus:
+		return model.TriggerDeployment
+	default:
+		return ""
+	}
+}
+
+// MigrateAllocs asks for allocations to be stopped and replaced.
+type MigrateAllocs struct {
+	IDs []string
+	// Drain is set by a drain, which passes over allocations that are gone. Without
+	// it the command is "alloc stop", and returns an evaluation.
+	Drain           bool `cbor:",omitempty"`
+	NoShutdownDelay bool `cbor:",omitempty"`
+}
+
+func (c MigrateAllocs) apply(tx *Txn) error {
+	for _, id := range c.IDs {
+		if !c.Drain && Allocs.Get(tx, id) == nil {
+			return fmt.Errorf("allocation %q %w", id, ErrNotFound)
+		}
+	}
+	for _, id := range c.IDs {
+		a := Allocs.Get(tx, id)
+		if a == nil {
+			continue
+		}
+		tx.updateAlloc(a, tellNode, func(a *model.Allocation) {
+			a.DesiredTransition.Migrate, a.DesiredTransition.NoShutdownDelay = true, c.NoShutdownDelay
+		})
+		if c.Drain {
+			tx.wake(a.JobKey(), model.TriggerNodeDrain)
+		} else {
+			tx.evaluateForCaller(a.JobKey(), model.TriggerAllocStop, 0)
+		}
+	}
+	return nil
+}

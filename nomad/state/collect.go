@@ -1,0 +1,67 @@
+package state
+
+import "github.com/caravan-scheduler/nomad/api/model"
+
+func init() { register[Collect]("collect") }
+
+// Collect deletes garbage. The leader chooses it by age; whatever has come into
+// use since, or would make work run again by going, is passed over here.
+type Collect struct {
+	// Jobs go with all their allocations, evaluations and deployments.
+	Jobs        []model.JobKey `cbor:",omitempty"`
+	Allocs      []string       `cbor:",omitempty"`
+	Evals       []string       `cbor:",omitempty"`
+	Deployments []string       `cbor:",omitempty"`
+	// Finished holds keys of [FinishedJobs].
+	Finished []string `cbor:",omitempty"`
+}
+
+func (c Collect) apply(tx *Txn) error {
+	for _, key := range c.Jobs {
+		if job := Job(tx, key); job == nil || job.Status != model.JobDead || job.Result == "" || job.PendingEvals > 0 {
+			continue
+		}
+		tx.deleteJob(key)
+		for a := range AllocsOfJob(tx, key) {
+			collect(tx, Allocs, a.ID, AllocIsGarbage)
+		}
+		for e := range EvalsOfJob(tx, key) {
+			Evals.delete(tx, e)
+		}
+		for d := range DeploymentsOfJob(tx, key) {
+			Deployments.delete(tx, d)
+		}
+	}
+	for _, id := range c.Allocs {
+		collect(tx, Allocs, id, AllocIsGarbage)
+	}
+	for _, id := range c.Evals {
+		collect(tx, Evals, id, func(_ Reader, e *model.Evaluation) bool { return !e.Open() })
+	}
+	for _, id := range c.Deployments {
+		collect(tx, Deployments, id, DeploymentIsGarbage)
+	}
+	for _, key := range c.Finished {
+		collect(tx, FinishedJobs, key, func(Reader, *model.FinishedJob) bool { return true })
+	}
+	return nil
+}
+
+func collect[T any](tx *Txn, table *Table[T], key string, isGarbage func(Reader, *T) bool) {
+	if row := table.Get(tx, key); row != nil && isGarbage(tx, row) {
+		table.delete(tx, row)
+	}
+}
+
+// AllocIsGarbage reports whether an allocation may go while its job stays.
+func AllocIsGarbage(r Reader, a *model.Allocation) bool {
+	job := Job(r, a.JobKey())
+	return a.Ended() && (job == nil || !job.Needs(a))
+}
+
+// DeploymentIsGarbage reports whether a deployment may go while its job stays.
+// The latest one stays: if it failed, it is what keeps the update from going on.
+func DeploymentIsGarbage(r Reader, d *model.Deployment) bool {
+	job := Job(r, d.JobKey())
+	return !d.Active() && (job == nil || job.DeploymentID != d.ID)
+}

@@ -1,0 +1,122 @@
+package state
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// FormatVersion starts every log entry and snapshot that this build writes.
+const FormatVersion = 1
+
+// Command is one change to the state. Its fields are its stored form.
+type Command interface {
+	// apply returns an error only before its first write.
+	apply(tx *Txn) error
+}
+
+// Seed identifies a request, and is the source of the IDs made while applying it.
+// An entry whose seed was applied lately is answered as it was then.
+type Seed [16]byte
+
+// Entry is a command with everything that applying it may depend on.
+type Entry struct {
+	Time    time.Time
+	Seed    Seed
+	Command Command
+}
+
+// NewEntry stamps a command with the present time and a fresh seed.
+func NewEntry(c Command) Entry {
+	e := Entry{Time: time.Now().UTC(), Command: c}
+	_, _ = rand.Read(e.Seed[:]) // never fails
+	return e
+}
+
+var (
+	commandTypes = map[string]reflect.Type{}
+	commandNames = map[reflect.Type]string{}
+)
+
+// register gives a command the name that it is stored under for ever.
+func register[C Command](name string) {
+	commandTypes[name], commandNames[reflect.TypeFor[C]()] = reflect.TypeFor[C](), name
+	commandNames[reflect.TypeFor[*C]()] = name
+}
+
+// The library's defaults drop sub-second time, and refuse to decode long arrays
+// and invalid UTF-8 that they agree to encode.
+var (
+	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode())
+	decoding = must(cbor.DecOptions{
+		MaxArrayElements: math.MaxInt32,
+		MaxMapPairs:      math.MaxInt32,
+		MaxNestedLevels:  maxNesting,
+		UTF8:             cbor.UTF8DecodeInvalid,
+		DefaultMapType:   reflect.TypeFor[map[string]any](),
+	}.DecMode())
+)
+
+// maxNesting is far above what validation lets into a task's config.
+const maxNesting = 1024
+
+type envelope[Body any] struct {
+	_    struct{} `cbor:",toarray"`
+	Name string
+	Time int64
+	Seed Seed
+	Body Body
+}
+
+// Encode returns an entry's stored form.
+func Encode(e Entry) ([]byte, error) {
+	name, ok := commandNames[reflect.TypeOf(e.Command)]
+	if !ok {
+		return nil, fmt.Errorf("command %T is not registered", e.Command)
+	}
+	data, err := encoding.Marshal(envelope[Command]{Name: name, Time: e.Time.UnixNano(), Seed: e.Seed, Body: e.Command})
+	if err == nil {
+		// An entry that cannot be read back would halt every server.
+		err = decoding.Wellformed(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: encoding %s: %w", ErrInvalid, name, err)
+	}
+	return append([]byte{FormatVersion}, data...), nil
+}
+
+// Decode reads what [Encode] wrote.
+func Decode(data []byte) (Entry, error) {
+	if len(data) == 0 {
+		return Entry{}, errors.New("the entry is empty")
+	}
+	if err := checkFormat(data[0]); err != nil {
+		return Entry{}, err
+	}
+	var outer envelope[cbor.RawMessage]
+	if err := decoding.Unmarshal(data[1:], &outer); err != nil {
+		return Entry{}, fmt.Errorf("the entry is damaged: %w", err)
+	}
+	kind, ok := commandTypes[outer.Name]
+	if !ok {
+		return Entry{}, fmt.Errorf("command %q is from a newer release; upgrade this server", outer.Name)
+	}
+	command := reflect.New(kind).Interface()
+	if err := decoding.Unmarshal(outer.Body, command); err != nil {
+		return Entry{}, fmt.Errorf("the %s entry is damaged: %w", outer.Name, err)
+	}
+	return Entry{Time: time.Unix(0, outer.Time).UTC(), Seed: outer.Seed, Command: command.(Command)}, nil
+}
+
+func checkFormat(version byte) error {
+	if version != FormatVersion {
+		return fmt.Errorf("it has format %d, and this release reads format %d; run the release that wrote it, or a newer one",
+			version, FormatVersion)
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package state
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Nodes holds nodes by ID. Heartbeats are not stored.
+var Nodes = newTable("nodes", func(n *model.Node) string { return n.ID })
+
+func init() {
+	register[RegisterNode]("node-register")
+	register[SetNodeStatus]("node-status")
+	register[SetNodeEligibility]("node-eligibility")
+	register[SetNodeDrain]("node-drain")
+	register[PurgeNodes]("node-purge")
+}
+
+const maxNodeEvents = 10
+
+// ErrWrongSecret means that a node's ID is already taken by a node with another secret.
+var ErrWrongSecret = errors.New("the node's secret does not match the one it first registered with")
+
+func findNode(r Reader, id string) (*model.Node, error) {
+	if node := Nodes.Get(r, id); node != nil {
+		return node, nil
+	}
+	return nil, fmt.Errorf("node %q %w", id, ErrNotFound)
+}
+
+// storeNode is the one place where nodes are written. event may be empty.
+func (tx *Txn) storeNode(old, node *model.Node, subsystem, event string) {
+	node.ModifyIndex = tx.Index()
+	if event != "" {
+		kept := node.Events[max(0, len(node.Events)-maxNodeEvents+1):]
+		node.Events = append(slices.Clip(kept), &model.NodeEvent{Message: event, Subsystem: subsystem, Timestamp: tx.now, CreateIndex: tx.Index()})
+	}
+	if old == nil || old.Status != node.Status {
+		node.StatusUpdatedAt = tx.now.Unix()
+	}
+	Nodes.replace(tx, old, node)
+	if old != nil && (!slices.Equal(old.Taints, node.Taints) || !slices.Equal(old.AddedTaints, node.AddedTaints)) {
+		for a := range AllocsOfNode(tx, node.ID) {
+			if a.Live() {
+				tx.wake(a.JobKey(), model.TriggerNodeUpdate)
+			}
+		}
+	}
+	for job := range jobsByRole.Find(tx, rolePerNode) {
+		tx.wake(job.Key(), model.TriggerNodeUpdate)
+	}
+}
+
+// RegisterNode stores what a node says of itself, and makes it ready.
+type RegisterNode struct {
+	Node *model.Node
+}
+
+func (c RegisterNode) apply(tx *Txn) error {
+	node, old := edit(c.Node), Nodes.Get(tx, c.Node.ID)
+	node.NodePool = cmp.Or(node.NodePool, model.DefaultNodePool)
+	if node.NodePool == model.AllNodePools {
+		return fmt.Errorf("%w: a node cannot join the built-in pool %q", ErrInvalid, model.AllNodePools)
+	}
+	was, event := old, ""
+	switch {
+	case old == nil:
+		was, event = &model.Node{SchedulingEligibility: model.Eligible, CreateIndex: tx.Index()}, "Node registered"
+	case subtle.ConstantTimeCompare([]byte(old.SecretID), []byte(node.SecretID)) != 1:
+		return ErrWrongSecret
+	case old.Status != model.NodeReady:
+		event = "Node re-registered"
+	}
+	node.Status, node.StatusDescription, node.StatusUpdatedAt = model.NodeReady, "", was.StatusUpdatedAt
+	node.SchedulingEligibility, node.AddedTaints = was.SchedulingEligibility, was.AddedTaints
+	node.Drain, node.DrainStrategy, node.LastDrain = was.Drain, was.DrainStrategy, was.LastDrain
+	node.Health, node.Events, node.CreateIndex = was.Health, was.Events, was.CreateIndex
+	if NodePools.Get(tx, node.NodePool) == nil {
+		NodePools.put(tx, &model.NodePool{Name: node.NodePool, CreateIndex: tx.Index(), ModifyIndex: tx.Index()})
+	}
+	tx.storeNode(old, node, "Cluster", event)
+	return nil
+}
+
+// SetNodeStatus records that nodes fell silent, or are back. Silent nodes lose
+// their allocations, except those that max_client_disconnect lets outlast the
+// silence; a node that has such is disconnected, not down.
+type SetNodeStatus struct {
+	NodeIDs []string
+	Status  model.NodeStatus // ready or down
+}
+
+func (c SetNodeStatus) apply(tx *Txn) error {
+	for _, id := range c.NodeIDs {
+		old := Nodes.Get(tx, id)
+		if old == nil || (old.Status == model.NodeReady) == (c.Status == model.NodeReady) {
+			continue
+		}
+		node, event := edit(old), "Node reregistered by heartbeat"
+		if node.Status = c.Status; c.Status != model.NodeReady {
+			node.Status, event = tx.abandonAllocs(id, true), "Node heartbeat missed"
+		}
+		tx.storeNode(old, node, "Cluster", event)
+	}
+	return nil
+}
+
+// abandonAllocs gives up the allocations of a node, and returns its new status.
+func (tx *Txn) abandonAllocs(nodeID string, mayReturn bool) model.NodeStatus {
+	status := model.NodeDown
+	for a := range AllocsOfNode(tx, nodeID) {
+		if a.Ended() {
+			continue
+		}
+		tx.updateAlloc(a, tellNode, func(a *model.Allocation) {
+			a.SilentSince = cmp.Or(a.SilentSince, tx.now.UnixNano())
+			if mayReturn && a.Live() && a.Hold == nil && a.Group().MaxClientDisconnect != nil {
+				a.ClientStatus, a.ClientDescription, status = model.ClientUnknown, "Its node is disconnected", model.NodeDisconnected
+			} else {
+				markLost(a)
+			}
+		})
+		tx.wake(a.JobKey(), model.TriggerNodeUpdate)
+	}
+	return status
+}
+
+func markLost(a *model.Allocation) {
+	if a.DesiredStatus == model.DesiredRun {
+		a.DesiredStatus, a.DesiredDescription = model.DesiredStop, "alloc is lost since its node is down"
+	}
+	a.ClientStatus, a.ClientDescription, a.Hold = model.ClientLost, "Its node is down", nil
+}
+
+// settleDisconnected makes a node down once nothing on it waits for its return.
+func (tx *Txn) settleDisconnected(nodeID string) {
+	old := Nodes.Get(tx, nodeID)
+	if old == nil || old.Status != model.NodeDisconnected {
+		return
+	}
+	for a := range AllocsOfNode(tx, nodeID) {
+		if !a.Ended() {
+			return
+		}
+	}
+	node := edit(old)
+	node.Status = model.NodeDown
+	tx.storeNode(old, node, "Cluster", "Node stayed disconnected")
+}
+
+// SetNodeEligibility says whether a node takes new work.
+type SetNodeEligibility struct {
+	NodeID      string
+	Eligibility model.Eligibility
+}
+
+func (c SetNodeEligibility) apply(tx *Txn) error {
+	old, err := findNode(tx, c.NodeID)
+	switch {
+	case err != nil || old.SchedulingEligibility == c.Eligibility:
+		return err
+	case c.Eligibility != model.Eligible && c.Eligibility != model.Ineligible:
+		return fmt.Errorf("%w: eligibility is %q or %q, not %q", ErrInvalid, model.Eligible, model.Ineligible, c.Eligibility)
+	case old.Drain:
+		return fmt.Errorf("%w: node %s is draining; cancel the drain first", ErrInvalid, old.Name)
+	}
+	node := edit(old)
+	node.SchedulingEligibility = c.Eligibility
+	tx.storeNode(old, node, "Cluster", fmt.Sprintf("Node marked as %s for scheduling", c.Eligibility))
+	return nil
+}
+
+// SetNodeDrain starts or changes a drain, or without Spec ends it.
+type SetNodeDrain struct {
+	NodeID string
+	Spec   *model.DrainSpec `cbor:",omitempty"`
+	// Complete says that the drain ran its course, and was not canceled.
+	Complete     bool              `cbor:",omitempty"`
+	MarkEligible bool              `cbor:",omitempty"`
+	AccessorID   string            `cbor:",omitempty"`
+	Meta         map[string]string `cbor:",omitempty"`
+}
+
+func (c SetNodeDrain) apply(tx *Txn) error {
+	old, err := findNode(tx, c.NodeID)
+	if err != nil {
+		return err
+	}
+	node, last, event := edit(old), model.DrainMetadata{StartedAt: tx.now}, ""
+	if old.Drain {
+		last = *old.LastDrain
+	}
+	last.UpdatedAt, last.AccessorID = tx.now, cmp.Or(c.AccessorID, last.AccessorID)
+	if c.Meta != nil {
+		last.Meta = c.Meta
+	}
+	node.Drain, node.DrainStrategy = c.Spec != nil, nil
+	switch {
+	case c.Spec != nil:
+		node.DrainStrategy = &model.DrainStrategy{DrainSpec: *c.Spec, StartedAt: last.StartedAt}
+		if c.Spec.Deadline != 0 {
+			node.DrainStrategy.ForceDeadline = tx.now.Add(max(c.Spec.Deadline, 0))
+		}
+		node.SchedulingEligibility, last.Status, event = model.Ineligible, model.DrainDraining, "Node drain strategy set"
+	case old.Drain && c.Complete:
+		last.Status, event = model.DrainComplete, "Node drain complete"
+	case old.Drain:
+		last.Status, event = model.DrainCanceled, "Node drain disabled"
+	}
+	if event != "" {
+		node.LastDrain = &last
+	}
+	if c.MarkEligible && !node.Drain {
+		node.SchedulingEligibility = model.Eligible
+	}
+	tx.storeNode(old, node, "Drain", event)
+	return nil
+}
+
+// PurgeNodes forgets nodes. What ran on them is lost.
+type PurgeNodes struct {
+	NodeIDs []string
+	// OnlyDown passes over nodes that have come back, as garbage collection must.
+	OnlyDown bool `cbor:",omitempty"`
+}
+
+func (c PurgeNodes) apply(tx *Txn) error {
+	for _, id := range c.NodeIDs {
+		if node := Nodes.Get(tx, id); node != nil && (!c.OnlyDown || node.Status == model.NodeDown) {
+			tx.abandonAllocs(id, false)
+			Nodes.delete(tx, node)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/hashicorp/go-memdb"
+)
+
+// Table is a set of rows, ordered by a text key.
+type Table[T any] struct {
+	name    string
+	key     func(*T) string
+	indexes []*Index[T]
+}
+
+// Index finds the rows of a table by a second key.
+type Index[T any] struct {
+	table *Table[T]
+	name  string
+	keys  func(row *T, yield func(key string))
+}
+
+// table is what snapshots and the schema need of any [Table].
+type table interface {
+	schema() *memdb.TableSchema
+	save(tx ReadTx, emit func(chunk any) error) error
+	load(tx *Txn, chunk []byte) error
+}
+
+// tables lists every table. One that is declared is also in snapshots.
+var tables []table
+
+func newTable[T any](name string, key func(*T) string) *Table[T] {
+	t := &Table[T]{name: name, key: key}
+	tables = append(tables, t)
+	return t
+}
+
+// index adds an index with one key for each row. It costs some 450 bytes a row.
+func (t *Table[T]) index(name string, key func(*T) string) *Index[T] {
+	return t.multiIndex(name, func(row *T, yield func(string)) { yield(key(row)) })
+}
+
+// multiIndex adds an index with any number of keys for each row.
+func (t *Table[T]) multiIndex(name string, keys func(*T, func(string))) *Index[T] {
+	index := &Index[T]{table: t, name: name, keys: keys}
+	t.indexes = append(t.indexes, index)
+	return index
+}
+
+// Key joins the parts of a compound key. Names cannot hold the separator, and it
+// sorts before all that they can. Key(namespace, prefix) is a prefix for
+// [Table.Prefix].
+func Key(first, second string) string { return first + separator + second }
+
+const (
+	separator  = "\x01"
+	terminator = "\x00" // keeps one key of an index from matching as a prefix of another
+	primary    = "id"
+)
+
+// Get returns the row with this key, or nil.
+func (t *Table[T]) Get(r Reader, key string) *T {
+	tx := r.reader()
+	tx.watch.add(t.name, primary, key)
+	row, _ := must(tx.txn.First(t.name, primary, key)).(*T)
+	return row
+}
+
+// KeyOf returns a row's key, which also serves as a pagination token.
+func (t *Table[T]) KeyOf(row *T) string { return t.key(row) }
+
+// All returns every row in key order.
+func (t *Table[T]) All(r Reader) iter.Seq[*T] { return t.Prefix(r, "") }
+
+// Prefix returns the rows whose key starts with prefix, in key order.
+func (t *Table[T]) Prefix(r Reader, prefix string) iter.Seq[*T] {
+	tx := r.reader()
+	tx.watch.add(t.name, "", "")
+	return rows[T](tx, t.name, primary+"_prefix", prefix)
+}
+
+// Index returns the Raft index at which the table last changed.
+func (t *Table[T]) Index(r Reader) uint64 { return max(1, r.reader().marks.Tables[t.name]) }
+
+// Find returns the rows that have this key, in the table's order.
+func (x *Index[T]) Find(r Reader, key string) iter.Seq[*T] {
+	tx := r.reader()
+	tx.watch.add(x.table.name, x.name, key)
+	return rows[T](tx, x.table.name, x.name, key)
+}
+
+// rows iterates over the rows as they are when the loop starts, so a command may
+// write to the table inside it.
+func rows[T any](tx ReadTx, table, index, key string) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		found := must(tx.txn.Get(table, index, key))
+		for row := found.Next(); row != nil && yield(row.(*T)); row = found.Next() { //nolint:revive // the loop's header does the work
+		}
+	}
+}
+
+// put inserts or replaces a row, which must not be changed afterwards.
+func (t *Table[T]) put(tx *Txn, row *T) { t.replace(tx, t.Get(tx, t.key(row)), row) }
+
+// replace is put for a caller that has the stored row, or knows there is none.
+func (t *Table[T]) replace(tx *Txn, old, row *T) {
+	must(0, tx.txn.Insert(t.name, row))
+	change := Change{Index: tx.Index(), After: row}
+	if old != nil {
+		change.Before = old
+		t.touch(tx, old)
+	}
+	t.touch(tx, row)
+	tx.changes = append(tx.changes, change)
+}
+
+// delete removes a stored row.
+func (t *Table[T]) delete(tx *Txn, row *T) {
+	must(0, tx.txn.Delete(t.name, row))
+	t.touch(tx, row)
+	tx.changes = append(tx.changes, Change{Index: tx.Index(), Before: row})
+}
+
+// touch notes the blocking queries that a change to this row may concern.
+func (t *Table[T]) touch(tx *Txn, row *T) {
+	if tx.marks.Tables[t.name] != tx.Index() {
+		tx.marks.Tables[t.name] = tx.Index()
+		tx.touched = append(tx.touched, stripeOf(t.name, "", ""))
+	}
+	tx.touched = append(tx.touched, stripeOf(t.name, primary, t.key(row)))
+	for _, index := range t.indexes {
+		index.keys(row, func(key string) { tx.touched = append(tx.touched, stripeOf(t.name, index.name, key)) })
+	}
+}
+
+func (t *Table[T]) schema() *memdb.TableSchema {
+	indexes := map[string]*memdb.IndexSchema{primary: {Name: primary, Unique: true, Indexer: primaryIndexer[T](t.key)}}
+	for _, index := range t.indexes {
+		indexes[index.name] = &memdb.IndexSchema{Name: index.name, AllowMissing: true, Indexer: secondaryIndexer[T](index.keys)}
+	}
+	return &memdb.TableSchema{Name: t.name, Indexes: indexes}
+}
+
+type primaryIndexer[T any] func(*T) string
+
+func (key primaryIndexer[T]) FromObject(row any) (bool, []byte, error) {
+	return true, []byte(key(row.(*T)) + terminator), nil
+}
+
+func (primaryIndexer[T]) FromArgs(args ...any) ([]byte, error) {
+	return []byte(args[0].(string) + terminator), nil
+}
+
+func (primaryIndexer[T]) PrefixFromArgs(args ...any) ([]byte, error) {
+	return []byte(args[0].(string)), nil
+}
+
+type secondaryIndexer[T any] func(*T, func(string))
+
+func (keys secondaryIndexer[T]) FromObject(row any) (found bool, values [][]byte, err error) {
+	keys(row.(*T), func(key string) { values = append(values, []byte(key+terminator)) })
+	return values != nil, values, nil
+}
+
+func (secondaryIndexer[T]) FromArgs(args ...any) ([]byte, error) {
+	return []byte(args[0].(string) + terminator), nil
+}

@@ -1,0 +1,67 @@
+package state
+
+import (
+	"time"
+
+	"github.com/hashicorp/go-memdb"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/ids"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+)
+
+// ReadTx is one version of the state.
+type ReadTx struct {
+	db    *memdb.MemDB
+	txn   *memdb.Txn
+	marks *marks
+	watch *watch // nil unless it came from [Store.Watch]
+}
+
+// Reader is a [ReadTx], or the [Txn] of a command.
+type Reader interface{ reader() ReadTx }
+
+func (tx ReadTx) reader() ReadTx { return tx }
+
+// Index returns the Raft index of the last entry applied.
+func (tx ReadTx) Index() uint64 { return tx.marks.Index }
+
+// LastPlan returns the index of the last plan applied.
+func (tx ReadTx) LastPlan() uint64 { return tx.marks.LastPlan }
+
+// Txn is what a command reads and writes through.
+type Txn struct {
+	ReadTx
+	changes []Change
+	touched []stripe
+
+	// These belong to the command being applied.
+	now    time.Time
+	seed   Seed
+	ids    *ids.Source
+	result Result
+	edits  map[model.JobKey]*jobstate.Record // see editJob
+	edited []model.JobKey
+}
+
+func (tx *Txn) run(e Entry) Result {
+	tx.now, tx.seed, tx.ids, tx.result = e.Time, e.Seed, nil, Result{Index: tx.Index()}
+	err := e.Command.apply(tx)
+	tx.flushJobs()
+	tx.result.Err = err
+	return tx.result
+}
+
+// newID returns a UUID that is the same on every replica.
+func (tx *Txn) newID() string {
+	if tx.ids == nil {
+		tx.ids = ids.NewSource(tx.seed[:])
+	}
+	return tx.ids.Next()
+}
+
+// edit returns a shallow copy of a row.
+func edit[T any](row *T) *T {
+	clone := *row
+	return &clone
+}

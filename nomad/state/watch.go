@@ -1,0 +1,120 @@
+package state
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"sync"
+)
+
+// A stripe stands for all the keys that hash to it. Two keys on one stripe only
+// wake each other's queries, and there are enough for tens of thousands of nodes.
+type stripe uint16
+
+var stripeSeed = maphash.MakeSeed()
+
+func stripeOf(table, index, key string) stripe {
+	return stripe(maphash.Comparable(stripeSeed, [3]string{table, index, key}))
+}
+
+// watches wakes blocking queries when what they read changes.
+type watches struct {
+	mu       sync.Mutex
+	changed  *[1 << 16]uint64 // index of the last change; made by the first watch
+	waiting  map[stripe][]chan struct{}
+	restores int
+}
+
+// watch collects what one query read.
+type watch struct {
+	of       *watches
+	restores int
+	stripes  []stripe
+}
+
+func (w *watch) add(table, index, key string) {
+	if w != nil {
+		w.stripes = append(w.stripes, stripeOf(table, index, key))
+	}
+}
+
+// Watch is [Store.Read] for a blocking query: the transaction remembers what is
+// read through it, for [ReadTx.Wait]. It is for one goroutine.
+func (s *Store) Watch() ReadTx {
+	w := &s.watches
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.changed == nil {
+		w.changed, w.waiting = new([1 << 16]uint64), map[stripe][]chan struct{}{}
+	}
+	tx := s.Read()
+	tx.watch = &watch{of: w, restores: w.restores}
+	return tx
+}
+
+// Wait blocks until something that was read through a transaction from
+// [Store.Watch] may have changed, or ctx ends.
+func (tx ReadTx) Wait(ctx context.Context) error {
+	w := tx.watch.of
+	slices.Sort(tx.watch.stripes)
+	stripes := slices.Compact(tx.watch.stripes)
+	tx.watch.stripes = stripes
+	wake := make(chan struct{}, 1)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.restores != tx.watch.restores || slices.ContainsFunc(stripes, func(s stripe) bool { return w.changed[s] > tx.Index() }) {
+		return ctx.Err()
+	}
+	for _, s := range stripes {
+		w.waiting[s] = append(w.waiting[s], wake)
+	}
+	w.mu.Unlock()
+	select {
+	case <-wake:
+	case <-ctx.Done():
+	}
+	w.mu.Lock()
+	for _, s := range stripes {
+		if w.waiting[s] = slices.DeleteFunc(w.waiting[s], func(c chan struct{}) bool { return c == wake }); len(w.waiting[s]) == 0 {
+			delete(w.waiting, s)
+		}
+	}
+	return ctx.Err()
+}
+
+func (w *watches) notify(index uint64, stripes []stripe) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.changed == nil {
+		return
+	}
+	for _, s := range stripes {
+		if w.changed[s] != index {
+			w.changed[s] = index
+			w.wake(s)
+		}
+	}
+}
+
+// notifyAll is for a restore, after which indexes may even have gone back.
+func (w *watches) notifyAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.restores++
+	if w.changed != nil {
+		clear(w.changed[:])
+	}
+	for s := range w.waiting {
+		w.wake(s)
+	}
+}
+
+func (w *watches) wake(s stripe) {
+	for _, wake := range w.waiting[s] {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+}

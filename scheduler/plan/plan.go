@@ -1,0 +1,123 @@
+// Package plan declares what a scheduling cycle decides. A plan is one Raft
+// entry, so these types are part of the storage format.
+package plan
+
+import (
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Plan is the outcome of one cycle.
+type Plan struct {
+	// Previous is the index of the plan before, so a stale leader's plan fails whole.
+	Previous uint64
+	// Seen is the index of the state that the plan was made from. A part fails
+	// if something that it depends on has changed since.
+	Seen  uint64
+	Parts []*Part
+}
+
+// Part is what a plan does for one job. It applies whole or not at all.
+type Part struct {
+	Job model.JobKey
+	// SpecIndex is the job's JobModifyIndex, or zero if it has been purged.
+	SpecIndex uint64
+	// Needs lists earlier parts that stop allocations which this one waits for.
+	// It fails with them.
+	Needs []int `cbor:",omitempty"`
+
+	// Stops includes the allocations of other jobs that are evicted for this one.
+	Stops []Stop `cbor:",omitempty"`
+	// Updates are allocations that take the current spec in place.
+	Updates []string `cbor:",omitempty"`
+	// Releases are held allocations that may now go to their nodes.
+	Releases   []string     `cbor:",omitempty"`
+	Placements []*Placement `cbor:",omitempty"`
+
+	// Deployment replaces the stored one of the same ID, or is new.
+	Deployment *model.Deployment `cbor:",omitempty"`
+	// RevertTo is the version that a failed deployment goes back to.
+	RevertTo *uint64 `cbor:",omitempty"`
+	// Verdict ends the job, for Reason.
+	Verdict model.JobResult `cbor:",omitempty"`
+	Reason  string          `cbor:",omitempty"`
+
+	// Evals are the pending evaluations that the part answers.
+	Evals []string `cbor:",omitempty"`
+	// Queued counts, by group, the members that still wait. Unplaced says why
+	// those that need a node now found none; the job is then blocked.
+	Queued   map[string]int                 `cbor:",omitempty"`
+	Unplaced map[string]*model.AllocMetrics `cbor:",omitempty"`
+	// Delayed are failed allocations that wait out a backoff, the first until RetryAt.
+	Delayed []string  `cbor:",omitempty"`
+	RetryAt time.Time `cbor:",omitzero"`
+	// WakeAt is when the job must be looked at again, even if nothing happens.
+	WakeAt time.Time `cbor:",omitzero"`
+}
+
+// Size returns how many allocations the part touches.
+func (p *Part) Size() int {
+	n := len(p.Stops) + len(p.Updates) + len(p.Releases)
+	for _, placement := range p.Placements {
+		n += len(placement.Members)
+	}
+	return n
+}
+
+// StopKind says what becomes of an allocation that is stopped.
+type StopKind uint8
+
+// The kinds of stop.
+const (
+	// Stopped is an orderly stop. An allocation on a silent node is lost by it.
+	Stopped StopKind = iota
+	// Evicted makes room for another job. The victim's job is evaluated again.
+	Evicted
+	// TimedOut ends an allocation for good, for having run too long.
+	TimedOut
+)
+
+// Stop tells one allocation to stop.
+type Stop struct {
+	ID     string
+	Reason string
+	Kind   StopKind `cbor:",omitempty"`
+	// For is the allocation that takes an evicted one's room.
+	For string `cbor:",omitempty"`
+}
+
+// Placement creates allocations for one group. What its members have in common
+// is stated once, and stays shared in memory.
+type Placement struct {
+	Group string
+	// SpecIndex names an older version to run than the current one, as when a
+	// member is replaced while canaries await promotion.
+	SpecIndex    uint64 `cbor:",omitempty"`
+	DeploymentID string `cbor:",omitempty"`
+	Tasks        map[string]*model.AllocatedTaskResources
+	DiskMB       int
+	Metrics      *model.AllocMetrics
+	Members      []Member
+}
+
+// Member is one new allocation.
+type Member struct {
+	ID     string
+	Index  int `cbor:",omitempty"`
+	NodeID string
+	Ports  []model.PortMapping `cbor:",omitempty"`
+	// Tasks replaces the placement's when the member has cores or devices.
+	Tasks      map[string]*model.AllocatedTaskResources `cbor:",omitempty"`
+	Canary     bool                                     `cbor:",omitempty"`
+	Previous   string                                   `cbor:",omitempty"`
+	Reschedule *model.RescheduleTracker                 `cbor:",omitempty"`
+	Hold       *model.Hold                              `cbor:",omitempty"`
+	Preempted  []string                                 `cbor:",omitempty"`
+}
+
+// Rejection says why a part was not applied.
+type Rejection struct {
+	Part   int
+	Reason string
+}

@@ -1,0 +1,115 @@
+package reconcile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+// The changes of course that both operators and the scheduler make. Each takes
+// a deployment from [model.Deployment.Editable].
+
+// Promote promotes the canaries of the named groups, or of all. They must be healthy.
+func Promote(d *model.Deployment, groups []string, allocs []*model.Allocation, now time.Time) error {
+	healthy := map[string]int{}
+	for _, a := range allocs {
+		if ok, _ := a.Health(); ok && a.Canary() && a.Live() && a.DeploymentID == d.ID {
+			healthy[a.TaskGroup]++
+		}
+	}
+	if len(groups) == 0 {
+		groups = slices.Sorted(maps.Keys(d.TaskGroups))
+	}
+	var ready []string
+	for _, name := range groups {
+		state, ok := d.TaskGroups[name]
+		switch {
+		case !ok:
+			return fmt.Errorf("the deployment has no group %q", name)
+		case !state.AwaitsPromotion():
+		case healthy[name] < state.DesiredCanaries:
+			return fmt.Errorf("group %q has %d of %d canaries healthy", name, healthy[name], state.DesiredCanaries)
+		default:
+			ready = append(ready, name)
+		}
+	}
+	if len(ready) == 0 {
+		return errors.New("no canaries await promotion")
+	}
+	for _, name := range ready {
+		state := d.TaskGroups[name]
+		state.Promoted = true
+		d.TaskGroups[name] = withProgressAt(state, now)
+	}
+	describe(d)
+	return nil
+}
+
+// Pause pauses or resumes a deployment. Time spent paused does not count against
+// its progress deadline.
+func Pause(d *model.Deployment, pause bool, now time.Time) {
+	if d.Status = model.DeploymentRunning; pause {
+		d.Status = model.DeploymentPaused
+	}
+	for name, state := range d.TaskGroups {
+		d.TaskGroups[name] = withProgressAt(state, now)
+	}
+	describe(d)
+}
+
+// Fail ends a deployment, and returns the version that its job should revert to, if any.
+func Fail(d *model.Deployment, job *jobstate.Record, reason string) (revertTo *uint64) {
+	d.Status, d.StatusDescription = model.DeploymentFailed, reason
+	if !slices.ContainsFunc(slices.Collect(maps.Values(d.TaskGroups)), func(s model.DeploymentState) bool { return s.AutoRevert }) {
+		return nil
+	}
+	switch stable := job.LastStable(); {
+	case stable == nil:
+		d.StatusDescription += " - no stable job version to auto revert to"
+	case jobspec.Equal(stable, job.Spec()): // reverting would fail again, for ever
+		d.StatusDescription += fmt.Sprintf(" - not rolling back to stable job version %d as current job has same specification", stable.Version)
+	default:
+		d.StatusDescription += fmt.Sprintf(" - rolling back to job version %d", stable.Version)
+		return new(stable.Version)
+	}
+	return nil
+}
+
+func withProgressAt(state model.DeploymentState, at time.Time) model.DeploymentState {
+	if deadline := at.Add(state.ProgressDeadline); state.ProgressDeadline > 0 && deadline.After(state.RequireProgressBy) {
+		state.RequireProgressBy = deadline
+	}
+	return state
+}
+
+// describe words the status of an active deployment.
+func describe(d *model.Deployment) {
+	waits, automatic := promotion(d)
+	switch {
+	case d.Status == model.DeploymentPaused:
+		d.StatusDescription = "Deployment is paused"
+	case waits && automatic:
+		d.StatusDescription = "Deployment is running pending automatic promotion"
+	case waits:
+		d.StatusDescription = "Deployment is running but requires manual promotion"
+	default:
+		d.StatusDescription = "Deployment is running"
+	}
+}
+
+// promotion reports whether canaries await promotion, and whether all of them promote themselves.
+func promotion(d *model.Deployment) (waits, automatic bool) {
+	automatic = true
+	for _, state := range d.TaskGroups {
+		if state.AwaitsPromotion() {
+			waits, automatic = true, automatic && state.AutoPromote
+		}
+	}
+	return waits, automatic
+}
