@@ -121,6 +121,23 @@ const (
 	GangFailed    GangPhase = "failed"
 )
 
+var nextGangPhases = map[GangPhase][]GangPhase{
+	GangWaiting:   {GangStarting},
+	GangStarting:  {GangRunning, GangUnhealthy, GangResetting, GangStopping, GangHeld, GangSucceeded, GangFailed},
+	GangRunning:   {GangStarting, GangUnhealthy, GangResetting, GangStopping, GangSucceeded},
+	GangUnhealthy: {GangStarting, GangResetting, GangStopping, GangHeld, GangSucceeded, GangFailed},
+	GangResetting: {GangStarting, GangStopping},
+	GangStopping:  {GangWaiting},
+	GangHeld:      {GangFailed},
+	GangSucceeded: {GangWaiting}, // the job is run again
+	GangFailed:    {GangWaiting},
+}
+
+// CanBecome reports whether a gang may go from this phase straight to the next.
+func (p GangPhase) CanBecome(next GangPhase) bool {
+	return p == next || slices.Contains(nextGangPhases[p], next)
+}
+
 // Final reports whether the gang will not run again.
 func (p GangPhase) Final() bool { return p == GangSucceeded || p == GangFailed }
 
