@@ -1,14 +1,22 @@
 package model
 
-// DiffType says how something differs between two versions.
+// DiffType says what happened to a part of a job between two versions.
 type DiffType string
 
-// The diff types.
+// The kinds of difference.
 const (
 	DiffNone    DiffType = "None"
 	DiffAdded   DiffType = "Added"
 	DiffDeleted DiffType = "Deleted"
 	DiffEdited  DiffType = "Edited"
+)
+
+// What a difference does to allocations, as its annotation says.
+const (
+	ForcesCreate      = "forces create"
+	ForcesDestroy     = "forces destroy"
+	ForcesInPlace     = "forces in-place update"
+	ForcesDestructive = "forces create/destroy update"
 )
 
 // JobDiff is the difference between two versions of a job.
@@ -20,18 +28,18 @@ type JobDiff struct {
 	TaskGroups []*TaskGroupDiff
 }
 
-// TaskGroupDiff is the difference between two versions of a group.
+// TaskGroupDiff is the difference in one group.
 type TaskGroupDiff struct {
 	Type    DiffType
 	Name    string
 	Fields  []*FieldDiff
 	Objects []*ObjectDiff
 	Tasks   []*TaskDiff
-	// Updates counts what a plan would do to the group's allocations, by kind.
-	Updates map[string]int
+	// Updates counts the allocations that a plan would touch, by kind of update.
+	Updates map[string]uint64
 }
 
-// TaskDiff is the difference between two versions of a task.
+// TaskDiff is the difference in one task.
 type TaskDiff struct {
 	Type        DiffType
 	Name        string
@@ -40,7 +48,7 @@ type TaskDiff struct {
 	Annotations []string
 }
 
-// ObjectDiff is the difference between two versions of a block.
+// ObjectDiff is the difference in any other block.
 type ObjectDiff struct {
 	Type    DiffType
 	Name    string
@@ -48,7 +56,7 @@ type ObjectDiff struct {
 	Objects []*ObjectDiff
 }
 
-// FieldDiff is the difference between two values.
+// FieldDiff is the difference in one value.
 type FieldDiff struct {
 	Type        DiffType
 	Name        string

@@ -9,10 +9,12 @@
 //
 // The "model" struct tag holds a comma-separated list of:
 //
-//	inplace    a change reaches running allocations without restarting them
-//	server     set by the server, cleared on input and left out of diffs
-//	secret     left out of replies, events, diffs and debug bundles
-//	transient  never stored
+//	inplace      a change reaches running allocations without restarting them
+//	server       set by the server, cleared on input and left out of diffs
+//	secret       left out of replies, events, diffs and debug bundles
+//	transient    never stored
+//	unsupported  read from job files, and refused at submission
+//	obsolete     without effect in Nomad too: accepted with a warning
 package model
 
 // Value returns what p points to, or the zero value if p is nil.

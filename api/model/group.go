@@ -24,6 +24,7 @@ type TaskGroup struct {
 	StopAfterClientDisconnect *time.Duration            `hcl:"stop_after_client_disconnect,optional" model:"inplace"`
 	MaxClientDisconnect       *time.Duration            `hcl:"max_client_disconnect,optional" model:"inplace"`
 	Scaling                   *ScalingPolicy            `hcl:"scaling,block" model:"inplace"`
+	Consul                    *Consul                   `hcl:"consul,block"`
 
 	// MinCount lets a queue admit fewer members when Count of them do not fit.
 	MinCount *int `hcl:"min_count,optional" model:"inplace"`
@@ -98,6 +99,10 @@ type VolumeRequest struct {
 	Source   string `hcl:"source,optional"`
 	ReadOnly bool   `hcl:"read_only,optional"`
 	PerAlloc bool   `hcl:"per_alloc,optional"`
+
+	AccessMode     string           `hcl:"access_mode,optional" model:"unsupported"`
+	AttachmentMode string           `hcl:"attachment_mode,optional" model:"unsupported"`
+	MountOptions   *CSIMountOptions `hcl:"mount_options,block" model:"unsupported"`
 }
 
 // ScalingPolicy bounds a group's count, and carries an autoscaler's settings.

@@ -84,6 +84,7 @@ type Job struct {
 	Migrate          *MigrateStrategy     `hcl:"migrate,block" model:"inplace"`
 	Periodic         *PeriodicConfig      `hcl:"periodic,block" model:"inplace"`
 	ParameterizedJob *ParameterizedConfig `hcl:"parameterized,block" model:"inplace"`
+	Multiregion      *Multiregion         `hcl:"multiregion,block" model:"unsupported"`
 	Meta             map[string]string    `hcl:"meta,block"`
 	ConsulToken      string               `hcl:"consul_token,optional" model:"secret,transient"`
 	VaultToken       string               `hcl:"vault_token,optional" model:"secret,transient"`

@@ -8,6 +8,8 @@ type Resources struct {
 	MemoryMaxMB int              `hcl:"memory_max,optional"`
 	Networks    []*Network       `hcl:"network,block"`
 	Devices     []*DeviceRequest `hcl:"device,block"`
+	DiskMB      int              `hcl:"disk,optional" model:"unsupported"`
+	IOPS        int              `hcl:"iops,optional" model:"obsolete"`
 }
 
 // DeviceRequest asks for devices by "type", "vendor/type" or "vendor/type/model".
@@ -27,7 +29,7 @@ type Network struct {
 	Mode          string     `hcl:"mode,optional"`
 	Hostname      string     `hcl:"hostname,optional"`
 	DNS           *DNSConfig `hcl:"dns,block"`
-	MBits         int        `hcl:"mbits,optional"`
+	MBits         int        `hcl:"mbits,optional" model:"obsolete"`
 	ReservedPorts []Port
 	DynamicPorts  []Port
 	Device        string

@@ -25,6 +25,7 @@ type Service struct {
 	TaskName          string            `hcl:"task,optional"`
 	OnUpdate          string            `hcl:"on_update,optional"`
 	Provider          string            `hcl:"provider,optional"`
+	Connect           *ConsulConnect    `hcl:"connect,block" model:"unsupported"`
 }
 
 // ServiceCheck probes a service's health.
@@ -36,7 +37,8 @@ type ServiceCheck struct {
 	Path                   string              `hcl:"path,optional"`
 	Protocol               string              `hcl:"protocol,optional"`
 	PortLabel              string              `hcl:"port,optional"`
-	Expose                 bool                `hcl:"expose,optional"`
+	Expose                 bool                `hcl:"expose,optional" model:"unsupported"`
+	Advertise              string              `hcl:"advertise,optional" model:"unsupported"`
 	AddressMode            string              `hcl:"address_mode,optional"`
 	Interval               time.Duration       `hcl:"interval,optional"`
 	Timeout                time.Duration       `hcl:"timeout,optional"`

@@ -22,12 +22,14 @@ type Task struct {
 	LogConfig       *LogConfig        `hcl:"logs,block"`
 	Artifacts       []*Artifact       `hcl:"artifact,block"`
 	Templates       []*Template       `hcl:"template,block"`
-	Vault           *Vault            `hcl:"vault,block"`
+	Vault           *Vault            `hcl:"vault,block" model:"unsupported"`
 	DispatchPayload *DispatchPayload  `hcl:"dispatch_payload,block"`
 	VolumeMounts    []*VolumeMount    `hcl:"volume_mount,block"`
 	Identity        *WorkloadIdentity `hcl:"identity,block"`
 	Leader          bool              `hcl:"leader,optional"`
-	Kind            string            `hcl:"kind,optional"`
+	Kind            string            `hcl:"kind,optional" model:"unsupported"`
+	CSIPluginConfig *CSIPluginConfig  `hcl:"csi_plugin,block" model:"unsupported"`
+	ScalingPolicies []*ScalingPolicy  `hcl:"scaling,block" model:"unsupported"`
 }
 
 // The hooks of a task's lifecycle.
@@ -76,6 +78,7 @@ type Template struct {
 	Envvars       bool           `hcl:"env,optional"`
 	Wait          *WaitConfig    `hcl:"wait,block"`
 	ErrMissingKey bool           `hcl:"error_on_missing_key,optional"`
+	VaultGrace    time.Duration  `hcl:"vault_grace,optional" model:"obsolete"`
 }
 
 // ChangeScript runs inside a task when its template changes.

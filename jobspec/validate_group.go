@@ -1,0 +1,268 @@
+package jobspec
+
+import (
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+const (
+	volumeHost        = "host"
+	volumeCSI         = "csi"
+	scalingHorizontal = "horizontal"
+)
+
+func (r *report) group(job *model.Job, g *model.TaskGroup) {
+	r.enter("group", g.Name)
+	defer r.leave()
+	r.text("name", g.Name)
+	r.size(job, g)
+	r.placement(job.Type, g.Constraints, g.Affinities, g.Spreads)
+	r.tolerations(g.Tolerations)
+	r.between("ephemeral_disk size", *g.EphemeralDisk.SizeMB, 10, maxAmount)
+	r.restart(g.RestartPolicy)
+	r.reschedule(job.Type, g.ReschedulePolicy)
+	r.update(job.Type, g)
+	r.migrate(job.Type, g.Migrate)
+	r.atLeast("shutdown_delay", g.ShutdownDelay, 0)
+	r.atLeast("max_run_duration", g.MaxRunDuration, time.Second)
+	r.atLeast("max_client_disconnect", g.MaxClientDisconnect, 0)
+	r.atLeast("stop_after_client_disconnect", g.StopAfterClientDisconnect, 0)
+	if g.StopAfterClientDisconnect != nil {
+		r.require(g.MaxClientDisconnect == nil, "set either max_client_disconnect or stop_after_client_disconnect")
+		r.require(!job.Type.PerNode(), "only service and batch jobs can set stop_after_client_disconnect")
+	}
+	r.topology(job, g)
+	r.volumes(g)
+
+	r.require(len(g.Tasks) > 0, "a group needs at least one task")
+	if !r.atMost("tasks", len(g.Tasks), maxTasks) {
+		return
+	}
+	unique(r, "task", g.Tasks, func(t *model.Task) string { return t.Name })
+	ports := r.networks(g)
+	r.services(g, g.Services, ports)
+	leaders, mains := 0, 0
+	for _, t := range g.Tasks {
+		r.task(job, g, t, ports)
+		if t.Leader {
+			leaders++
+		}
+		if t.Lifecycle == nil {
+			mains++
+		}
+	}
+	r.require(leaders <= 1, "only one task can be the leader")
+	r.require(mains > 0 || len(g.Tasks) == 0, "a group needs a task without a lifecycle block")
+}
+
+func (r *report) size(job *model.Job, g *model.TaskGroup) {
+	r.between("count", *g.Count, 0, MaxMembers)
+	if job.Type.PerNode() && *g.Count > 1 {
+		r.fail("a %s job runs once on each node, so count cannot be %d", job.Type, *g.Count)
+	}
+	if g.MinCount != nil && *g.Count > 0 {
+		r.between("min_count", *g.MinCount, 1, *g.Count)
+	}
+	if g.Parallelism != nil {
+		r.between("parallelism", *g.Parallelism, 1, MaxMembers)
+		r.require(job.Type == model.JobBatch, "only batch jobs can set parallelism")
+		r.require(job.Gang == nil, "a gang runs all of its members at once, so it cannot set parallelism")
+	}
+	if s := g.Scaling; s != nil {
+		r.enter("scaling", "")
+		oneOf(r, "type", s.Type, scalingHorizontal)
+		r.between("min", *s.Min, 0, MaxMembers)
+		if r.require(s.Max != nil, "max is missing"); s.Max != nil {
+			r.between("max", *s.Max, *s.Min, maxAmount)
+			r.between("the group's count", *g.Count, *s.Min, *s.Max)
+		}
+		r.leave()
+	}
+}
+
+func (r *report) topology(job *model.Job, g *model.TaskGroup) {
+	t := g.Topology
+	if t == nil {
+		return
+	}
+	r.enter("topology", "")
+	defer r.leave()
+	r.require(!job.Type.PerNode(), "only service and batch jobs can ask for a topology")
+	modes := 0
+	for _, set := range []bool{t.Required != "", t.Preferred != "", t.Unconstrained} {
+		if set {
+			modes++
+		}
+	}
+	r.require(modes <= 1, "set only one of required, preferred and unconstrained")
+}
+
+func (r *report) restart(p *model.RestartPolicy) {
+	r.enter("restart", "")
+	defer r.leave()
+	oneOf(r, "mode", p.Mode, "fail", "delay")
+	r.between("attempts", *p.Attempts, 0, maxAmount)
+	r.atLeast("delay", p.Delay, 0)
+	r.atLeast("interval", p.Interval, 5*time.Second)
+	r.require(*p.Attempts > 0 || p.Mode != "delay", `with attempts = 0, mode must be "fail"`)
+	if *p.Delay > 0 && time.Duration(*p.Attempts) > *p.Interval / *p.Delay {
+		r.fail("%d attempts with a delay of %v do not fit in the interval of %v", *p.Attempts, *p.Delay, *p.Interval)
+	}
+}
+
+func (r *report) reschedule(kind model.JobType, p *model.ReschedulePolicy) {
+	r.enter("reschedule", "")
+	defer r.leave()
+	r.between("attempts", *p.Attempts, 0, maxAmount)
+	if *p.Attempts <= 0 && !*p.Unlimited {
+		return
+	}
+	if kind.PerNode() {
+		r.fail("a %s job is not rescheduled; use restart", kind)
+		return
+	}
+	oneOf(r, "delay_function", p.DelayFunction, "constant", "exponential", "fibonacci")
+	r.atLeast("delay", p.Delay, 5*time.Second)
+	if p.DelayFunction != "constant" {
+		r.atLeast("max_delay", p.MaxDelay, *p.Delay)
+	}
+	if *p.Unlimited {
+		r.require(*p.Attempts == 0, "to limit attempts, also set unlimited = false")
+	} else {
+		r.atLeast("interval", p.Interval, 15*time.Second)
+	}
+}
+
+func (r *report) update(kind model.JobType, g *model.TaskGroup) {
+	u := g.Update
+	if u == nil {
+		return
+	}
+	r.enter("update", "")
+	defer r.leave()
+	r.require(!kind.RunsOnce(), "only service and system jobs can have an update block")
+	oneOf(r, "health_check", u.HealthCheck, "checks", "task_states", "manual")
+	r.between("max_parallel", *u.MaxParallel, 0, maxAmount)
+	r.between("canary", *u.Canary, 0, MaxMembers)
+	r.require(*u.Canary > 0 || !*u.AutoPromote, "auto_promote needs a canary")
+	r.require(*u.Canary == 0 || kind != model.JobSystem, "a system job has no canaries")
+	r.atLeast("stagger", u.Stagger, time.Nanosecond)
+	r.atLeast("progress_deadline", u.ProgressDeadline, 0)
+	r.health(u.MinHealthyTime, u.HealthyDeadline)
+	if *u.ProgressDeadline != 0 && *u.HealthyDeadline >= *u.ProgressDeadline {
+		r.fail("healthy_deadline (%v) must be less than progress_deadline (%v)", *u.HealthyDeadline, *u.ProgressDeadline)
+	}
+	if *u.MaxParallel > *g.Count && *g.Count > 0 && kind == model.JobService && g.Scaling == nil {
+		r.warn("max_parallel (%d) is above the count (%d), so an update stops every member at once", *u.MaxParallel, *g.Count)
+	}
+}
+
+func (r *report) migrate(kind model.JobType, m *model.MigrateStrategy) {
+	if m == nil {
+		return
+	}
+	r.enter("migrate", "")
+	defer r.leave()
+	if kind != model.JobService {
+		r.fail("only service jobs can have a migrate block")
+		return
+	}
+	oneOf(r, "health_check", m.HealthCheck, "checks", "task_states")
+	r.between("max_parallel", *m.MaxParallel, 0, maxAmount)
+	r.health(m.MinHealthyTime, m.HealthyDeadline)
+}
+
+func (r *report) health(minHealthy, deadline *time.Duration) {
+	r.atLeast("min_healthy_time", minHealthy, 0)
+	r.atLeast("healthy_deadline", deadline, 0)
+	if *minHealthy >= *deadline {
+		r.fail("min_healthy_time (%v) must be less than healthy_deadline (%v)", *minHealthy, *deadline)
+	}
+}
+
+func (r *report) volumes(g *model.TaskGroup) {
+	if len(g.Volumes) == 0 || !r.atMost("volumes", len(g.Volumes), maxBlocks) {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Volumes)) {
+		v := g.Volumes[name]
+		r.enter("volume", name)
+		r.text("source", v.Source)
+		oneOf(r, "type", v.Type, volumeHost, volumeCSI)
+		r.require(!v.PerAlloc || g.Update == nil || *g.Update.Canary == 0, "per_alloc cannot be used with canaries")
+		r.leave()
+	}
+}
+
+// portSet is the ports of a group and of its tasks.
+type portSet struct {
+	// labels is keyed by task and label. The group's own ports have no task.
+	labels map[[2]string]bool
+	static map[model.Port]bool
+}
+
+func (p *portSet) has(task, label string) bool {
+	return p.labels[[2]string{"", label}] || p.labels[[2]string{task, label}]
+}
+
+func (r *report) networks(g *model.TaskGroup) *portSet {
+	ports := new(portSet)
+	r.network(g.Networks, "", ports)
+	for _, t := range g.Tasks {
+		r.enter("task", t.Name)
+		r.network(t.Resources.Networks, t.Name, ports)
+		r.leave()
+	}
+	return ports
+}
+
+func (r *report) network(networks []*model.Network, task string, ports *portSet) {
+	if len(networks) == 0 {
+		return
+	}
+	r.enter("network", "")
+	defer r.leave()
+	r.require(len(networks) == 1, "only one network block is allowed here")
+	n := networks[0]
+	if task != "" {
+		r.require((n.Mode == "" || n.Mode == "host") && n.Hostname == "" && n.DNS == nil, "set mode, hostname and dns in the group's network")
+	} else if name, isCNI := strings.CutPrefix(n.Mode, "cni/"); !isCNI || name == "" {
+		oneOf(r, "mode", n.Mode, "", "host", "bridge", "none", "cni/<name>")
+	}
+	r.require(n.Hostname == "" || (n.Mode != "" && n.Mode != "host"), `hostname needs a network of its own, such as mode = "bridge"`)
+	for _, server := range model.Value(n.DNS).Servers {
+		if net.ParseIP(server) == nil && !isInterpolated(server) {
+			r.fail("dns server %q is not an IP address", server)
+		}
+	}
+	if !r.atMost("ports", len(n.ReservedPorts)+len(n.DynamicPorts), maxBlocks) {
+		return
+	}
+	if ports.labels == nil {
+		ports.labels, ports.static = map[[2]string]bool{}, map[model.Port]bool{}
+	}
+	for i, p := range slices.Concat(n.ReservedPorts, n.DynamicPorts) {
+		r.enter("port", p.Label)
+		r.text("label", p.Label)
+		r.require(!ports.has(task, p.Label), "is declared twice")
+		ports.labels[[2]string{task, p.Label}] = true
+		r.between("to", p.To, -1, maxPort)
+		if i < len(n.ReservedPorts) {
+			r.between("static", p.Value, 1, maxPort)
+			address := model.Port{Value: p.Value, HostNetwork: p.HostNetwork}
+			if ports.static[address] {
+				r.fail("another port of the group has static = %d", p.Value)
+			}
+			ports.static[address] = true
+		}
+		r.leave()
+	}
+}
+
+// isInterpolated reports whether a value is known only on the node.
+func isInterpolated(value string) bool { return strings.Contains(value, "${") }

@@ -1,0 +1,240 @@
+package jobspec
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *portSet) {
+	r.enter("task", t.Name)
+	defer r.leave()
+	r.text("name", t.Name)
+	// The name becomes a folder beside the shared one, "alloc".
+	r.require(!strings.ContainsAny(t.Name, `/\`) && !isDots(t.Name) && t.Name != "alloc", `name cannot have a slash, or be "alloc", "." or ".."`)
+	r.text("driver", t.Driver)
+	r.config(t, ports)
+	for name, value := range t.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			r.fail(`env %q: a name cannot be empty or have "=", and neither part can have a NUL`, name)
+		}
+	}
+	r.atLeast("kill_timeout", t.KillTimeout, 0)
+	r.atLeast("shutdown_delay", &t.ShutdownDelay, 0)
+	r.signal("kill_signal", t.KillSignal)
+	if t.Lifecycle != nil {
+		oneOf(r, "lifecycle hook", t.Lifecycle.Hook, model.HookPrestart, model.HookPoststart, model.HookPoststop)
+	}
+	r.placement(job.Type, t.Constraints, t.Affinities, nil)
+	for _, c := range t.Constraints {
+		r.require(c.Operand != model.OpDistinctHosts && c.Operand != model.OpDistinctProperty, "distinct_hosts and distinct_property belong in the job or the group")
+	}
+	if !Equal(t.RestartPolicy, g.RestartPolicy) {
+		r.restart(t.RestartPolicy)
+	}
+	r.resources(t.Resources)
+	r.logs(t.LogConfig, *g.EphemeralDisk.SizeMB)
+	r.services(g, t.Services, ports)
+	r.inputs(g, t)
+}
+
+func (r *report) config(t *model.Task, ports *portSet) {
+	newConfig, ok := builtinConfigs[t.Driver]
+	if !ok {
+		return
+	}
+	r.enter("config", "")
+	defer r.leave()
+	config := newConfig()
+	if err, ok := DecodeConfig(t.Config, config).(interface{ Unwrap() []error }); ok {
+		for _, err := range err.Unwrap() {
+			r.fail("%w", err)
+		}
+	}
+	switch config := config.(type) {
+	case *ExecConfig:
+		oneOf(r, "pid_mode", config.PIDMode, "", "private", "host")
+		oneOf(r, "ipc_mode", config.IPCMode, "", "private", "host")
+	case *DockerConfig:
+		for _, label := range config.Ports {
+			r.portLabel(label, t.Name, ports)
+		}
+		for _, m := range slices.Concat(config.Mount, config.Mounts) {
+			oneOf(r, "mount type", m.Type, "", "volume", "bind", "tmpfs")
+		}
+	}
+}
+
+func (r *report) portLabel(label, task string, ports *portSet) {
+	if !ports.has(task, label) && !isInterpolated(label) {
+		r.fail("port %q is not declared; add it to the group's network block", label)
+	}
+}
+
+var signalName = regexp.MustCompile(`(?i)^SIG[A-Z0-9+-]{2,10}$`)
+
+func (r *report) signal(key, name string) {
+	if name != "" && !signalName.MatchString(name) {
+		r.fail(`%s must be a name such as "SIGTERM", not %q`, key, name)
+	}
+}
+
+func (r *report) resources(res *model.Resources) {
+	r.enter("resources", "")
+	defer r.leave()
+	r.between("cores", res.Cores, 0, 1<<16-1)
+	if res.Cores > 0 {
+		r.require(*res.CPU == 0, "set either cpu or cores")
+	} else {
+		r.between("cpu", *res.CPU, 1, maxAmount)
+	}
+	r.between("memory", *res.MemoryMB, 10, maxAmount)
+	if res.MemoryMaxMB != 0 {
+		r.between("memory_max", res.MemoryMaxMB, *res.MemoryMB, maxAmount)
+	}
+	r.atMost("devices", len(res.Devices), maxBlocks)
+	for _, d := range res.Devices {
+		r.enter("device", d.Name)
+		r.require(!slices.Contains(strings.SplitN(d.Name, "/", 3), ""), `the name must be "type", "vendor/type" or "vendor/type/model"`)
+		r.between("count", *d.Count, 1, 1<<16-1)
+		r.placement(model.JobService, d.Constraints, d.Affinities, nil)
+		r.leave()
+	}
+}
+
+func (r *report) logs(l *model.LogConfig, diskMB int) {
+	r.enter("logs", "")
+	defer r.leave()
+	r.between("max_files", *l.MaxFiles, 1, maxAmount)
+	r.between("max_file_size", *l.MaxFileSizeMB, 1, maxAmount)
+	if need := *l.MaxFiles * *l.MaxFileSizeMB; need >= diskMB && !l.Disabled {
+		r.fail("logs can take %d MB, which must be less than the group's ephemeral_disk size of %d MB", need, diskMB)
+	}
+}
+
+// inside checks a path that is relative to the task's folder. Its parent, the
+// allocation's folder, is as far as the path may go.
+func (r *report) inside(key, name string) {
+	if !strings.HasPrefix(path.Join("/allocation/task", name)+"/", "/allocation/") {
+		r.fail("%s %q leads out of the allocation's folder", key, name)
+	}
+}
+
+// inputs checks what is put in a task's folder before it starts.
+func (r *report) inputs(g *model.TaskGroup, t *model.Task) {
+	r.atMost("artifacts, templates and volume mounts", len(t.Artifacts)+len(t.Templates)+len(t.VolumeMounts), maxBlocks)
+	if p := t.DispatchPayload; p != nil {
+		r.require(p.File != "", "dispatch_payload needs a file")
+		r.inside("dispatch_payload file", "local/"+p.File)
+	}
+	for _, a := range t.Artifacts {
+		r.enter("artifact", a.RelativeDest)
+		r.require(a.GetterSource != "", "source is missing")
+		oneOf(r, "mode", a.GetterMode, "any", "file", "dir")
+		r.inside("destination", a.RelativeDest)
+		r.leave()
+	}
+	unique(r, "template destination", t.Templates, func(t *model.Template) string { return t.DestPath })
+	for _, tmpl := range t.Templates {
+		r.template(tmpl)
+	}
+	for _, m := range t.VolumeMounts {
+		r.enter("volume_mount", m.Volume)
+		r.require(g.Volumes[m.Volume] != nil, "the group has no volume of that name")
+		r.require(m.Destination != "", "destination is missing")
+		oneOf(r, "propagation_mode", m.PropagationMode, "private", "host-to-task", "bidirectional")
+		r.leave()
+	}
+}
+
+func (r *report) template(t *model.Template) {
+	r.enter("template", t.DestPath)
+	defer r.leave()
+	r.require(t.SourcePath != "" || t.EmbeddedTmpl != "", "set source or data")
+	r.require(t.SourcePath == "" || t.EmbeddedTmpl == "", "set either source or data")
+	r.require(t.DestPath != "", "destination is missing")
+	r.inside("destination", t.DestPath)
+	oneOf(r, "change_mode", t.ChangeMode, "noop", "restart", "signal", "script")
+	r.signal("change_signal", t.ChangeSignal)
+	r.require(t.ChangeMode != "signal" || !t.Envvars, "a signal cannot change a task's environment; with env = true, use another change_mode")
+	r.require(t.ChangeMode != "script" || model.Value(t.ChangeScript).Command != "", `change_mode = "script" needs a change_script with a command`)
+	r.atLeast("splay", t.Splay, 0)
+	if _, err := strconv.ParseUint(t.Perms, 8, 12); err != nil {
+		r.fail(`perms must be octal, such as "644", not %q`, t.Perms)
+	}
+	if w := t.Wait; w != nil {
+		r.atLeast("wait min", w.Min, 0)
+		r.atLeast("wait max", w.Max, model.Value(w.Min))
+	}
+}
+
+// Service names are DNS labels, once run-time variables are filled in.
+var (
+	serviceName   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?$`)
+	interpolation = regexp.MustCompile(`\$\{[^}]*\}`)
+)
+
+func (r *report) services(g *model.TaskGroup, services []*model.Service, ports *portSet) {
+	if !r.atMost("services", len(services), maxBlocks) {
+		return
+	}
+	unique(r, "service", services, func(s *model.Service) string { return s.Name + ":" + s.PortLabel })
+	for _, s := range services {
+		r.enter("service", s.Name)
+		r.require(serviceName.MatchString(interpolation.ReplaceAllString(s.Name, "x")), `name must be up to 63 letters, digits and "-", with no "-" at either end`)
+		oneOf(r, "provider", s.Provider, model.ProviderConsul, model.ProviderNomad)
+		oneOf(r, "address_mode", s.AddressMode, "auto", "host", "driver", "alloc")
+		oneOf(r, "on_update", s.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
+		r.require(s.Address == "" || s.AddressMode == "auto", `address needs address_mode = "auto"`)
+		r.require(s.TaskName == "" || g.Task(s.TaskName) != nil, "task does not name a task of the group")
+		r.servicePort(s.PortLabel, s.TaskName, ports)
+		r.atMost("checks", len(s.Checks), maxBlocks)
+		for _, c := range s.Checks {
+			r.check(s, c, ports)
+		}
+		r.leave()
+	}
+}
+
+func (r *report) servicePort(label, task string, ports *portSet) {
+	if number, err := strconv.Atoi(label); err == nil {
+		r.between("port", number, 1, maxPort)
+	} else if label != "" && !strings.HasPrefix(label, "connect-") {
+		r.portLabel(label, task, ports)
+	}
+}
+
+func (r *report) check(s *model.Service, c *model.ServiceCheck, ports *portSet) {
+	r.enter("check", c.Name)
+	defer r.leave()
+	if s.Provider == model.ProviderNomad {
+		oneOf(r, "type", c.Type, "http", "tcp")
+		r.require(c.SuccessBeforePassing == 0 && c.FailuresBeforeCritical == 0 && c.InitialStatus == "",
+			`success_before_passing, failures_before_critical and initial_status need provider = "consul"`)
+	} else {
+		oneOf(r, "type", c.Type, "http", "tcp", "grpc", "script")
+	}
+	if c.Type == "script" {
+		r.require(c.Command != "", "command is missing")
+		r.require(c.TaskName != "", "a script check of a group's service must name its task")
+	} else {
+		r.require(c.PortLabel != "" || s.PortLabel != "", "port is missing, here and in the service")
+	}
+	r.require(c.Type != "http" || (c.Path != "" && !strings.Contains(strings.Split(c.Path, "?")[0], "://")), `an http check needs a path, such as "/health"`)
+	r.servicePort(c.PortLabel, c.TaskName, ports)
+	oneOf(r, "protocol", c.Protocol, "", "http", "https")
+	oneOf(r, "address_mode", c.AddressMode, "", "host", "driver", "alloc")
+	oneOf(r, "initial_status", c.InitialStatus, "", "passing", "warning", "critical")
+	oneOf(r, "on_update", c.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
+	r.atLeast("interval", &c.Interval, time.Second)
+	r.atLeast("timeout", &c.Timeout, time.Second)
+	if restart := c.CheckRestart; restart != nil {
+		r.between("check_restart limit", restart.Limit, 0, maxAmount)
+		r.atLeast("check_restart grace", restart.Grace, 0)
+	}
+}
