@@ -121,16 +121,15 @@ func (r *report) queueing(job *model.Job) {
 	if job.Type.PerNode() && (job.Queue != "" || job.Gang != nil) {
 		r.fail("a %s job has no fixed size, so it can have neither queue nor gang", job.Type)
 	}
-	if g := job.Gang; g != nil {
-		r.enter("gang", "")
-		r.between("retry_limit", model.Value(g.RetryLimit), 0, maxAmount)
-		codes := slices.Concat(g.TerminalExitCodes, g.RetryableExitCodes)
-		unique(r, "exit code", codes, func(code int) int { return code })
-		for _, code := range codes {
-			r.between("an exit code", code, 1, 255)
+	r.atLeast("max_execution_time", &job.MaxExecutionTime, 0)
+	r.require(job.MaxExecutionTime == 0 || job.Queue != "" || job.Gang != nil, "max_execution_time needs a queue or a gang; a group can set max_run_duration")
+	flexible := 0
+	for _, g := range job.TaskGroups {
+		if g.MinCount != nil {
+			flexible++
 		}
-		r.leave()
 	}
+	r.require(flexible <= 1, "only one group can set min_count")
 }
 
 func (r *report) placement(kind model.JobType, constraints []*model.Constraint, affinities []*model.Affinity, spreads []*model.Spread) {

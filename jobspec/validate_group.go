@@ -36,7 +36,6 @@ func (r *report) group(job *model.Job, g *model.TaskGroup) {
 		r.require(g.MaxClientDisconnect == nil, "set either max_client_disconnect or stop_after_client_disconnect")
 		r.require(!job.Type.PerNode(), "only service and batch jobs can set stop_after_client_disconnect")
 	}
-	r.topology(job, g)
 	r.volumes(g)
 
 	r.require(len(g.Tasks) > 0, "a group needs at least one task")
@@ -83,23 +82,6 @@ func (r *report) size(job *model.Job, g *model.TaskGroup) {
 		}
 		r.leave()
 	}
-}
-
-func (r *report) topology(job *model.Job, g *model.TaskGroup) {
-	t := g.Topology
-	if t == nil {
-		return
-	}
-	r.enter("topology", "")
-	defer r.leave()
-	r.require(!job.Type.PerNode(), "only service and batch jobs can ask for a topology")
-	modes := 0
-	for _, set := range []bool{t.Required != "", t.Preferred != "", t.Unconstrained} {
-		if set {
-			modes++
-		}
-	}
-	r.require(modes <= 1, "set only one of required, preferred and unconstrained")
 }
 
 func (r *report) restart(p *model.RestartPolicy) {
