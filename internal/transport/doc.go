@@ -2,8 +2,9 @@
 // HTTP in both directions.
 //
 // A connection starts, inside TLS when that is on, with one byte that names its
-// kind. A node's session then sends its [Identity] on one line. The server
-// answers with an empty line, or with why it refuses.
+// kind. A node's session then sends its [Identity] on one line, and a Raft
+// stream the ID of the server that it wants. The server answers with an empty
+// line, or with why it refuses.
 //
 // Invariants:
 //   - With verify_server_hostname, only a server's certificate opens a Raft

@@ -16,25 +16,13 @@ type Identity struct {
 // maxLine bounds a line of the greeting: two UUIDs, or a reason for a refusal.
 const maxLine = 512
 
-type (
-	nodeKey   struct{}
-	serverKey struct{}
-)
+type kindKey struct{}
 
-// WithNode returns a context whose requests come from node.
-func WithNode(ctx context.Context, node Identity) context.Context {
-	return context.WithValue(ctx, nodeKey{}, node)
-}
-
-// NodeOf returns the node that a request claims to come from. The caller
-// compares the secret with the one that is stored.
-func NodeOf(ctx context.Context) (Identity, bool) {
-	node, ok := ctx.Value(nodeKey{}).(Identity)
-	return node, ok
-}
+// FromAgent reports whether a request arrived over the RPC port.
+func FromAgent(ctx context.Context) bool { return ctx.Value(kindKey{}) != nil }
 
 // FromServer reports whether a request arrived over another server's session.
-func FromServer(ctx context.Context) bool { return ctx.Value(serverKey{}) != nil }
+func FromServer(ctx context.Context) bool { return ctx.Value(kindKey{}) == kindServer }
 
 // Encode returns the identity as it is sent. It holds the secret.
 func (id Identity) Encode() string { return id.ID + " " + id.Secret }

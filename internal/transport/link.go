@@ -21,12 +21,9 @@ var ErrNoServers = errors.New("no servers reachable")
 
 // LinkConfig describes a node's connection to its servers.
 type LinkConfig struct {
-	Node Identity
 	// Servers are RPC addresses. They stay candidates whatever the link learns later.
 	Servers []string
 	TLS     *TLS
-	// Handler answers the requests that servers send to the node. It may be nil.
-	Handler http.Handler
 	Logger  hclog.Logger
 }
 
@@ -34,6 +31,8 @@ type LinkConfig struct {
 // first used, and moves to another server when the connection breaks.
 type Link struct {
 	cfg     LinkConfig
+	node    Identity
+	handler http.Handler
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
@@ -47,13 +46,14 @@ type Link struct {
 
 // NewLink returns a link that has not dialed yet.
 func NewLink(cfg LinkConfig) *Link {
-	if cfg.Handler == nil {
-		cfg.Handler = http.NotFoundHandler()
-	}
 	cfg.Logger = cmp.Or(cfg.Logger, hclog.NewNullLogger())
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Link{cfg: cfg, ctx: ctx, cancel: cancel, dialing: make(chan struct{}, 1)}
+	return &Link{cfg: cfg, handler: http.NotFoundHandler(), ctx: ctx, cancel: cancel, dialing: make(chan struct{}, 1)}
 }
+
+// Offer lets servers reach node, through handler, over the link. It must be
+// called before the first request.
+func (l *Link) Offer(node Identity, handler http.Handler) { l.node, l.handler = node, handler }
 
 // SetServers replaces the addresses that were learned from the cluster.
 func (l *Link) SetServers(addrs []string) {
@@ -141,7 +141,7 @@ func (l *Link) candidates() []string {
 }
 
 func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
-	hello := fmt.Appendf(nil, "%c%s\n", kindNode, l.cfg.Node.Encode())
+	hello := fmt.Appendf(nil, "%c%s\n", kindNode, l.node.Encode())
 	conn, err := dial(ctx, l.cfg.TLS, l.cfg.TLS.homeRegion(), addr, hello)
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
 	l.mu.Lock()
 	l.session, l.addr = session, addr
 	l.mu.Unlock()
-	l.serving.Go(func() { session.serve(l.ctx, l.cfg.Handler, l.cfg.Logger) })
+	l.serving.Go(func() { session.serve(l.ctx, l.handler, l.cfg.Logger) })
 	return session, nil
 }
 
@@ -165,9 +165,6 @@ func (l *Link) Close() {
 	defer func() { <-l.dialing }()
 	l.serving.Wait()
 }
-
-// HeaderNoLeader marks the reply of a server that gave up waiting for a leader.
-const HeaderNoLeader = "X-Nomad-No-Leader"
 
 // closeAfter is a reply's body that takes its session with it.
 type closeAfter struct {

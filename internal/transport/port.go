@@ -24,7 +24,9 @@ type PortConfig struct {
 	Listener net.Listener
 	// Advertise is the address under which other agents know the port.
 	Advertise string
-	TLS       *TLS
+	// ServerID is the Raft ID of this server.
+	ServerID string
+	TLS      *TLS
 	// HandshakeTimeout bounds a connection's greeting. The default is 5 s.
 	HandshakeTimeout time.Duration
 	Logger           hclog.Logger
@@ -107,13 +109,10 @@ func (p *Port) serveConn(ctx context.Context, raw net.Conn, handler http.Handler
 	if err != nil {
 		return err
 	}
-	if k == kindServer {
-		ctx = context.WithValue(ctx, serverKey{}, true)
-	} else {
-		ctx = WithNode(ctx, node)
+	if k == kindNode {
 		defer p.file(node, session)()
 	}
-	session.serve(ctx, handler, p.cfg.Logger)
+	session.serve(context.WithValue(ctx, kindKey{}, k), handler, p.cfg.Logger)
 	return nil
 }
 
@@ -149,13 +148,17 @@ func (p *Port) handshake(conn net.Conn) (_ net.Conn, k kind, node Identity, err 
 	case creds.RPC && !creds.RPCUpgradeMode:
 		err = errors.New("this server's RPC port requires TLS")
 	}
-	if err != nil || k == kindRaft || k == kindServer {
+	if err != nil || k == kindServer {
 		return conn, k, node, err
 	}
-	if k != kindNode {
+	if k != kindNode && k != kindRaft {
 		return conn, k, node, errors.New("this is an RPC port, and that is not its protocol")
 	}
 	line, err := readLine(conn)
+	if err == nil && k == kindRaft && line != p.cfg.ServerID {
+		// Servers that swapped addresses would otherwise have a vote counted twice.
+		err = fmt.Errorf("this address now belongs to server %s", p.cfg.ServerID)
+	}
 	node, _ = ParseIdentity(line)
 	return conn, k, node, err
 }

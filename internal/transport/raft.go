@@ -2,7 +2,9 @@ package transport
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -43,11 +45,17 @@ func (l *RaftLayer) Accept() (net.Conn, error) {
 	}
 }
 
-// Dial opens a Raft stream to a server of this region.
-func (l *RaftLayer) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+// RaftTarget names a server and its address for [RaftLayer.Dial].
+func RaftTarget(id raft.ServerID, addr string) raft.ServerAddress {
+	return raft.ServerAddress(string(id) + "@" + addr)
+}
+
+// Dial opens a Raft stream to a [RaftTarget] in this region.
+func (l *RaftLayer) Dial(target raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	return dial(ctx, l.tls, l.tls.homeRegion(), string(addr), []byte{byte(kindRaft)})
+	id, addr, _ := strings.Cut(string(target), "@")
+	return dial(ctx, l.tls, l.tls.homeRegion(), addr, fmt.Appendf(nil, "%c%s\n", kindRaft, id))
 }
 
 // Close stops accepting streams.
