@@ -65,15 +65,46 @@ func (n *Node) worstHealth(worst ResourceHealth, concerns func(resource string) 
 	return worst
 }
 
-// HealthFor returns the worst verdict on anything that an allocation uses of the node.
-func (n *Node) HealthFor(alloc *Allocation) ResourceHealth {
-	worst := n.HostHealth()
+// ResourceNames lists the resources of the node that can be given a verdict.
+func (n *Node) ResourceNames() []string {
+	names := slices.Clone(HostResources)
 	for _, group := range n.NodeResources.Devices {
-		if health := n.DeviceHealth(group); !worst.State.AtLeast(health.State) && len(alloc.DevicesOf(group)) > 0 {
-			worst = health
+		names = append(names, group.ID())
+	}
+	return names
+}
+
+// Ailing reports whether anything of the node is less than healthy.
+func (n *Node) Ailing() bool {
+	return len(n.Health) > 0 || slices.ContainsFunc(n.NodeResources.Devices, func(g *DeviceGroup) bool {
+		return g.Health.AtLeast(HealthPreferAvoid) || slices.ContainsFunc(g.Instances, func(d *Device) bool { return !d.Healthy })
+	})
+}
+
+// Fault says why an allocation must leave the node: something that it uses is
+// marked for eviction, or one of its own devices is unhealthy. It is empty if neither is so.
+func (n *Node) Fault(alloc *Allocation) string {
+	explain := func(what, state, reason string) string {
+		if reason != "" {
+			state += " (" + reason + ")"
+		}
+		return what + " of node " + n.Name + " is " + state
+	}
+	if health := n.HostHealth(); health.State == HealthEvict {
+		return explain(health.Resource, "marked evict", health.Reason)
+	}
+	for _, group := range n.NodeResources.Devices {
+		held := alloc.DevicesOf(group)
+		if health := n.DeviceHealth(group); health.State == HealthEvict && len(held) > 0 {
+			return explain(health.Resource, "marked evict", health.Reason)
+		}
+		for _, device := range group.Instances {
+			if !device.Healthy && slices.Contains(held, device.ID) {
+				return explain("device "+device.ID, "unhealthy", device.HealthDescription)
+			}
 		}
 	}
-	return worst
+	return ""
 }
 
 // DevicesOf returns the IDs of the devices of one group that the allocation holds, in no order.

@@ -51,6 +51,7 @@ func (tx *Txn) storeNode(old, node *model.Node, subsystem, event string) {
 			}
 		}
 	}
+	tx.wakeDisplaced(old, node)
 	for job := range jobsByRole.Find(tx, rolePerNode) {
 		tx.wake(job.Key(), model.TriggerNodeUpdate)
 	}

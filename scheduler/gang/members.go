@@ -49,6 +49,21 @@ func (o *Observed) seats(run int) []Seat {
 // runOf returns the run of an allocation, or 0 if it was placed before its job became a gang.
 func runOf(alloc *model.Allocation) int { return model.Value(alloc.Member).Run }
 
+// unfit says why an allocation's node cannot keep it. It is empty if the node can.
+func (o *Observed) unfit(alloc *model.Allocation) string {
+	node := o.Node(alloc.NodeID)
+	if node == nil || node.Status != model.NodeReady {
+		return "node " + alloc.NodeName + " is down"
+	}
+	for _, taint := range slices.Concat(node.Taints, node.AddedTaints) {
+		tolerations := slices.Concat(o.Job.Tolerations, alloc.Group().Tolerations, o.Tolerations[alloc.TaskGroup])
+		if taint.Effect == model.NoExecute && !taint.ToleratedBy(tolerations) {
+			return fmt.Sprintf("node %s has the taint %s", node.Name, taint)
+		}
+	}
+	return node.Fault(alloc)
+}
+
 // displaced says why a seat's member cannot stay where it is, through no fault
 // of its own. It is empty for a member that can.
 func (o *Observed) displaced(seat Seat) string {
@@ -56,7 +71,7 @@ func (o *Observed) displaced(seat Seat) string {
 	if alloc == nil {
 		return "its allocation is gone"
 	}
-	if cause := o.Unfit(alloc); cause != "" {
+	if cause := o.unfit(alloc); cause != "" {
 		return cause
 	}
 	switch {

@@ -34,8 +34,8 @@ type Observed struct {
 	Allocs []*model.Allocation
 	// Node returns a node, or nil if it is gone.
 	Node func(id string) *model.Node
-	// Unfit says why an allocation's node or devices cannot keep it, or is empty.
-	Unfit func(*model.Allocation) string
+	// Tolerations gives those that a group has from its flavors.
+	Tolerations map[string][]*model.Toleration
 	// Ended reports whether an allocation that a hold waits for has ended.
 	Ended func(allocID string) bool
 	Now   time.Time
@@ -246,7 +246,7 @@ func (m *machine) reserve(wanted func(seat int) bool) []Seat {
 			seat.Alloc = last[i].Alloc
 		}
 		if wanted(i) {
-			seat.Vacant, seat.Move = true, seat.Alloc == nil || m.Unfit(seat.Alloc) != ""
+			seat.Vacant, seat.Move = true, seat.Alloc == nil || m.unfit(seat.Alloc) != ""
 			m.Seats, m.Run = next, m.status.Run+1
 		}
 	}

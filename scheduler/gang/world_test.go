@@ -41,8 +41,7 @@ func newWorld(spec *model.Gang, workers int) *world {
 	w := &world{nodes: map[string]*model.Node{}}
 	w.Observed = Observed{
 		Job: job, Now: epoch, Workload: &model.Workload{Phase: model.WorkloadQueued, Admission: admission},
-		Node:  func(id string) *model.Node { return w.nodes[id] },
-		Unfit: func(a *model.Allocation) string { return BadHardware(w.nodes[a.NodeID], a) },
+		Node: func(id string) *model.Node { return w.nodes[id] },
 		Ended: func(id string) bool {
 			return !slices.ContainsFunc(w.Allocs, func(a *model.Allocation) bool { return a.ID == id && !a.Ended() })
 		},
