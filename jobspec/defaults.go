@@ -83,6 +83,7 @@ func SetDefaults(job *model.Job) {
 	}
 	setPlacementDefaults(job.Constraints, job.Affinities, job.Spreads)
 	setTolerationDefaults(job.Tolerations)
+	setGangDefaults(job)
 	for _, g := range job.TaskGroups {
 		setGroupDefaults(job, g)
 	}

@@ -48,6 +48,7 @@ func Validate(job *model.Job) (warnings []string, err error) {
 	r.tolerations(job.Tolerations)
 	r.launch(job)
 	r.queueing(job)
+	r.gang(job)
 
 	r.require(len(job.TaskGroups) > 0, "a job needs at least one group")
 	if r.atMost("groups", len(job.TaskGroups), maxGroups) {

@@ -36,6 +36,7 @@ func (r *report) group(job *model.Job, g *model.TaskGroup) {
 		r.require(g.MaxClientDisconnect == nil, "set either max_client_disconnect or stop_after_client_disconnect")
 		r.require(!job.Type.PerNode(), "only service and batch jobs can set stop_after_client_disconnect")
 	}
+	r.topology(job, g)
 	r.volumes(g)
 
 	r.require(len(g.Tasks) > 0, "a group needs at least one task")

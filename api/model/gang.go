@@ -124,7 +124,7 @@ const (
 var nextGangPhases = map[GangPhase][]GangPhase{
 	GangWaiting:   {GangStarting},
 	GangStarting:  {GangRunning, GangUnhealthy, GangResetting, GangStopping, GangHeld, GangSucceeded, GangFailed},
-	GangRunning:   {GangStarting, GangUnhealthy, GangResetting, GangStopping, GangSucceeded},
+	GangRunning:   {GangStarting, GangUnhealthy, GangResetting, GangStopping, GangSucceeded, GangFailed},
 	GangUnhealthy: {GangStarting, GangResetting, GangStopping, GangHeld, GangSucceeded, GangFailed},
 	GangResetting: {GangStarting, GangStopping},
 	GangStopping:  {GangWaiting},
@@ -151,6 +151,8 @@ type GangStatus struct {
 	// Deadline is when the phase's period ends: the warm-up, the failure grace,
 	// the retry pause, the hold, or the time to live. It is zero if none runs.
 	Deadline time.Time `json:",omitzero"`
+	// StartedAt is when this run was released to its nodes.
+	StartedAt time.Time `json:",omitzero"`
 	// FailedAt is when this run's first failed member was seen.
 	FailedAt time.Time `json:",omitzero"`
 	// ReplacedAt is when members of this run were last replaced.

@@ -95,15 +95,17 @@ type census struct {
 	// starting counts members that have yet to run, and working those that are
 	// no helpers and have yet to succeed.
 	starting, working int
+	// busy has the groups with a member that has yet to succeed.
+	busy map[string]bool
 }
 
 func (o *Observed) census(run int) census {
-	c := census{seats: o.seats(run)}
+	c := census{seats: o.seats(run), busy: map[string]bool{}}
 	for i, seat := range c.seats {
 		if seat.Alloc != nil && seat.Alloc.Succeeded() && o.Job.Type.RunsOnce() {
 			continue
 		}
-		if !o.Job.Gang.IsHelper(seat.Group) {
+		if c.busy[seat.Group] = true; !o.Job.Gang.IsHelper(seat.Group) {
 			c.working++
 		}
 		switch cause := o.displaced(seat); {

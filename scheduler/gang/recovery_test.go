@@ -21,6 +21,9 @@ func TestScenarios(t *testing.T) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			if d.Cmd == "gang" {
 				w = newWorld(scanGang(t, d), 2)
+				if d.HasArg("max_run") {
+					w.Job.TaskGroups[0].MaxRunDuration = new(time.Hour)
+				}
 				d.Cmd = "admit"
 			}
 			w.command(t, d)

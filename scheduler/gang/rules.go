@@ -1,0 +1,162 @@
+package gang
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// inspect judges a run that has started. The first rule that applies decides.
+func (m *machine) inspect() {
+	c := m.census(m.status.Run)
+	overdue := m.overdue(c)
+	switch {
+	case c.working == 0 && m.Job.Type.RunsOnce():
+		m.enter(model.GangSucceeded, m.Now.Add(*m.spec.SuccessTTL), "All members succeeded")
+	case overdue != nil:
+		m.enter(model.GangFailed, time.Time{}, "Group %s ran for its max_run_duration of %s", overdue.Name, *overdue.MaxRunDuration)
+	case len(c.displaced) > 0 && len(c.failed) == 0 && m.spec.OnNodeFailure == model.GangReplace:
+		m.replace(c)
+	case len(c.displaced) > 0:
+		m.reset("%s must move because %s; this costs no retry", c.name(c.displaced), c.cause)
+	case len(c.failed) > 0:
+		m.suffer(c)
+	case m.status.Phase == model.GangRunning, m.releaseReplacements(c):
+		// Nothing is due.
+	case c.starting == 0:
+		m.enter(model.GangRunning, time.Time{}, "All %d members are running", len(c.seats))
+	case m.due():
+		m.retry(fmt.Sprintf("%d of %d members were not running after %s", c.starting, len(c.seats), *m.spec.WarmupGrace))
+	}
+}
+
+// overdue returns a group that is still at work at the end of its time in this run, or nil.
+func (m *machine) overdue(c census) *model.TaskGroup {
+	for _, group := range m.Job.TaskGroups {
+		if group.MaxRunDuration == nil || !c.busy[group.Name] {
+			continue
+		}
+		limit := m.status.StartedAt.Add(*group.MaxRunDuration)
+		if !m.Now.Before(limit) {
+			return group
+		}
+		m.wakeAt(limit)
+	}
+	return nil
+}
+
+// suffer handles members that failed with no bad hardware in sight.
+func (m *machine) suffer(c census) {
+	failure, terminal := c.failure(m.spec)
+	if m.status.Phase != model.GangUnhealthy {
+		m.status.FailedAt = m.Now
+		m.enter(model.GangUnhealthy, m.Now.Add(*m.spec.FailureGrace), "%s", failure)
+		return
+	}
+	switch {
+	case !m.status.ReplacedAt.IsZero() && m.status.FailedAt.Before(m.status.ReplacedAt.Add(*m.spec.FailureGrace)):
+		m.reset("%s just after a replacement; this costs no retry", failure)
+	case m.due() && terminal:
+		m.fail(failure)
+	case m.due():
+		m.retry(failure)
+	case !terminal && m.status.Retries < *m.spec.RetryLimit:
+		// What a failed member held is free, and must not be gone by the next run.
+		m.reserve(func(seat int) bool { _, failed := slices.BinarySearch(c.failed, seat); return failed })
+	}
+}
+
+// retry resets the gang at the cost of a retry, or fails it if it has none left.
+func (m *machine) retry(failure string) {
+	if m.status.Retries >= *m.spec.RetryLimit {
+		m.fail(fmt.Sprintf("%s, and the retry limit of %d is reached", failure, *m.spec.RetryLimit))
+		return
+	}
+	m.status.Retries++
+	m.reset("%s; retry %d of %d", failure, m.status.Retries, *m.spec.RetryLimit)
+}
+
+func (m *machine) reset(format string, args ...any) {
+	m.stop(m.started)
+	m.enter(model.GangResetting, cmp.Or(m.status.FailedAt, m.Now).Add(*m.spec.RetryPause), format, args...)
+}
+
+func (m *machine) fail(failure string) {
+	if m.spec.HoldOnFailure == 0 {
+		m.enter(model.GangFailed, time.Time{}, "%s", failure)
+		return
+	}
+	m.enter(model.GangHeld, m.Now.Add(m.spec.HoldOnFailure), "%s; held for %s", failure, m.spec.HoldOnFailure)
+}
+
+// replace moves the displaced members, and lets the others run on.
+func (m *machine) replace(c census) {
+	leaving := map[*model.Allocation]bool{}
+	for _, i := range c.displaced {
+		c.seats[i].Vacant, c.seats[i].Move, leaving[c.seats[i].Alloc] = true, true, true
+	}
+	m.stop(func(alloc *model.Allocation) bool { return leaving[alloc] || !m.started(alloc) })
+	m.Seats, m.Run = c.seats, m.status.Run
+	m.status.FailedAt, m.status.ReplacedAt = time.Time{}, m.Now
+	m.enter(model.GangStarting, time.Time{}, "Replacing %s because %s", c.name(c.displaced), c.cause)
+}
+
+// releaseReplacements starts held replacements once those they replace have
+// ended. It reports whether there are any.
+func (m *machine) releaseReplacements(c census) bool {
+	var held []*model.Allocation
+	for _, seat := range c.seats {
+		if seat.Alloc.Hold != nil {
+			held = append(held, seat.Alloc)
+		}
+	}
+	if len(held) > 0 && !slices.ContainsFunc(m.Allocs, (*model.Allocation).Stopping) && !slices.ContainsFunc(held, m.blocked) {
+		m.Release, m.status.Roster = held, m.roster(c.seats)
+		m.status.ReplacedAt, m.status.Deadline = m.Now, m.Now.Add(*m.spec.WarmupGrace)
+	}
+	return len(held) > 0
+}
+
+// resume starts the next run once all its seats are filled, the last run has
+// ended and the pause is over.
+func (m *machine) resume() {
+	m.stop(m.started)
+	seats := m.reserve(func(int) bool { return true })
+	if m.Seats != nil || m.Now.Before(m.status.Deadline) || slices.ContainsFunc(m.Allocs, m.lingers) ||
+		slices.ContainsFunc(seats, func(s Seat) bool { return m.blocked(s.Alloc) }) {
+		return
+	}
+	m.Release = make([]*model.Allocation, len(seats))
+	for i, seat := range seats {
+		m.Release[i] = seat.Alloc
+	}
+	m.status.Run, m.status.StartedAt = m.status.Run+1, m.Now
+	m.status.Roster, m.status.FailedAt, m.status.ReplacedAt = m.roster(seats), time.Time{}, time.Time{}
+	m.enter(model.GangStarting, m.Now.Add(*m.spec.WarmupGrace), "Starting %d members", len(seats))
+}
+
+// reserve asks for room in the next run for those of the wanted seats that have
+// none that is sound. It returns that run's seats.
+func (m *machine) reserve(wanted func(seat int) bool) []Seat {
+	last, next := m.seats(m.status.Run), m.seats(m.status.Run+1)
+	unsound := map[*model.Allocation]bool{}
+	for i := range next {
+		seat := &next[i]
+		if seat.Alloc != nil && m.displaced(*seat) == "" {
+			continue
+		}
+		unsound[seat.Alloc] = true
+		if seat.Alloc == nil || last[i].Alloc != nil && last[i].Alloc.CreateIndex >= seat.Alloc.CreateIndex {
+			seat.Alloc = last[i].Alloc
+		}
+		if wanted(i) {
+			seat.Vacant, seat.Move = true, seat.Alloc == nil || m.unfit(seat.Alloc) != ""
+			m.Seats, m.Run = next, m.status.Run+1
+		}
+	}
+	m.stop(func(alloc *model.Allocation) bool { return unsound[alloc] })
+	return next
+}
