@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
+	"sync"
 )
 
 // Agents talk to each other in headers with this prefix. [Relay] removes those
@@ -89,36 +89,52 @@ func Relay(w http.ResponseWriter, r *http.Request, to http.RoundTripper, hop map
 // maxReplayBytes is above any job's size. Only snapshots are larger.
 const maxReplayBytes = 16 << 20
 
-// Replay lets a request be attempted more than once.
+// Replay lets a request be attempted more than once, by keeping its body as the
+// attempts read it. So nothing is read that no handler wants.
 type Replay struct {
 	request *http.Request
-	head    []byte
-	begun   bool // the part of a long body that was not kept has been read from
+
+	mu   sync.Mutex // a failed attempt may still be reading
+	kept []byte
+	lost bool // more was read than is kept
 }
 
-// NewReplay keeps the body of r, or the start of a very long one.
-func NewReplay(r *http.Request) (*Replay, error) {
-	if r.Body == nil || r.Body == http.NoBody {
-		return &Replay{request: r}, nil
-	}
-	head, err := io.ReadAll(io.LimitReader(r.Body, maxReplayBytes))
-	return &Replay{request: r, head: head}, err
-}
+// NewReplay prepares to repeat r.
+func NewReplay(r *http.Request) *Replay { return &Replay{request: r} }
 
-// Next returns the request for another attempt, or nil if its body was too long to repeat.
+// Next returns the request for another attempt, or nil if its body was too long to keep.
 func (p *Replay) Next() *http.Request {
-	if p.begun {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lost {
 		return nil
 	}
 	next := *p.request
-	var body io.Reader = bytes.NewReader(p.head)
-	switch len(p.head) {
-	case 0:
-		next.Body, next.ContentLength, next.TransferEncoding = http.NoBody, 0, nil
-		return &next
-	case maxReplayBytes:
-		body, p.begun = io.MultiReader(body, p.request.Body), true
+	if next.ContentLength != 0 {
+		next.Body = io.NopCloser(&replayed{Replay: p})
 	}
-	next.Body = io.NopCloser(body)
 	return &next
+}
+
+type replayed struct {
+	*Replay
+	offset int
+}
+
+func (r *replayed) Read(b []byte) (n int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.offset < len(r.kept):
+		n = copy(b, r.kept[r.offset:])
+	case int64(r.offset) == r.request.ContentLength: // the server may have closed the body by now
+		err = io.EOF
+	default:
+		n, err = r.request.Body.Read(b)
+		if r.lost = r.lost || r.offset+n > maxReplayBytes; !r.lost {
+			r.kept = append(r.kept, b[:n]...)
+		}
+	}
+	r.offset += n
+	return n, err
 }

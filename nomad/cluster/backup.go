@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// MaxSnapshotBytes bounds a snapshot that is restored, packed or not. It is
+// several times the state of ten million allocations.
+const MaxSnapshotBytes = 16 << 30
+
+// Save writes a backup of this server's state, and returns its Raft index.
+func (c *Cluster) Save(w io.Writer) (uint64, error) {
+	future := c.raft.Snapshot()
+	if err := future.Error(); err != nil {
+		return 0, fmt.Errorf("taking a snapshot: %w", err)
+	}
+	meta, data, err := future.Open()
+	if err != nil {
+		return 0, fmt.Errorf("opening the snapshot: %w", err)
+	}
+	defer data.Close()
+	return meta.Index, writeArchive(w, meta, data)
+}
+
+// Restore replaces the region's state with a backup's. The servers stay as they
+// are. Nothing changes unless the backup loads, and check accepts what it holds.
+func (c *Cluster) Restore(ctx context.Context, archive io.Reader, check func(state.ReadTx) error) error {
+	meta, data, trial, err := loadArchive(archive)
+	if err != nil {
+		return err
+	}
+	if format := int(data[0]); format > c.format() {
+		return fmt.Errorf("%w: the snapshot has format %d, and a server reads only %d; finish the upgrade first", state.ErrConflict, format, c.format())
+	}
+	if err := check(trial.Read()); err != nil {
+		return err
+	}
+	meta = &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Index: max(meta.Index, trial.Read().Index()), Size: int64(len(data))}
+
+	// The leader's work holds views of the old state, so it is stopped meanwhile.
+	done := make(chan error, 1)
+	restore := func() { done <- c.raft.Restore(meta, bytes.NewReader(data), 0) }
+	select {
+	case c.interludes <- restore:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err := <-done; err != nil {
+		return fmt.Errorf("restoring the snapshot: %w", err)
+	}
+	c.log.Warn("restored the state from a snapshot", "snapshot_index", meta.Index)
+	return nil
+}
