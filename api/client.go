@@ -53,11 +53,11 @@ func New(config Config) (*Client, error) {
 // Address returns the agent's URL.
 func (c *Client) Address() string { return c.base.Redacted() }
 
-// Namespace returns the namespace of requests. Empty means the default one.
-func (c *Client) Namespace() string { return c.namespace }
+// CurrentNamespace returns the namespace of requests. Empty means the default one.
+func (c *Client) CurrentNamespace() string { return c.namespace }
 
-// Region returns the region of requests. Empty means the agent's own.
-func (c *Client) Region() string { return c.region }
+// CurrentRegion returns the region of requests. Empty means the agent's own.
+func (c *Client) CurrentRegion() string { return c.region }
 
 // InNamespace returns a client for another namespace that shares c's connections.
 func (c *Client) InNamespace(namespace string) *Client {

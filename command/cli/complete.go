@@ -10,20 +10,21 @@ import (
 	"github.com/posener/complete"
 
 	"github.com/caravan-scheduler/nomad/api"
+	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// searchContexts maps the placeholders of usage lines to what /v1/search calls them.
-var searchContexts = map[string]string{
-	"job":        "jobs",
-	"allocation": "allocs",
-	"node":       "nodes",
-	"evaluation": "evals",
-	"deployment": "deployment",
-	"namespace":  "namespaces",
-	"pool":       "node_pools",
-	"variable":   "vars",
-	"policy-id":  "scaling_policy",
-	"id":         "all",
+// searchContexts maps the placeholders of usage lines to what is searched to complete them.
+var searchContexts = map[string]model.SearchContext{
+	"job":        model.SearchJobs,
+	"allocation": model.SearchAllocs,
+	"node":       model.SearchNodes,
+	"evaluation": model.SearchEvals,
+	"deployment": model.SearchDeployments,
+	"namespace":  model.SearchNamespaces,
+	"pool":       model.SearchNodePools,
+	"variable":   model.SearchVariables,
+	"policy-id":  model.SearchScalingPolicies,
+	"id":         model.SearchAll,
 }
 
 // completionPatience keeps the shell responsive when the agent is not.
@@ -68,8 +69,7 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 		}
 		ctx, cancel := context.WithTimeout(r.ctx, completionPatience)
 		defer cancel()
-		found, _ := api.Put[struct{ Matches map[string][]string }](ctx, client, api.V1("search"),
-			map[string]string{"Prefix": typed.Last, "Context": searchContexts[placeholder]})
+		found, _ := client.Search(ctx, typed.Last, searchContexts[placeholder]) // a failure offers nothing
 		var ids []string
 		for _, matches := range found.Matches {
 			for _, id := range matches {
