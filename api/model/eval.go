@@ -32,6 +32,7 @@ const (
 	TriggerDeployment Trigger = "deployment-watcher"
 	TriggerQueued     Trigger = "queued-allocs"
 	TriggerPreemption Trigger = "preemption"
+	TriggerWorkload   Trigger = "workload"
 	TriggerDependency Trigger = "job-dependency"
 )
 

@@ -78,6 +78,14 @@ func (q *Queue) Lists(namespace string) bool {
 	return slices.Contains(q.Namespaces, namespace) || slices.Contains(q.Namespaces, AllNamespaces)
 }
 
+// Implies returns the local queue that Namespaces gives a namespace, or nil. The queue may be nil.
+func (q *Queue) Implies(namespace string) *LocalQueue {
+	if q == nil || !q.Lists(namespace) {
+		return nil
+	}
+	return &LocalQueue{Name: q.Name, Namespace: namespace, Queue: q.Name, CreateIndex: q.CreateIndex, ModifyIndex: q.ModifyIndex}
+}
+
 // Serves reports whether jobs of the namespace may use the queue.
 func (q *Queue) Serves(namespace *Namespace) bool {
 	return q.Lists(namespace.Name) || q.NamespaceSelector.Matches(namespace)

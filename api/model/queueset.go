@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // QueueSet is a set of objects that is applied whole or not at all. Each
 // replaces the object of its kind and name.
@@ -153,6 +156,11 @@ type QueueConfig struct {
 	Readiness         *ReadinessPolicy `hcl:"readiness,block"`
 	CreateIndex       uint64           `model:"server"`
 	ModifyIndex       uint64           `model:"server"`
+}
+
+// Manages reports whether all of a namespace's jobs are under quota.
+func (c *QueueConfig) Manages(namespace string) bool {
+	return slices.Contains(c.ManagedNamespaces, namespace) || slices.Contains(c.ManagedNamespaces, AllNamespaces)
 }
 
 // The defaults of [UsagePolicy] and [ReadinessPolicy].

@@ -115,6 +115,28 @@ type Workload struct {
 // Key returns the key of the workload's job.
 func (w *Workload) Key() JobKey { return JobKey{w.Namespace, w.JobID} }
 
+// LocalQueueKey returns the key of the workload's local queue.
+func (w *Workload) LocalQueueKey() LocalQueueKey { return LocalQueueKey{w.Namespace, w.LocalQueue} }
+
+// Become records a change of phase, in place of the one before.
+func (w *Workload) Become(phase WorkloadPhase, reason WorkloadReason, message string, now time.Time) {
+	w.Phase, w.Reason, w.Message, w.ChangedAt = phase, reason, message, now
+}
+
+// TotalRunTime returns the time spent admitted, the present admission included.
+func (w *Workload) TotalRunTime(now time.Time) time.Duration {
+	if w.Phase != WorkloadAdmitted {
+		return w.RunTime
+	}
+	return w.RunTime + now.Sub(w.Admission.AdmittedAt)
+}
+
+// Finish ends the workload, and gives up whatever it holds.
+func (w *Workload) Finish(message string, now time.Time) {
+	w.RunTime, w.Admission = w.TotalRunTime(now), nil
+	w.Become(WorkloadFinished, ReasonFinished, message, now)
+}
+
 // WorkloadGroup is a number of like members. Kueue calls it a pod set.
 type WorkloadGroup struct {
 	Name  string
@@ -151,6 +173,18 @@ func (a *Admission) Group(name string) *AdmittedGroup {
 		}
 	}
 	return nil
+}
+
+// Uses reports whether any group was given the flavor.
+func (a *Admission) Uses(flavor string) bool {
+	for _, g := range a.Groups {
+		for _, given := range g.Flavors {
+			if given == flavor {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // AdmittedGroup is what one group holds.

@@ -34,6 +34,9 @@ type Record struct {
 	// Awaiting lists the dependencies that are not met yet.
 	Awaiting []*model.Dependency `cbor:",omitempty"`
 
+	// Whole says that the job is admitted whole, and so has a workload.
+	Whole bool `cbor:",omitempty"`
+
 	// RunIndex is when the job was last asked to run from the start, which also
 	// fixes its place in line. Restarted has a later index for each group whose
 	// tasks have changed since. Work done before those no longer counts.

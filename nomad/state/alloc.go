@@ -135,6 +135,10 @@ func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
 		return model.TriggerAllocFail
 	case a.Ended() && (job.Queued() > 0 || old.Live() && !a.Job.Type.RunsOnce()):
 		return model.TriggerAllocEnd
+	case job.Whole && a.Ended() && job.Unended > 0:
+		return model.TriggerAllocEnd // its quota can be returned
+	case job.Whole && a.ClientStatus != old.ClientStatus && !a.Ended() && QueueConfig(r).Readiness != nil:
+		return model.TriggerWorkload
 	case a.DeploymentID != "" && old.DeploymentStatus != a.DeploymentStatus:
 		return model.TriggerDeployment
 	default:

@@ -99,6 +99,9 @@ func (tx *Txn) checkJob(spec *model.Job, old *jobstate.Record) error {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
+	if err := checkQueueing(tx, spec); err != nil {
+		return err
+	}
 	return checkDependencies(tx, spec)
 }
 
@@ -132,6 +135,7 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 	maps.DeleteFunc(job.Groups, func(name string, counts model.TaskGroupSummary) bool {
 		return spec.Group(name) == nil && counts.Starting+counts.Running+counts.Unknown == 0
 	})
+	tx.submitWorkload(job)
 	return job
 }
 

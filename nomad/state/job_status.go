@@ -92,6 +92,7 @@ func (tx *Txn) finishJob(job *jobstate.Record) {
 	if spec.Type.RunsOnce() && !spec.IsParent() {
 		FinishedJobs.put(tx, tx.summarize(job, allocs))
 	}
+	tx.finishWorkload(job)
 	tx.resolveDependents(job.Key(), job.Result)
 }
 

@@ -94,6 +94,7 @@ func (tx *Txn) flushJobs() {
 func (tx *Txn) deleteJob(key model.JobKey) {
 	if job := Job(tx, key); job != nil {
 		tx.countChild(job, job.Status, "")
+		tx.dropWorkload(key)
 		delete(tx.edits, key)
 		Jobs.delete(tx, Jobs.Get(tx, jobKey(key)))
 	}

@@ -43,6 +43,9 @@ func (c ApplyPlan) apply(tx *Txn) error {
 			tx.applyPart(part, c.Plan.Seen)
 		}
 	}
+	for _, used := range c.Plan.Usage {
+		pastUsage.put(tx, used)
+	}
 	return nil
 }
 
@@ -80,7 +83,7 @@ func checkPart(tx *Txn, part *plan.Part, seen uint64) error {
 			return fmt.Errorf("allocation %s has changed", id)
 		}
 	}
-	return nil
+	return checkWorkloads(tx, part, seen)
 }
 
 // placedSpec returns the version of the job that a new member runs.
@@ -99,6 +102,7 @@ func (tx *Txn) applyPart(part *plan.Part, seen uint64) {
 	for _, stop := range part.Stops {
 		tx.stopAlloc(stop)
 	}
+	tx.storeWorkloads(part)
 	if job == nil {
 		tx.answerEvals(part, &jobstate.Record{})
 		return

@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/raft"
 
+	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
@@ -38,7 +39,9 @@ type Result struct {
 	// Value is the ID of what the command created, if its caller cannot know it.
 	Value    string           `cbor:",omitempty"`
 	Rejected []plan.Rejection `cbor:",omitempty"`
-	Err      error            `cbor:"-"`
+	// Changes says what became of each object of a queue's configuration.
+	Changes []model.QueueChange `cbor:",omitempty"`
+	Err     error               `cbor:"-"`
 }
 
 // Store holds the state. It is a [raft.BatchingFSM].

@@ -16,6 +16,14 @@ type Plan struct {
 	// if something that it depends on has changed since.
 	Seen  uint64
 	Parts []*Part
+	Usage []*PastUsage `cbor:",omitempty"`
+}
+
+// PastUsage is the decayed, weighted usage of a local queue at one time.
+type PastUsage struct {
+	Queue    model.LocalQueueKey
+	Consumed float64
+	At       time.Time
 }
 
 // Part is what a plan does for one job. It applies whole or not at all.
@@ -34,6 +42,9 @@ type Part struct {
 	// Releases are held allocations that may now go to their nodes.
 	Releases   []string     `cbor:",omitempty"`
 	Placements []*Placement `cbor:",omitempty"`
+
+	// Workloads replace the stored ones: the job's own, and those of its victims.
+	Workloads []*model.Workload `cbor:",omitempty"`
 
 	// Deployment replaces the stored one of the same ID, or is new.
 	Deployment *model.Deployment `cbor:",omitempty"`
