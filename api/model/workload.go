@@ -24,7 +24,7 @@ const (
 
 var nextWorkloadPhases = map[WorkloadPhase][]WorkloadPhase{
 	WorkloadQueued:    {WorkloadReserved, WorkloadAdmitted, WorkloadSuspended, WorkloadFinished},
-	WorkloadReserved:  {WorkloadAdmitted, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
+	WorkloadReserved:  {WorkloadAdmitted, WorkloadEvicting, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
 	WorkloadAdmitted:  {WorkloadEvicting, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
 	WorkloadEvicting:  {WorkloadQueued, WorkloadSuspended, WorkloadFinished},
 	WorkloadSuspended: {WorkloadQueued, WorkloadFinished},
@@ -91,6 +91,8 @@ type Workload struct {
 	Reason    WorkloadReason
 	Message   string `cbor:",omitempty"`
 	ChangedAt time.Time
+	// Waiting says why the workload was not admitted when its job was last evaluated.
+	Waiting string `cbor:",omitempty"`
 	// Suspend is why the workload is to be suspended. It is empty for an active one.
 	Suspend WorkloadReason `cbor:",omitempty"`
 	// Admission is set while the workload is reserved, admitted or evicting.
@@ -133,7 +135,7 @@ func (w *Workload) TotalRunTime(now time.Time) time.Duration {
 
 // Finish ends the workload, and gives up whatever it holds.
 func (w *Workload) Finish(message string, now time.Time) {
-	w.RunTime, w.Admission = w.TotalRunTime(now), nil
+	w.RunTime, w.Admission, w.Waiting = w.TotalRunTime(now), nil, ""
 	w.Become(WorkloadFinished, ReasonFinished, message, now)
 }
 

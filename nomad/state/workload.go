@@ -129,8 +129,10 @@ func (tx *Txn) submitWorkload(job *jobstate.Record) {
 		w.Evictions, w.Requeues, w.RequeueAt, w.RunTime = 0, 0, time.Time{}, 0
 	}
 	if w.Phase == model.WorkloadFinished {
+		w.QueuedAt = tx.now
 		w.Become(model.WorkloadQueued, model.ReasonSubmitted, "", tx.now)
 	}
+	w.Groups, w.Waiting = nil, "" // out of line until the scheduler has seen this version
 	w.LocalQueue, w.PriorityClass, w.Priority, w.ModifyIndex = queue, spec.PriorityClass, spec.Priority, tx.Index()
 	if class := PriorityClasses.Get(tx, spec.PriorityClass); class != nil {
 		w.Priority = class.Value
