@@ -1,8 +1,94 @@
 package drivers
 
-import "syscall"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
 
-func (*Set) addBuiltIn(Config) error { return nil }
+	"github.com/caravan-scheduler/nomad/drivers/exec"
+	"github.com/caravan-scheduler/nomad/drivers/rawexec"
+	"github.com/caravan-scheduler/nomad/drivers/supervisor"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+func (s *Set) addBuiltIn(cfg Config) error {
+	client := supervisor.NewClient(filepath.Join(cfg.StateDir, "supervisor"), cfg.Logger.Named("supervisor"))
+	s.closers = append(s.closers, client.Close)
+	cfg.CgroupParent = cmp.Or(cfg.CgroupParent, defaultCgroupParent())
+	constructors := map[string]func(Config, *supervisor.Client) (driver.Driver, error){
+		"exec":     newExec,
+		"raw_exec": newRawExec,
+	}
+	for _, name := range slices.Sorted(maps.Keys(constructors)) {
+		if !cfg.allows(name) {
+			continue
+		}
+		d, err := constructors[name](cfg, client)
+		if err != nil {
+			return fmt.Errorf("plugin %q: %w", name, err)
+		}
+		s.Drivers[name] = d
+	}
+	return nil
+}
+
+func defaultCgroupParent() string {
+	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
+		return "nomad.slice"
+	}
+	return "nomad"
+}
+
+// decode fills a driver's settings: first from the client's options, each of which is given
+// with the setting that it is an older name for, and then from the plugin block.
+func (c Config) decode(name string, into any, older map[string]any) error {
+	for option, setting := range older {
+		text, set := c.Options[option]
+		if !set {
+			continue
+		}
+		switch setting := setting.(type) {
+		case *string:
+			*setting = text
+		case *[]string:
+			*setting, _ = c.list(option)
+		case *bool:
+			value, err := strconv.ParseBool(strings.TrimSpace(text))
+			if err != nil {
+				return fmt.Errorf("client option %q is %q; it must be true or false", option, text)
+			}
+			*setting = value
+		}
+	}
+	return jobspec.DecodeConfig(c.plugin(name).Config, into)
+}
+
+func newRawExec(cfg Config, client *supervisor.Client) (driver.Driver, error) {
+	d := &rawexec.Driver{Client: client, Config: rawexec.Config{Enabled: cfg.Dev}, CgroupParent: cfg.CgroupParent}
+	return d, cfg.decode("raw_exec", &d.Config, map[string]any{
+		"driver.raw_exec.enable":     &d.Config.Enabled,
+		"driver.raw_exec.no_cgroups": &d.Config.NoCgroups,
+	})
+}
+
+func newExec(cfg Config, client *supervisor.Client) (driver.Driver, error) {
+	config := exec.DefaultConfig()
+	config.ChrootEnv, config.DataDir, config.CgroupParent = cfg.ChrootEnv, cfg.DataDir, cfg.CgroupParent
+	if denied, set := cfg.list("user.denylist", "user.blacklist"); set {
+		config.DeniedUsers = denied
+	}
+	if err := cfg.decode("exec", &config, nil); err != nil {
+		return nil, err
+	}
+	return exec.New(client, config)
+}
 
 // endWithAgent keeps a killed agent from leaving its plugins behind.
 func endWithAgent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

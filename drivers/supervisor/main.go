@@ -1,0 +1,97 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/opencontainers/runc/libcontainer"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/stats"
+
+	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+const (
+	// processName is the supervisor's argv[0], which libcontainer passes on.
+	processName = "nomad-supervisor"
+	// lockFD is where the supervisor inherits its folder's lock.
+	lockFD = 3
+)
+
+// Any binary that can launch a supervisor can be one, tests included.
+func init() {
+	if len(os.Args) != 2 || os.Args[0] != processName {
+		return
+	}
+	if os.Args[1] == "init" {
+		libcontainer.Init()
+	}
+	log := hclog.New(&hclog.LoggerOptions{Name: "supervisor", Output: os.Stderr})
+	if err := serve(os.Args[1], log); err != nil {
+		log.Error("cannot start", "error", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func serve(dir string, log hclog.Logger) error {
+	syscall.CloseOnExec(lockFD)
+	if _, err := syscall.Write(lockFD, []byte(strconv.Itoa(os.Getpid()))); err != nil {
+		return err
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("nomad-superv"), 0) // only so that ps does not say "exe"
+	// Catching these, even if the agent was told to ignore them, gives tasks the defaults.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT)
+	stale, _ := filepath.Glob("plugin[0-9]*") // the pattern is valid
+	for _, socket := range stale {
+		_ = os.Remove(socket)
+	}
+
+	s, err := open(dir, log)
+	if err != nil {
+		return err
+	}
+	launcher := pluginrpc.NewService("caravan.Supervisor")
+	pluginrpc.Unary(launcher, "Launch", func(_ context.Context, spec *Spec) (launchReply, error) {
+		err := s.launch(spec)
+		if errors.Is(err, driver.ErrInvalid) {
+			return launchReply{Invalid: strings.TrimPrefix(err.Error(), driver.ErrInvalid.Error()+": ")}, nil
+		}
+		return launchReply{}, err
+	})
+	expected := sync.OnceFunc(func() { s.use(-1) })
+	time.AfterFunc(connectTimeout, expected) // in case that agent died first
+	pluginrpc.Serve([]*pluginrpc.Service{launcher, driver.ControlService(s)}, grpc.StatsHandler(connections{s.use, expected}))
+	return nil
+}
+
+// connections counts each agent's connection as a use of the supervisor.
+type connections struct {
+	use     func(delta int)
+	arrived func()
+}
+
+func (c connections) HandleConn(_ context.Context, event stats.ConnStats) {
+	if _, ended := event.(*stats.ConnEnd); ended {
+		c.use(-1)
+	} else {
+		c.use(+1)
+		c.arrived()
+	}
+}
+
+func (connections) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (connections) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
+func (connections) HandleRPC(context.Context, stats.RPCStats)                         {}

@@ -1,0 +1,213 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// recordVersion is the format of the files in tasks/.
+const recordVersion = 1
+
+// record is what a successor needs in order to take a task over.
+type record struct {
+	Version int
+	Spec    *Spec
+	Boot    string
+	Main    identity
+	// Reaper is the first process of the task's pid namespace, if it has one.
+	Reaper identity `json:",omitzero"`
+}
+
+// sandbox is where a task's processes live: on the host or in a container.
+type sandbox interface {
+	// start runs the task's main process.
+	start(stdout, stderr *os.File) (*process, error)
+	// join runs one more process beside it.
+	join(args []string, stdin, stdout, stderr *os.File) (*process, error)
+	// joinWithTerminal is join with a new terminal, of which it returns our side.
+	joinWithTerminal(args []string) (*process, *os.File, error)
+	usage() (driver.Usage, error)
+	// killAll returns once no process runs in the sandbox.
+	killAll() error
+	// release frees an empty sandbox, and reports whether it ever ran out of memory.
+	release() (outOfMemory bool, err error)
+}
+
+// task is one run of a task. Its fields are fixed once ready is closed, and exit once ended is.
+type task struct {
+	*supervisor
+	id string
+	record
+
+	sandbox sandbox
+	main    *process
+	outputs []*output
+	failure error
+	ready   chan struct{}
+
+	waiters atomic.Int32
+	exit    driver.Exit
+	ended   chan struct{}
+}
+
+func (t *task) recordPath() string { return filepath.Join(t.dir, "tasks", t.id) }
+
+func (t *task) running() bool { return t.main != nil && !t.main.gone() }
+
+// kill ends the main process, and supervise then sees to the rest.
+func (t *task) kill() {
+	if t.main != nil {
+		_ = t.main.signal(syscall.SIGKILL) // fails only if it has ended
+	}
+}
+
+func (t *task) chooseSandbox() {
+	if t.Spec.Container != nil {
+		t.sandbox = &container{record: &t.record, dir: t.dir}
+	} else {
+		t.sandbox = &host{record: &t.record}
+	}
+}
+
+func (t *task) launch(spec *Spec) {
+	defer close(t.ready)
+	spec.Config = nil // the driver has read it, and it may hold credentials
+	t.record = record{Version: recordVersion, Spec: spec, Boot: t.boot}
+	t.chooseSandbox()
+	if t.failure = t.start(); t.failure != nil {
+		t.kill()
+		t.finish()
+		_ = os.Remove(t.recordPath()) // there may be none
+		t.remove(t.id)
+		return
+	}
+	t.supervise()
+}
+
+func (t *task) start() error {
+	var ends []*os.File
+	defer func() { closeAll(ends...) }()
+	for _, stream := range streams {
+		out, end, err := t.createOutput(stream)
+		if err != nil {
+			return err
+		}
+		t.outputs, ends = append(t.outputs, out), append(ends, end)
+	}
+	main, err := t.sandbox.start(ends[0], ends[1])
+	if err != nil {
+		return err
+	}
+	t.main, t.Main = main, main.identity
+	return t.appendLine(t.record, false)
+}
+
+// adopt takes over a task from its file.
+func (t *task) adopt() {
+	defer close(t.ready)
+	if ended, err := t.load(); ended || err != nil {
+		if err != nil {
+			t.log.Error("cannot read a task's record", "task", t.id, "error", err)
+			t.exit = lost()
+		}
+		close(t.ended)
+		return
+	}
+	if t.Boot != t.boot {
+		t.Main, t.Reaper = identity{}, identity{} // others may have these numbers now
+	}
+	t.chooseSandbox()
+	t.main = findProcess(t.Main)
+	for _, stream := range streams {
+		if out, err := t.openOutput(stream); err == nil {
+			t.outputs = append(t.outputs, out)
+		} else if t.running() {
+			t.log.Error("cannot collect a task's output", "task", t.id, "error", err)
+		}
+	}
+	t.supervise()
+}
+
+func (t *task) load() (ended bool, err error) {
+	text, err := os.ReadFile(t.recordPath())
+	if err != nil {
+		return false, err
+	}
+	lines := json.NewDecoder(bytes.NewReader(text))
+	if err := lines.Decode(&t.record); err != nil {
+		return false, err
+	}
+	if t.Version != recordVersion {
+		return false, fmt.Errorf("it has format %d, which this release does not know", t.Version)
+	}
+	if err = lines.Decode(&t.exit); errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return true, err
+}
+
+func (t *task) appendLine(value any, durable bool) error {
+	file, err := os.OpenFile(t.recordPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = json.NewEncoder(file).Encode(value); err == nil && durable {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// supervise sees the task to its end, in the background.
+func (t *task) supervise() {
+	t.use(+1)
+	go func() {
+		defer t.use(-1)
+		<-t.ready
+		t.fenceCores(t)
+		if t.main != nil {
+			t.main.await()
+		}
+		t.exit = t.finish()
+		// An agent that is waiting stores the result itself. Otherwise ours is the only copy.
+		if err := t.appendLine(t.exit, t.waiters.Load() == 0); err != nil {
+			t.log.Error("cannot record an exit status", "task", t.id, "error", err)
+		}
+		close(t.ended)
+		if len(t.Spec.Resources.Cores) > 0 {
+			t.fenceCores(t)
+		}
+	}()
+}
+
+// finish clears away a task whose main process has ended, or never began.
+func (t *task) finish() driver.Exit {
+	// While the main process is not reaped, no stranger can have its session's number.
+	killErr := t.sandbox.killAll()
+	exit := lost()
+	if t.main != nil {
+		exit = t.main.reap()
+	}
+	outOfMemory, err := t.sandbox.release()
+	if err = errors.Join(killErr, err); err != nil {
+		t.log.Error("cleaning up after a task", "task", t.id, "error", err)
+	}
+	exit.OOMKilled = outOfMemory && exit.Code != 0
+	for _, out := range t.outputs {
+		out.drain()
+	}
+	return exit
+}
+
+func lost() driver.Exit { return driver.Exit{Code: -1, Lost: true, At: time.Now()} }
