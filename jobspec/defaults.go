@@ -10,7 +10,11 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-const day = 24 * time.Hour
+const (
+	day                  = 24 * time.Hour
+	noOwner              = -1 // as a uid or gid
+	defaultScriptTimeout = 5 * time.Second
+)
 
 // The defaults of whole blocks. They are copied into jobs, never shared with them.
 var (
@@ -42,6 +46,7 @@ var (
 	}
 	defaultDisk     = &model.EphemeralDisk{SizeMB: new(300)}
 	defaultLogs     = &model.LogConfig{MaxFiles: new(10), MaxFileSizeMB: new(10)}
+	defaultVault    = &model.Vault{Env: new(true), ChangeMode: "restart"}
 	defaultTemplate = &model.Template{
 		ChangeMode: "restart", Splay: new(5 * time.Second), Perms: "0644", LeftDelim: "{{", RightDelim: "}}",
 	}
@@ -248,11 +253,16 @@ func setTaskDefaults(job *model.Job, g *model.TaskGroup, t *model.Task) {
 	}
 	for _, tmpl := range t.Templates {
 		inherit(&tmpl, defaultTemplate)
+		for _, id := range []**int{&tmpl.UID, &tmpl.GID} {
+			if model.Value(*id) == noOwner {
+				*id = nil
+			}
+		}
 		if tmpl.ChangeSignal = strings.ToUpper(tmpl.ChangeSignal); tmpl.ChangeMode == "signal" {
 			tmpl.ChangeSignal = cmp.Or(tmpl.ChangeSignal, "SIGHUP")
 		}
 		if tmpl.ChangeScript != nil {
-			orElse(&tmpl.ChangeScript.Timeout, 5*time.Second)
+			orElse(&tmpl.ChangeScript.Timeout, defaultScriptTimeout)
 		}
 	}
 	for _, m := range t.VolumeMounts {

@@ -29,6 +29,9 @@ func (d *decoding) convert(value any, v reflect.Value) error {
 	case v.Kind() == reflect.Slice:
 		return d.convertList(value, v)
 	case v.Kind() == reflect.String:
+		if b, isBool := value.(bool); isBool && d.BoolsAsDigits {
+			text = map[bool]string{true: "1", false: "0"}[b]
+		}
 		if want = "a string"; isScalar {
 			v.SetString(text)
 			return nil

@@ -17,6 +17,8 @@ type Decoder struct {
 	// Lenient follows HCL 1: a repeated attribute replaces the earlier one, and
 	// one value stands for a list of one.
 	Lenient bool
+	// BoolsAsDigits stores a bool in a string as "1" or "0".
+	BoolsAsDigits bool
 	// MergeBlocks lets a block that is expected once be written in several parts.
 	MergeBlocks bool
 
@@ -144,6 +146,8 @@ func (d *decoding) fill(item Item, v reflect.Value, repeated bool) {
 			v.Set(reflect.Append(v, reflect.Zero(t.Elem())))
 			d.fillStruct(block, allocate(v.Index(v.Len()-1)))
 		}
+	case t == reflect.TypeFor[map[string]any]() && repeated && !d.MergeBlocks:
+		d.fail(item, "only one %s block is allowed here", item.Key)
 	case t.Kind() == reflect.Map:
 		if v.IsNil() {
 			v.Set(reflect.MakeMap(t))
