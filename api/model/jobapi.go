@@ -150,8 +150,6 @@ type ScalingRequest struct {
 	Message string
 	Error   bool
 	Meta    map[string]any
-	// PolicyOverride allows a count outside the bounds of the group's policy.
-	PolicyOverride bool
 }
 
 // JobScaleStatus compares the counts that a job asks for with what it has.

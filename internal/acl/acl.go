@@ -33,11 +33,11 @@ var Unrestricted = &ACL{Management: true}
 // Rules holds capabilities by the type of a policy's block, then by its label.
 type Rules map[string]map[string]Capability
 
-// Grant adds capabilities, all of one kind, for the scopes that pattern matches.
-func (r Rules) Grant(pattern string, granted Capability) {
+// Grant adds capabilities, all of one kind, to what the rules give in scope.
+func (r Rules) Grant(scope string, granted Capability) {
 	for _, k := range kinds {
 		if granted&k.all != 0 {
-			r.add(k.block, pattern, granted)
+			r.add(k.block, scope, closest(r[k.block], scope)|granted)
 		}
 	}
 }

@@ -8,7 +8,7 @@
 //   - A route cannot be registered without the capability that it needs.
 //   - A route whose scope only its handler knows answers nothing unless the
 //     handler has checked that scope with [Request.Permit] or [List].
-//   - No body is read past its limit, or before its sender is authorized.
+//   - No body is read past its limit, or decoded before its sender is authorized.
 package httpapi
 
 import (
@@ -41,9 +41,9 @@ const (
 	Local
 )
 
-// Forwarder passes a request on unless this agent is the one to answer it, and
-// reports whether it did. An empty region is this agent's own.
-type Forwarder func(w http.ResponseWriter, r *http.Request, region string, to Target) (forwarded bool, err error)
+// Forwarder has a request answered by its target: by local, if that is this agent.
+// An empty region is this agent's own.
+type Forwarder func(w http.ResponseWriter, r *http.Request, region string, to Target, local http.Handler)
 
 // Mux is a table of routes. Its fields are set before it serves, and its zero
 // value answers everything itself, for everyone.
@@ -120,45 +120,47 @@ func HandleRaw(m *Mux, pattern string, need acl.Capability, handler func(http.Re
 	}
 	m.routes = append(m.routes, route)
 
-	serve := func(w http.ResponseWriter, req *http.Request) {
-		if err := m.serve(w, newRequest(w, req, &route), handler); err != nil {
-			m.fail(w, req, err)
+	local := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := m.answer(w, newRequest(req, &route), handler); err != nil {
+			m.Fail(w, req, err)
 		}
-	}
+	})
+	serve := func(w http.ResponseWriter, req *http.Request) { m.dispatch(w, newRequest(req, &route), local) }
 	m.mux.HandleFunc(pattern, serve)
 	if method == http.MethodPut {
 		m.mux.HandleFunc("POST "+path, serve)
 	}
 }
 
-func (m *Mux) serve(w http.ResponseWriter, r *Request, handler func(http.ResponseWriter, *Request) error) error {
+// dispatch gets a request to the agent that must answer it.
+func (m *Mux) dispatch(w http.ResponseWriter, r *Request, local http.Handler) {
 	if r.ContentLength > r.route.MaxBody {
-		return tooLarge(r.route.MaxBody)
+		m.Fail(w, r.Request, tooLarge(r.route.MaxBody))
+		return
 	}
-	if forwarded, err := m.forward(w, r, r.Param("region")); forwarded || err != nil {
-		return err
+	if r.ContentLength < 0 {
+		r.Body = http.MaxBytesReader(w, r.Body, r.route.MaxBody)
 	}
+	switch target := r.route.Target; {
+	case m.Forward == nil || target == Local:
+		local.ServeHTTP(w, r.Request)
+	case target == VerifiedLeader && r.Flag("stale"):
+		m.Forward(w, r.Request, r.Param("region"), AnyServer, local)
+	default:
+		m.Forward(w, r.Request, r.Param("region"), target, local)
+	}
+}
+
+func (m *Mux) answer(w http.ResponseWriter, r *Request, handler func(http.ResponseWriter, *Request) error) error {
 	if err := m.authorize(r); err != nil {
 		return err
 	}
 	err := handler(w, r)
-	if moved, ok := errors.AsType[Elsewhere](err); ok {
-		if forwarded, err := m.forward(w, r.redirected(moved.Region), moved.Region); forwarded || err != nil {
-			return err
-		}
+	if moved, ok := errors.AsType[Elsewhere](err); ok && m.Forward != nil {
+		m.Forward(w, r.Resend(moved.Region), moved.Region, AnyServer, http.NotFoundHandler())
+		return nil
 	}
 	return err
-}
-
-func (m *Mux) forward(w http.ResponseWriter, r *Request, region string) (bool, error) {
-	target := r.route.Target
-	if m.Forward == nil || target == Local {
-		return false, nil
-	}
-	if target == VerifiedLeader && r.Flag("stale") {
-		target = AnyServer
-	}
-	return m.Forward(w, r.Request, region, target)
 }
 
 // authorize checks the route's capability in the scope that the URL names. If it

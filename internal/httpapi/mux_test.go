@@ -58,6 +58,22 @@ func TestBodiesAreBounded(t *testing.T) {
 	expect(t, call(m, "DELETE", "/echo", "", nil), 405, "")
 }
 
+func TestNullObjectsAreRefused(t *testing.T) {
+	type task struct{ States map[string]*struct{} }
+	type job struct {
+		Tasks []*task
+		Unset map[string]*string
+	}
+	m := new(Mux)
+	HandleJSON(m, "PUT /job", acl.Public, func(*Request, *job) (string, error) { return "taken", nil })
+	put := func(body string) *httptest.ResponseRecorder {
+		return call(m, "PUT", "/job", "", strings.NewReader(body))
+	}
+	expect(t, put(`{"Tasks": [{}, null]}`), 400, "Tasks holds a null")
+	expect(t, put(`{"Tasks": [{"States": {"a": null}}]}`), 400, "States holds a null")
+	expect(t, put(`{"Tasks": null, "Unset": {"a": null}}`), 200, "taken")
+}
+
 func TestAHandlerThatSkipsItsCheckAnswersNothing(t *testing.T) {
 	m := &Mux{Authenticate: readerOf}
 	Handle(m, "GET /careless", acl.ReadJob|acl.PerObject, func(*Request) (string, error) { return "secret", nil })

@@ -62,8 +62,8 @@ func (m *Mux) status(err error) int {
 	return http.StatusInternalServerError
 }
 
-// fail reports an error as plain text, as Nomad's clients expect.
-func (m *Mux) fail(w http.ResponseWriter, r *http.Request, err error) {
+// Fail reports an error as plain text, as Nomad's clients expect.
+func (m *Mux) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		err = tooLarge(over.Limit)
 	}

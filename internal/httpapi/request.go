@@ -3,8 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,14 +12,6 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-)
-
-// The limits of a request's body. A few bytes of JSON can stand for a large
-// struct, so its objects and lists are counted as well.
-const (
-	DefaultMaxBody = 8 << 20
-	MaxJSONDepth   = 64
-	MaxJSONValues  = 200_000
 )
 
 // Request is an HTTP request whose sender has been identified.
@@ -39,27 +29,25 @@ type Request struct {
 	unchecked bool // the handler has yet to check the scope
 }
 
-func newRequest(w http.ResponseWriter, req *http.Request, route *Route) *Request {
+func newRequest(req *http.Request, route *Route) *Request {
 	r := &Request{Request: req, route: route}
 	if req.URL.RawQuery != "" {
 		r.params = req.URL.Query()
-	}
-	if req.ContentLength < 0 {
-		req.Body = http.MaxBytesReader(w, req.Body, route.MaxBody)
 	}
 	r.Namespace = cmp.Or(r.Param("namespace"), model.DefaultNamespace)
 	return r
 }
 
-// redirected returns the request as it would have been sent to another region.
-func (r *Request) redirected(region string) *Request {
-	moved := *r
-	moved.Request = r.Clone(r.Context())
-	moved.Body = io.NopCloser(bytes.NewReader(r.body))
-	params := moved.URL.Query()
+// Resend returns the request, with any body that was decoded, addressed to region.
+func (r *Request) Resend(region string) *http.Request {
+	again := r.Clone(r.Context())
+	if r.body != nil {
+		again.Body, again.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
+	}
+	params := again.URL.Query()
 	params.Set("region", region)
-	moved.URL.RawQuery = params.Encode()
-	return &moved
+	again.URL.RawQuery = params.Encode()
+	return again
 }
 
 // Token returns the secret that the caller presented, if any.
@@ -130,56 +118,4 @@ func param[T any](r *Request, name string, otherwise T, want string, parse func(
 		return value, BadRequest("the parameter %s must be %s, not %q", name, want, text)
 	}
 	return value, nil
-}
-
-// Decode reads the body as JSON. An empty body leaves v as it is.
-func (r *Request) Decode(v any) error {
-	// A length that is only claimed earns no more memory than a typical body.
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
-	if _, err := buffer.ReadFrom(r.Body); err != nil {
-		if _, over := errors.AsType[*http.MaxBytesError](err); over {
-			return err
-		}
-		return BadRequest("reading the request: %w", err)
-	}
-	r.body = buffer.Bytes()
-	text := bytes.TrimSpace(bytes.TrimPrefix(r.body, []byte("\uFEFF")))
-	if len(text) == 0 {
-		return nil
-	}
-	if err := checkShape(text); err != nil {
-		return err
-	}
-	if err := json.Unmarshal(text, v); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return BadRequest("invalid JSON on line %d: %w", bytes.Count(text[:syntax.Offset], []byte("\n"))+1, err)
-		}
-		return BadRequest("invalid JSON: %w", err)
-	}
-	return nil
-}
-
-// checkShape applies the limits of depth and count before anything is built.
-func checkShape(text []byte) error {
-	depth, values := 0, 0
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-		case '{', '[':
-			if depth++; depth > MaxJSONDepth {
-				return BadRequest("the request is nested more than %d deep", MaxJSONDepth)
-			}
-			if values++; values > MaxJSONValues {
-				return BadRequest("the request has more than %d objects and lists", MaxJSONValues)
-			}
-		case '}', ']':
-			depth--
-		}
-	}
-	return nil
 }

@@ -1,0 +1,123 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// Retention says how long what has ended is kept.
+type Retention struct {
+	// Interval is the time between collections.
+	Interval time.Duration
+	Jobs     time.Duration
+	// Evals covers allocations too. BatchEvals replaces it for batch jobs.
+	Evals, BatchEvals time.Duration
+	Deployments       time.Duration
+	Nodes             time.Duration
+	// ExpiredTokens can still be read for this long.
+	ExpiredTokens time.Duration
+	// FinishedJobs and MaxFinishedJobs bound the records that outlive jobs.
+	FinishedJobs    time.Duration
+	MaxFinishedJobs int
+}
+
+func (r Retention) withDefaults() Retention {
+	return Retention{
+		Interval:        cmp.Or(r.Interval, 5*time.Minute),
+		Jobs:            cmp.Or(r.Jobs, 4*time.Hour),
+		Evals:           cmp.Or(r.Evals, time.Hour),
+		BatchEvals:      cmp.Or(r.BatchEvals, 24*time.Hour),
+		Deployments:     cmp.Or(r.Deployments, time.Hour),
+		Nodes:           cmp.Or(r.Nodes, 24*time.Hour),
+		ExpiredTokens:   cmp.Or(r.ExpiredTokens, time.Hour),
+		FinishedJobs:    cmp.Or(r.FinishedJobs, 30*24*time.Hour),
+		MaxFinishedJobs: cmp.Or(r.MaxFinishedJobs, 100_000),
+	}
+}
+
+// CollectNow deletes all garbage however young it is, except the records of finished jobs.
+func (l *Leader) CollectNow(ctx context.Context) error {
+	forced := Retention{FinishedJobs: l.Retention.FinishedJobs, MaxFinishedJobs: l.Retention.MaxFinishedJobs}
+	// Rows carry the clocks of earlier leaders, which may have been ahead.
+	due, _ := forced.Step(l.Store.Read(), time.Now().Add(time.Minute))
+	return l.commitAll(ctx, due)
+}
+
+// jobsPerCommand is small because each job takes its allocations with it.
+const jobsPerCommand = 64
+
+// Step is the [Step] that deletes garbage. It chooses by age only: the commands
+// pass over whatever is still needed.
+func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, next time.Time) {
+	older := func(unixNano int64, keep time.Duration) bool { return now.UnixNano()-unixNano >= int64(keep) }
+	keepEvals := func(t model.JobType) time.Duration {
+		if t.RunsOnce() {
+			return r.BatchEvals
+		}
+		return r.Evals
+	}
+	collect := func(keys []string, command func([]string) state.Command) {
+		for chunk := range slices.Chunk(keys, rowsPerCommand) {
+			due = append(due, command(chunk))
+		}
+	}
+
+	var jobs []model.JobKey
+	for job := range state.Jobs.All(tx) {
+		if jobIsOver(job) && older(job.StatusTime, r.Jobs) {
+			jobs = append(jobs, job.Key())
+		}
+	}
+	for chunk := range slices.Chunk(jobs, jobsPerCommand) {
+		due = append(due, state.Collect{Jobs: chunk})
+	}
+	collect(keysWhere(tx, state.Allocs, func(a *model.Allocation) bool {
+		return a.Ended() && older(a.ModifyTime, keepEvals(a.Job.Type)) && state.AllocIsGarbage(tx, a)
+	}), func(ids []string) state.Command { return state.Collect{Allocs: ids} })
+	collect(keysWhere(tx, state.Evals, func(e *model.Evaluation) bool {
+		return !e.Open() && older(e.ModifyTime, keepEvals(e.Type))
+	}), func(ids []string) state.Command { return state.Collect{Evals: ids} })
+	collect(keysWhere(tx, state.Deployments, func(d *model.Deployment) bool {
+		return older(d.ModifyTime, r.Deployments) && state.DeploymentIsGarbage(tx, d)
+	}), func(ids []string) state.Command { return state.Collect{Deployments: ids} })
+	collect(keysWhere(tx, state.Nodes, func(n *model.Node) bool {
+		return n.Status == model.NodeDown && older(n.StatusUpdatedAt*int64(time.Second), r.Nodes)
+	}), func(ids []string) state.Command { return state.PurgeNodes{NodeIDs: ids, OnlyDown: true} })
+	collect(keysWhere(tx, state.Services, func(s *model.ServiceRegistration) bool {
+		a := state.Allocs.Get(tx, s.AllocID)
+		return a == nil || a.Ended()
+	}), func(ids []string) state.Command { return state.UpdateServices{Deregister: ids} })
+	collect(keysWhere(tx, state.Tokens, func(t *model.ACLToken) bool {
+		return t.Expired(now.Add(-r.ExpiredTokens))
+	}), func(ids []string) state.Command { return state.DeleteACLs{Tokens: ids, OnlyExpired: true} })
+	collect(r.surplusFinished(state.FinishedJobs.All(tx), now), func(keys []string) state.Command { return state.Collect{Finished: keys} })
+	return due, now.Add(r.Interval)
+}
+
+func jobIsOver(job *jobstate.Record) bool { return job.Status == model.JobDead && job.Result != "" }
+
+func keysWhere[T any](tx state.ReadTx, table *state.Table[T], isGarbage func(*T) bool) (keys []string) {
+	for row := range table.All(tx) {
+		if isGarbage(row) {
+			keys = append(keys, table.KeyOf(row))
+		}
+	}
+	return keys
+}
+
+func (r Retention) surplusFinished(all iter.Seq[*model.FinishedJob], now time.Time) (keys []string) {
+	newestFirst := slices.SortedFunc(all, func(a, b *model.FinishedJob) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
+	for i, f := range newestFirst {
+		if i >= r.MaxFinishedJobs || now.Sub(f.FinishedAt) >= r.FinishedJobs {
+			keys = append(keys, state.FinishedJobs.KeyOf(f))
+		}
+	}
+	return keys
+}

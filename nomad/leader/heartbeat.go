@@ -1,0 +1,107 @@
+package leader
+
+import (
+	"cmp"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// HeartbeatConfig says how often nodes report, and how long they may be silent.
+type HeartbeatConfig struct {
+	MinTTL time.Duration
+	// MaxPerSecond stretches the TTL in a large cluster.
+	MaxPerSecond float64
+	Grace        time.Duration
+	// FailoverTTL is the time that nodes have to find a new leader.
+	FailoverTTL time.Duration
+}
+
+// nodesPerCommand keeps the loss of a whole site from becoming one huge write.
+const nodesPerCommand = 64
+
+// heartbeats knows by when each node must next be heard from. This is the one
+// thing that a leader keeps outside the state.
+type heartbeats struct {
+	HeartbeatConfig
+	mu        sync.Mutex
+	deadlines map[string]time.Time
+}
+
+func newHeartbeats(cfg HeartbeatConfig) *heartbeats {
+	cfg.MinTTL, cfg.Grace = cmp.Or(cfg.MinTTL, 10*time.Second), cmp.Or(cfg.Grace, 10*time.Second)
+	cfg.MaxPerSecond, cfg.FailoverTTL = cmp.Or(cfg.MaxPerSecond, 50), cmp.Or(cfg.FailoverTTL, 5*time.Minute)
+	return &heartbeats{HeartbeatConfig: cfg, deadlines: map[string]time.Time{}}
+}
+
+// Heard notes that a node is alive, and returns the time within which it must say so again.
+func (l *Leader) Heard(nodeID string) time.Duration { return l.heartbeats.renew(nodeID, time.Now()) }
+
+func (h *heartbeats) renew(nodeID string, now time.Time) time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	ttl := h.period(len(h.deadlines))
+	ttl += rand.N(ttl) // so that nodes which started together drift apart
+	h.deadlines[nodeID] = now.Add(ttl + h.Grace)
+	return ttl
+}
+
+func (h *heartbeats) period(nodes int) time.Duration {
+	return max(h.MinTTL, time.Duration(float64(nodes)/h.MaxPerSecond*float64(time.Second)))
+}
+
+// expire is the [Step] that marks silent nodes down.
+func (h *heartbeats) expire(tx state.ReadTx, now time.Time) (due []state.Command, next time.Time) {
+	var ready, silent []string
+	for node := range state.Nodes.All(tx) {
+		if node.Status == model.NodeReady {
+			ready = append(ready, node.ID)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next = now.Add(h.MinTTL) // no deadline that is set meanwhile comes sooner
+	for _, id := range ready {
+		deadline, heard := h.deadlines[id]
+		if !heard {
+			// The last leader may have given the node a period longer than FailoverTTL.
+			deadline = now.Add(max(h.FailoverTTL, 2*h.period(len(ready))+h.Grace))
+			h.deadlines[id] = deadline
+		}
+		if deadline.After(now) {
+			next = sooner(next, deadline)
+		} else {
+			silent = append(silent, id)
+		}
+	}
+	// A silent node keeps its deadline until it is known to be down.
+	maps.DeleteFunc(h.deadlines, func(id string, deadline time.Time) bool {
+		if deadline.After(now) {
+			return false
+		}
+		_, stillReady := slices.BinarySearch(silent, id)
+		return !stillReady
+	})
+	for ids := range slices.Chunk(silent, nodesPerCommand) {
+		due = append(due, state.SetNodeStatus{NodeIDs: ids, Status: model.NodeDown})
+	}
+	return due, next
+}
+
+// forgetExpired drops what a heartbeat that raced the end of the last term left behind.
+func (h *heartbeats) forgetExpired(now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.deadlines, func(_ string, deadline time.Time) bool { return deadline.Before(now) })
+}
+
+func (h *heartbeats) forgetAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.deadlines)
+}

@@ -1,0 +1,138 @@
+// Package leader does what only the leader does: it schedules, watches
+// heartbeats, launches periodic jobs, drains nodes and collects garbage.
+//
+// Invariants:
+//   - Each duty is a [Step] from the state and the time to commands, so the
+//     simulator and the tests run the same logic. Goroutines only drive them.
+//   - A step may be repeated on the same state without harm, so nothing is lost
+//     when leadership moves between deciding and committing.
+package leader
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// Config is what a leader works with. Settings left zero take their defaults.
+type Config struct {
+	Store  *state.Store
+	Commit func(context.Context, state.Command) (state.Result, error)
+	Log    hclog.Logger
+
+	Heartbeats HeartbeatConfig
+	Retention  Retention
+	// Replication is set in a region that copies ACLs from another.
+	Replication *Replication
+}
+
+// Leader is one server's side of leading. It outlasts the server's terms.
+type Leader struct {
+	Config
+	heartbeats *heartbeats
+}
+
+// New returns a leader that does nothing until it is run.
+func New(cfg Config) *Leader {
+	cfg.Log = cmp.Or(cfg.Log, hclog.NewNullLogger())
+	cfg.Retention = cfg.Retention.withDefaults()
+	return &Leader{Config: cfg, heartbeats: newHeartbeats(cfg.Heartbeats)}
+}
+
+// Run does the work of one term, which ends with ctx. The state must have caught
+// up with the log. Nothing that it starts outlives it.
+func (l *Leader) Run(ctx context.Context) {
+	l.heartbeats.forgetExpired(time.Now())
+	defer l.heartbeats.forgetAll()
+
+	var wg sync.WaitGroup
+	wg.Go(func() { l.drive(ctx, "heartbeats", l.heartbeats.expire, onTime) })
+	wg.Go(func() { l.drive(ctx, "periodic launches", Launch, onChange) })
+	wg.Go(func() { l.drive(ctx, "drain", Drain, onChange) })
+	wg.Go(func() { l.drive(ctx, "garbage collection", l.Retention.Step, onTime) })
+	if l.Replication != nil {
+		wg.Go(func() { l.replicate(ctx) })
+	}
+	wg.Wait()
+}
+
+// Step returns the commands that are due, and when to look again if nothing
+// that it read changes. A zero time means never.
+type Step func(tx state.ReadTx, now time.Time) (due []state.Command, next time.Time)
+
+const (
+	// stepPause lets changes gather, so that a busy cluster does not keep a step spinning.
+	stepPause = 100 * time.Millisecond
+	// retryPause follows a failure.
+	retryPause = time.Second
+)
+
+// trigger says what makes a step run again, beside its own time.
+type trigger bool
+
+const (
+	onTime   trigger = false
+	onChange trigger = true
+)
+
+func (l *Leader) drive(ctx context.Context, name string, step Step, on trigger) {
+	for ctx.Err() == nil {
+		tx := l.Store.Watch()
+		due, next := step(tx, time.Now())
+		if err := l.commitAll(ctx, due); err != nil {
+			if ctx.Err() == nil {
+				l.Log.Warn("a step failed and will be repeated", "step", name, "error", err)
+			}
+			sleep(ctx, retryPause)
+			continue
+		}
+		if on == onTime {
+			sleep(ctx, time.Until(next))
+			continue
+		}
+		sleep(ctx, stepPause)
+		awaitChange(ctx, tx, next)
+	}
+}
+
+// commitAll goes on after an error, so that one refused command holds up no other.
+func (l *Leader) commitAll(ctx context.Context, commands []state.Command) (first error) {
+	for _, command := range commands {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if _, err := l.Commit(ctx, command); first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func awaitChange(ctx context.Context, tx state.ReadTx, until time.Time) {
+	if !until.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, until)
+		defer cancel()
+	}
+	_ = tx.Wait(ctx) // either way it is time for the next step
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// sooner returns the earlier of two times, of which zero means never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
