@@ -1,0 +1,146 @@
+package placement
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/heaps"
+)
+
+// PriorityGap is how far below a job's priority its victims' must be.
+const PriorityGap = 10
+
+// evictBelow returns the priority that victims must stay below.
+func (p *Placer) evictBelow(preempt bool) int { return EvictBelow(p.job.Priority, preempt) }
+
+// EvictBelow returns the priority that the victims of a job must stay below.
+func EvictBelow(priority int, preempt bool) int {
+	if !preempt {
+		return math.MinInt
+	}
+	return priority - PriorityGap + 1
+}
+
+// MightFit reports whether a member would fit on the node if the allocations that
+// are stopping, and those of a priority under evictBelow, were gone.
+func (v *View) MightFit(s *Shape, n *Node, evictBelow int) bool {
+	if !s.Feasible(n) {
+		return false
+	}
+	_, ok := v.makeRoom(s, n, evictBelow)
+	return ok
+}
+
+// makeRoom returns the allocations that must end for a member to fit on a node.
+// It takes those that stop anyway, then the lowest priorities, and none that the
+// member can do without.
+func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allocation, ok bool) {
+	if s.lacks(n) == "" {
+		return nil, true
+	}
+	if evictBelow == math.MinInt && v.emptying[n] == 0 {
+		return nil, false
+	}
+	var candidates []*model.Allocation
+	for _, a := range n.allocs {
+		if v.Stopping(a) || a.Job.Priority < evictBelow && a.CreateIndex > 0 && !v.Protected(a) {
+			candidates = append(candidates, a)
+		}
+	}
+	slices.SortFunc(candidates, func(a, b *model.Allocation) int {
+		return cmp.Or(cmp.Compare(v.cost(a), v.cost(b)), cmp.Compare(b.CreateIndex, a.CreateIndex), cmp.Compare(a.ID, b.ID))
+	})
+	taken := 0
+	for ; taken < len(candidates) && !ok; taken++ {
+		n.charge(candidates[taken], -1)
+		ok = s.lacks(n) == ""
+	}
+	for _, a := range slices.Backward(candidates[:taken]) {
+		if n.charge(a, +1); ok && s.lacks(n) != "" {
+			n.charge(a, -1)
+			awaits = append(awaits, a)
+		}
+	}
+	for _, a := range awaits {
+		n.charge(a, +1)
+	}
+	return awaits, ok
+}
+
+// cost is what taking an allocation's room does to others: nothing if it stops anyway.
+func (v *View) cost(a *model.Allocation) int {
+	if v.Stopping(a) {
+		return 0
+	}
+	return a.Job.Priority
+}
+
+// without calls look while the node's usage leaves out some of its allocations.
+func (n *Node) without(allocs []*model.Allocation, look func()) {
+	for _, a := range allocs {
+		n.charge(a, -1)
+	}
+	look()
+	for _, a := range allocs {
+		n.charge(a, +1)
+	}
+}
+
+// offer is the price of room on one node.
+type offer struct {
+	highest, sum int // of the victims' priorities
+	fellows      int
+	node         *Node
+}
+
+type offers = heaps.Keyed[*Node, offer]
+
+func compareOffers(a, b offer) int {
+	return cmp.Or(a.highest-b.highest, a.sum-b.sum, a.fellows-b.fellows, a.node.Index-b.node.Index)
+}
+
+// bestOffer returns the node on which room is cheapest, and what must end there.
+// Nodes are priced once for the group, and again only when they come first.
+func (p *Placer) bestOffer(r Request) (*Node, []*model.Allocation) {
+	if !p.Preempt && len(p.view.emptying) == 0 {
+		return nil, nil
+	}
+	if p.offers == nil || p.shape.perMember() {
+		p.offers = heaps.New[*Node](compareOffers)
+		nodes := p.view.nodes
+		if !p.Preempt {
+			nodes = p.view.emptyingNodes()
+		}
+		for _, n := range nodes {
+			p.price(n, r)
+		}
+	}
+	p.price(r.Vacated, r)
+	for {
+		n, was, ok := p.offers.First()
+		if !ok {
+			return nil, nil
+		}
+		if now, awaits := p.price(n, r); now == was {
+			return n, awaits
+		}
+	}
+}
+
+// price brings a node's offer up to date, or withdraws it.
+func (p *Placer) price(n *Node, r Request) (offer, []*model.Allocation) {
+	if n != nil && p.shape.Feasible(n) && p.Refusal(n, r.Index) == "" {
+		if awaits, ok := p.view.makeRoom(p.shape, n, p.evictBelow(p.Preempt)); ok {
+			o := offer{node: n, fellows: p.fellows[n].group}
+			for _, a := range awaits {
+				o.highest, o.sum = max(o.highest, p.view.cost(a)), o.sum+p.view.cost(a)
+			}
+			p.offers.Set(n, o)
+			return o, awaits
+		}
+	}
+	p.offers.Delete(n)
+	return offer{}, nil
+}

@@ -1,0 +1,173 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+// Vector is an amount of the resources that every task takes.
+type Vector struct{ CPU, MemoryMB, DiskMB int }
+
+// VectorOf returns what an allocation holds.
+func VectorOf(a *model.Allocation) Vector {
+	sum := Vector{DiskMB: a.AllocatedResources.Shared.DiskMB}
+	for _, task := range a.AllocatedResources.Tasks {
+		sum.CPU += task.CPU.Shares
+		sum.MemoryMB += task.Memory.MemoryMB
+	}
+	return sum
+}
+
+// Node is a stored node with what is in use on it.
+type Node struct {
+	*model.Node
+	// Index is small and dense, and stays while the node does.
+	Index int
+
+	capacity, used Vector
+	schedulable    bool
+	freed          bool
+	// class is shared with the nodes that no rule can tell from this one, unless
+	// the rule reads what is unique to a node. Such rules go by self.
+	class, self *class
+	allocs      []*model.Allocation
+
+	addresses []*address
+	cores     multiset
+	devices   [][]int16      // how many allocations hold each instance of each group
+	deviceAt  map[string]int // instance by ID, within its group
+}
+
+// Free returns the room that is left. Reservations can make it negative.
+func (n *Node) Free() Vector {
+	return Vector{n.capacity.CPU - n.used.CPU, n.capacity.MemoryMB - n.used.MemoryMB, n.capacity.DiskMB - n.used.DiskMB}
+}
+
+// Capacity returns the room of the node when it is empty.
+func (n *Node) Capacity() Vector { return n.capacity }
+
+// Allocs returns the allocations that hold room on the node, in no order. Those
+// that a cycle has added have no CreateIndex. The slice changes with the view.
+func (n *Node) Allocs() []*model.Allocation { return n.allocs }
+
+func (n *Node) describe(stored *model.Node) {
+	all, kept := &stored.NodeResources, &stored.ReservedResources
+	n.Node, n.schedulable, n.self = stored, stored.Schedulable(), &class{}
+	n.capacity = Vector{all.CPU.Shares - kept.CPU.Shares, all.Memory.MemoryMB - kept.Memory.MemoryMB, all.Disk.DiskMB - kept.Disk.DiskMB}
+	n.used, n.addresses, n.cores, n.devices, n.deviceAt = Vector{}, addressesOf(stored), nil, nil, nil
+	for _, group := range all.Devices {
+		if n.deviceAt == nil {
+			n.deviceAt = map[string]int{}
+		}
+		for i, device := range group.Instances {
+			n.deviceAt[device.ID] = i
+		}
+		n.devices = append(n.devices, make([]int16, len(group.Instances)))
+	}
+	for _, a := range n.allocs {
+		n.charge(a, +1)
+	}
+}
+
+// charge adds an allocation's resources to the node's usage, or takes them off.
+func (n *Node) charge(a *model.Allocation, sign int) {
+	resources := a.AllocatedResources
+	n.used.DiskMB += sign * resources.Shared.DiskMB
+	for _, task := range resources.Tasks {
+		n.used.CPU += sign * task.CPU.Shares
+		n.used.MemoryMB += sign * task.Memory.MemoryMB
+		for _, core := range task.CPU.ReservedCores {
+			n.cores.change(core, sign)
+		}
+		for _, held := range task.Devices {
+			n.chargeDevices(held, sign)
+		}
+	}
+	for _, port := range resources.Shared.Ports {
+		for _, address := range n.addresses {
+			if address.ip == port.HostIP {
+				address.taken.change(uint16(port.Value), sign)
+			}
+		}
+	}
+}
+
+func (n *Node) chargeDevices(held *model.AllocatedDevices, sign int) {
+	for g, group := range n.NodeResources.Devices {
+		if group.Vendor != held.Vendor || group.Type != held.Type || group.Name != held.Name {
+			continue
+		}
+		for _, id := range held.DeviceIDs {
+			i, known := n.deviceAt[id]
+			if known && (i >= len(group.Instances) || group.Instances[i].ID != id) { // two groups use this ID
+				i = slices.IndexFunc(group.Instances, func(d *model.Device) bool { return d.ID == id })
+			}
+			if known && i >= 0 {
+				n.devices[g][i] += int16(sign)
+			}
+		}
+	}
+}
+
+// multiset is a sorted list of ports or cores. It can hold one twice, because a
+// reservation claims what a stopping allocation still has. For the few that most
+// nodes use it is far smaller than a bitmap.
+type multiset []uint16
+
+func (m multiset) has(x uint16) bool {
+	_, found := slices.BinarySearch(m, x)
+	return found
+}
+
+func (m *multiset) change(x uint16, sign int) {
+	if i, found := slices.BinarySearch(*m, x); sign > 0 {
+		*m = slices.Insert(*m, i, x)
+	} else if found {
+		*m = slices.Delete(*m, i, i+1)
+	}
+}
+
+// address is an IP address of a node, under the names of its host networks.
+type address struct {
+	ip       string
+	networks []string
+	taken    multiset // reserved ports too
+}
+
+func addressesOf(node *model.Node) []*address {
+	var addresses []*address
+	for _, network := range node.NodeResources.NodeNetworks {
+		for _, listed := range network.Addresses {
+			i := slices.IndexFunc(addresses, func(a *address) bool { return a.ip == listed.Address })
+			if i < 0 {
+				i, addresses = len(addresses), append(addresses, &address{ip: listed.Address})
+				addresses[i].reserve(node.ReservedResources.Networks.ReservedHostPorts)
+			}
+			addresses[i].networks = append(addresses[i].networks, listed.Alias)
+			addresses[i].reserve(listed.ReservedPorts)
+		}
+	}
+	return addresses
+}
+
+func (a *address) reserve(ranges string) {
+	ports, _ := jobspec.ParsePortRanges(ranges) // the agent checked them when it read its configuration
+	for _, port := range ports {
+		a.taken = append(a.taken, uint16(port))
+	}
+	slices.Sort(a.taken)
+	a.taken = slices.Compact(a.taken)
+}
+
+// address returns the node's first address in a host network, or nil.
+func (n *Node) address(network string) *address {
+	network, _ = n.resolve(network)
+	for _, a := range n.addresses {
+		if slices.Contains(a.networks, network) {
+			return a
+		}
+	}
+	return nil
+}

@@ -1,0 +1,245 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// Shape is what one member of a group asks of a node. Groups that ask for the
+// same share a shape, and with it all that has been worked out about it.
+type Shape struct {
+	// Key is the same for equal shapes, also after the view has forgotten one.
+	Key string
+
+	datacenters   []string
+	pool          string
+	constraints   []*rule
+	affinities    []*rule
+	tolerations   []*model.Toleration
+	drivers       []string
+	volumes       []*model.VolumeRequest
+	networkModes  []string
+	distinctHosts scope
+	distinct      []distinctProperty
+	spreads       []*model.Spread
+	readsUnique   bool
+
+	need    Vector
+	tasks   map[string]*model.AllocatedTaskResources
+	cores   []coreAsk
+	ports   []portAsk
+	devices []*deviceAsk
+
+	verdicts map[*class]*verdict
+	ranking  *ranking
+	census   *model.AllocMetrics // why it fitted nowhere, as of censusAt
+	censusAt Cursor
+}
+
+// scope says whose members a rule keeps apart.
+type scope uint8
+
+const (
+	groupScope scope = iota + 1
+	jobScope
+)
+
+type distinctProperty struct {
+	target string
+	limit  int
+	scope  scope
+}
+
+type coreAsk struct {
+	task  string
+	count int
+}
+
+type portAsk struct {
+	model.Port
+	task string
+}
+
+// Extra is what admission adds to the rules that a job states itself.
+type Extra struct {
+	Constraints []*model.Constraint
+	Tolerations []*model.Toleration
+}
+
+// Forgetting shapes only costs working them out again.
+const maxShapes = 4096
+
+// Shape returns the shape of a group's members.
+func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape {
+	s := &Shape{
+		datacenters: job.Datacenters, pool: job.NodePool,
+		tolerations: slices.Concat(job.Tolerations, group.Tolerations, extra.Tolerations),
+		spreads:     slices.Concat(job.Spreads, group.Spreads),
+		need:        Vector{DiskMB: *group.EphemeralDisk.SizeMB},
+		tasks:       make(map[string]*model.AllocatedTaskResources, len(group.Tasks)),
+	}
+	s.constrain(job.Constraints, jobScope)
+	s.constrain(group.Constraints, groupScope)
+	s.constrain(extra.Constraints, groupScope)
+	s.connect(group.Networks, "")
+	s.announce(group.Services)
+	affinities := slices.Concat(job.Affinities, group.Affinities)
+	for _, task := range group.Tasks {
+		s.run(task, v.config.MemoryOversubscriptionEnabled)
+		affinities = append(affinities, task.Affinities...)
+	}
+	s.affinities = affinityRules(affinities)
+	for _, volume := range group.Volumes {
+		s.volumes = append(s.volumes, volume)
+	}
+	slices.SortFunc(s.volumes, func(a, b *model.VolumeRequest) int { return cmp.Compare(a.Name, b.Name) })
+
+	s.Key = s.key(group)
+	if known := v.shapes[s.Key]; known != nil {
+		return known
+	}
+	if len(v.shapes) == maxShapes {
+		clear(v.shapes)
+	}
+	// The key holds every target that the shape reads.
+	s.readsUnique, s.verdicts, v.shapes[s.Key] = readsUnique(s.Key), map[*class]*verdict{}, s
+	return s
+}
+
+func (s *Shape) constrain(constraints []*model.Constraint, within scope) {
+	for _, c := range constraints {
+		switch c.Operand {
+		case model.OpDistinctHosts:
+			if on, err := strconv.ParseBool(c.RTarget); on || err != nil {
+				s.distinctHosts = max(s.distinctHosts, within)
+			}
+		case model.OpDistinctProperty:
+			limit, _ := strconv.Atoi(c.RTarget) // empty means 1
+			s.distinct = append(s.distinct, distinctProperty{c.LTarget, max(limit, 1), within})
+		default:
+			s.constraints = append(s.constraints, &rule{Constraint: *c})
+		}
+	}
+}
+
+func (s *Shape) connect(networks []*model.Network, task string) {
+	for _, network := range networks {
+		if mode := network.Mode; mode != "" && mode != "host" && mode != "none" {
+			s.networkModes = append(s.networkModes, mode)
+		}
+		for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
+			port.HostNetwork = cmp.Or(port.HostNetwork, model.DefaultHostNetwork)
+			s.ports = append(s.ports, portAsk{port, task})
+		}
+	}
+}
+
+// NeedsConsul is the constraint that a service registered in Consul implies.
+var NeedsConsul = model.Constraint{LTarget: "${attr.consul.version}", Operand: model.OpIsSet}
+
+func (s *Shape) announce(services []*model.Service) {
+	if slices.ContainsFunc(services, func(service *model.Service) bool { return service.Provider == model.ProviderConsul }) {
+		s.constraints = append(s.constraints, &rule{Constraint: NeedsConsul})
+	}
+}
+
+func (s *Shape) run(task *model.Task, oversubscribe bool) {
+	asked := task.Resources
+	given := &model.AllocatedTaskResources{Memory: model.AllocatedMemory{MemoryMB: *asked.MemoryMB}}
+	if oversubscribe {
+		given.Memory.MemoryMaxMB = asked.MemoryMaxMB
+	}
+	if asked.Cores > 0 {
+		s.cores = append(s.cores, coreAsk{task.Name, asked.Cores})
+	} else {
+		given.CPU.Shares = *asked.CPU
+	}
+	s.tasks[task.Name] = given
+	s.need.CPU += given.CPU.Shares
+	s.need.MemoryMB += given.Memory.MemoryMB
+	if task.Driver != "" && !slices.Contains(s.drivers, task.Driver) {
+		s.drivers = append(s.drivers, task.Driver)
+	}
+	for _, request := range asked.Devices {
+		s.devices = append(s.devices, newDeviceAsk(task.Name, request))
+	}
+	s.constrain(task.Constraints, groupScope)
+	s.connect(asked.Networks, task.Name)
+	s.announce(task.Services)
+}
+
+// Tasks returns what each task is given, apart from cores and devices.
+func (s *Shape) Tasks() map[string]*model.AllocatedTaskResources { return s.tasks }
+
+// Need returns what one member takes, apart from the CPU of reserved cores.
+func (s *Shape) Need() Vector { return s.need }
+
+// KeepsApart reports whether where a member fits depends on its job's other
+// members, or on its index, and not on the shape alone.
+func (s *Shape) KeepsApart() bool {
+	return s.distinctHosts != 0 || len(s.distinct) > 0 || s.perMember()
+}
+
+func (s *Shape) perMember() bool {
+	return slices.ContainsFunc(s.volumes, func(v *model.VolumeRequest) bool { return v.PerAlloc })
+}
+
+// key writes out everything that the shape holds. It runs for every job, so it
+// does without reflection.
+func (s *Shape) key(group *model.TaskGroup) string {
+	k := make(keyWriter, 0, 256)
+	k.text("at", s.pool).text(s.datacenters...).text("by").text(s.drivers...).text("via").text(s.networkModes...)
+	k.numbers(s.need.DiskMB, int(s.distinctHosts)).rules("if", s.constraints).rules("rather", s.affinities)
+	for _, task := range group.Tasks {
+		given := s.tasks[task.Name]
+		k.text("task", task.Name).numbers(given.CPU.Shares, task.Resources.Cores, given.Memory.MemoryMB, given.Memory.MemoryMaxMB)
+	}
+	for _, t := range s.tolerations {
+		k.text("bear", t.Key, t.Operator, t.Value, string(t.Effect))
+	}
+	for _, v := range s.volumes {
+		k.text("volume", v.Source, strconv.FormatBool(v.ReadOnly), strconv.FormatBool(v.PerAlloc))
+	}
+	for _, d := range s.distinct {
+		k.text("distinct", d.target).numbers(d.limit, int(d.scope))
+	}
+	for _, spread := range s.spreads {
+		k.text("spread", spread.Attribute).numbers(*spread.Weight)
+		for _, target := range spread.SpreadTarget {
+			k.text(target.Value).numbers(target.Percent)
+		}
+	}
+	for _, p := range s.ports {
+		k.text("port", p.Label, p.task, p.HostNetwork).numbers(p.Value, p.To)
+	}
+	for _, d := range s.devices {
+		k.text("device", d.name, d.task).numbers(d.count).text(d.only...).rules("if", d.constraints).rules("rather", d.affinities)
+	}
+	return string(k)
+}
+
+type keyWriter []byte
+
+func (k *keyWriter) text(values ...string) *keyWriter {
+	for _, value := range values {
+		*k = append(*k.numbers(len(value)), value...)
+	}
+	return k
+}
+
+func (k *keyWriter) numbers(values ...int) *keyWriter {
+	for _, value := range values {
+		*k = append(strconv.AppendInt(*k, int64(value), 10), ':')
+	}
+	return k
+}
+
+func (k *keyWriter) rules(label string, rules []*rule) *keyWriter {
+	for _, r := range rules {
+		k.text(label, r.LTarget, r.Operand, r.RTarget).numbers(int(r.weight * 1e6))
+	}
+	return k
+}

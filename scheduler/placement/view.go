@@ -1,0 +1,245 @@
+// Package placement chooses nodes. Its [View] follows the stored nodes and
+// allocations, and holds them in a form made for deciding.
+//
+// A decision changes the view tentatively and is rolled back when its cycle
+// ends; the change feed then brings whatever was committed. Between cycles the
+// view is therefore a function of the state alone.
+//
+// Invariants:
+//   - A node's usage is the sum of its allocations that have not ended, whether
+//     they run, are stopping or are held.
+//   - A placement fits beside all of those but the ones that it waits for.
+package placement
+
+import (
+	"iter"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// View is the cluster as placement sees it. It is for one goroutine.
+type View struct {
+	// Protected says which allocations a higher priority alone cannot evict.
+	Protected func(*model.Allocation) bool
+
+	config  *model.SchedulerConfig
+	rng     *rand.Rand
+	nodes   []*Node // by index; nil where a node was purged
+	vacant  []int
+	byID    map[string]*Node
+	classes map[classKey]*class
+	ready   int // nodes that take new work
+	layout  uint64
+
+	journal     []int32 // nodes whose free room changed, oldest first
+	journalBase int     // how many entries were dropped before those
+	freed       []*Node
+	emptying    map[*Node]int // how many stopping allocations each has, if any
+
+	shapes   map[string]*Shape
+	rankings []*ranking // the most recently used last
+
+	stopped map[*model.Allocation]bool // tentatively
+	undo    []step
+}
+
+// NewView returns an empty view. rng picks dynamic ports.
+func NewView(rng *rand.Rand) *View {
+	return &View{
+		Protected: func(*model.Allocation) bool { return false },
+		config:    model.DefaultSchedulerConfig(), rng: rng,
+		byID: map[string]*Node{}, classes: map[classKey]*class{}, emptying: map[*Node]int{},
+		shapes: map[string]*Shape{}, stopped: map[*model.Allocation]bool{},
+	}
+}
+
+// Config returns the scheduling settings.
+func (v *View) Config() *model.SchedulerConfig { return v.config }
+
+// SetConfig follows a change of the scheduling settings.
+func (v *View) SetConfig(config *model.SchedulerConfig) {
+	v.config = config
+	for _, r := range v.rankings {
+		r.shape.ranking = nil
+	}
+	v.rankings = nil
+	clear(v.shapes)
+	v.FreeAll()
+}
+
+// Node returns the node with this ID, or nil.
+func (v *View) Node(id string) *Node { return v.byID[id] }
+
+// At returns the node with this index, or nil if it was purged.
+func (v *View) At(index int) *Node { return v.nodes[index] }
+
+// Size returns one more than the highest index of a node.
+func (v *View) Size() int { return len(v.nodes) }
+
+// Nodes returns every node, in order of index.
+func (v *View) Nodes() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, n := range v.nodes {
+			if n != nil && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// Layout changes whenever a node is added, removed or described anew.
+func (v *View) Layout() uint64 { return v.layout }
+
+// SetNode follows a change of a stored node. Either argument may be nil.
+func (v *View) SetNode(before, after *model.Node) {
+	v.layout++
+	var n *Node
+	if before != nil {
+		n = v.byID[before.ID]
+		v.leaveClass(n)
+		if before.Schedulable() {
+			v.ready--
+		}
+	} else {
+		n = &Node{Index: len(v.nodes)}
+		if last := len(v.vacant) - 1; last >= 0 {
+			n.Index, v.vacant = v.vacant[last], v.vacant[:last]
+		} else {
+			v.nodes = append(v.nodes, nil)
+		}
+		v.nodes[n.Index], v.byID[after.ID] = n, n
+	}
+	v.touch(n)
+	if after == nil {
+		n.schedulable = false
+		v.nodes[n.Index], v.vacant = nil, append(v.vacant, n.Index)
+		delete(v.byID, before.ID)
+		delete(v.emptying, n)
+		return
+	}
+	n.describe(after)
+	v.joinClass(n)
+	if n.schedulable {
+		v.ready++
+		v.free(n)
+	}
+}
+
+// SetAlloc follows a change of a stored allocation. Either argument may be nil.
+func (v *View) SetAlloc(before, after *model.Allocation) {
+	held, holds := before != nil && !before.Ended(), after != nil && !after.Ended()
+	switch {
+	case held && holds:
+		if n := v.byID[after.NodeID]; n != nil {
+			n.allocs[slices.Index(n.allocs, before)] = after
+			if after.Stopping() && !before.Stopping() {
+				v.countStopping(n, +1)
+			}
+			if after.Stopping() && !before.Stopping() || after.Job.Priority < before.Job.Priority {
+				v.free(n)
+			}
+		}
+	case held:
+		if n := v.byID[before.NodeID]; n != nil {
+			v.remove(n, before)
+			v.free(n)
+		}
+	case holds:
+		if n := v.byID[after.NodeID]; n != nil {
+			v.add(n, after)
+		}
+	}
+}
+
+func (v *View) add(n *Node, a *model.Allocation) {
+	n.allocs = append(n.allocs, a)
+	v.charge(n, a, +1)
+}
+
+func (v *View) remove(n *Node, a *model.Allocation) {
+	i, last := lastIndex(n.allocs, a), len(n.allocs)-1
+	n.allocs[i], n.allocs[last] = n.allocs[last], nil
+	n.allocs = n.allocs[:last]
+	v.charge(n, a, -1)
+}
+
+// lastIndex looks from the end, where tentative allocations are.
+func lastIndex(allocs []*model.Allocation, a *model.Allocation) int {
+	i := len(allocs) - 1
+	for allocs[i] != a {
+		i--
+	}
+	return i
+}
+
+func (v *View) charge(n *Node, a *model.Allocation, sign int) {
+	n.charge(a, sign)
+	if v.Stopping(a) {
+		v.countStopping(n, sign)
+	}
+	v.touch(n)
+}
+
+func (v *View) countStopping(n *Node, delta int) {
+	if v.emptying[n] += delta; v.emptying[n] == 0 {
+		delete(v.emptying, n)
+	}
+}
+
+// emptyingNodes returns the nodes that have stopping allocations, in order of index.
+func (v *View) emptyingNodes() []*Node {
+	return slices.SortedFunc(maps.Keys(v.emptying), func(a, b *Node) int { return a.Index - b.Index })
+}
+
+func (v *View) touch(n *Node) {
+	// Replaying more entries than there are nodes is slower than starting over.
+	if keep := max(len(v.nodes), 1024); len(v.journal) >= 4*keep {
+		drop := len(v.journal) - 2*keep
+		v.journal, v.journalBase = v.journal[:copy(v.journal, v.journal[drop:])], v.journalBase+drop
+	}
+	v.journal = append(v.journal, int32(n.Index))
+}
+
+// Cursor is a point in the view's history. The zero value is before all of it.
+type Cursor int
+
+// Changes returns the indexes of the nodes whose free room or description may
+// have changed since the cursor, with repeats, and advances it. If that is too
+// long ago, ok is false and every node must be looked at.
+func (v *View) Changes(since *Cursor) (indexes []int32, ok bool) {
+	from := int(*since) - 1 - v.journalBase
+	*since = Cursor(v.journalBase + len(v.journal) + 1)
+	if from < 0 {
+		return nil, false
+	}
+	return v.journal[from:], true
+}
+
+func (v *View) free(n *Node) {
+	if !n.freed {
+		n.freed, v.freed = true, append(v.freed, n)
+	}
+}
+
+// FreeAll makes [View.TakeFreed] return every node.
+func (v *View) FreeAll() {
+	for n := range v.Nodes() {
+		v.free(n)
+	}
+}
+
+// HasFreed reports whether [View.TakeFreed] would return anything.
+func (v *View) HasFreed() bool { return len(v.freed) > 0 }
+
+// TakeFreed returns the nodes that may have more to offer than at the last call.
+func (v *View) TakeFreed() []*Node {
+	freed := v.freed
+	v.freed = nil
+	for _, n := range freed {
+		n.freed = false
+	}
+	return freed
+}
