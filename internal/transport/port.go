@@ -73,7 +73,9 @@ func (p *Port) Serve(ctx context.Context, handler http.Handler) {
 			continue
 		}
 		wg.Go(func() {
-			err := p.serveConn(ctx, conn, handler)
+			creds := p.cfg.TLS.load()
+			conn := creds.govern(conn)
+			err := p.serveConn(ctx, conn, creds, handler)
 			if err == nil {
 				return
 			}
@@ -85,12 +87,12 @@ func (p *Port) Serve(ctx context.Context, handler http.Handler) {
 	}
 }
 
-func (p *Port) serveConn(ctx context.Context, raw net.Conn, handler http.Handler) error {
+func (p *Port) serveConn(ctx context.Context, raw net.Conn, creds *credentials, handler http.Handler) error {
 	if err := raw.SetDeadline(time.Now().Add(p.cfg.HandshakeTimeout)); err != nil {
 		return err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn, k, node, err := p.handshake(raw)
+	conn, k, node, err := p.handshake(raw, creds)
 	stop()
 	if err != nil {
 		_, _ = fmt.Fprintln(conn, err) // a courtesy: the other end may be gone
@@ -131,8 +133,7 @@ func (p *Port) file(node Identity, session *Session) func() {
 }
 
 // handshake returns the connection to go on with, even beside an error.
-func (p *Port) handshake(conn net.Conn) (_ net.Conn, k kind, node Identity, err error) {
-	creds := p.cfg.TLS.load()
+func (p *Port) handshake(conn net.Conn, creds *credentials) (_ net.Conn, k kind, node Identity, err error) {
 	if k, err = readKind(conn); err != nil {
 		return conn, k, node, err
 	}

@@ -94,8 +94,9 @@ func dial(ctx context.Context, t *TLS, region, addr string, hello []byte) (net.C
 	var dialer interface {
 		DialContext(ctx context.Context, network, addr string) (net.Conn, error)
 	} = &net.Dialer{}
-	if c := t.load(); c.RPC {
-		dialer = &tls.Dialer{Config: c.dialing(region)}
+	creds := t.load()
+	if creds.RPC {
+		dialer = &tls.Dialer{Config: creds.dialing(region)}
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", addr)
 	if err != nil {
@@ -105,7 +106,7 @@ func dial(ctx context.Context, t *TLS, region, addr string, hello []byte) (net.C
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", addr, err)
 	}
-	return conn, nil
+	return creds.govern(conn), nil
 }
 
 // greet sends hello and reads the verdict: an empty line, or why we are refused.

@@ -1,10 +1,12 @@
 package transport
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync/atomic"
 )
@@ -24,7 +26,9 @@ type TLSConfig struct {
 }
 
 // TLS is an agent's certificates and TLS settings. They can be replaced while it
-// runs, and apply to connections made from then on. A nil *TLS means plain text.
+// runs. New certificates apply to new connections, and new rules of trust also
+// end the RPC connections that were let in under the old ones. A nil
+// *TLS means plain text.
 type TLS struct {
 	region  string
 	current atomic.Pointer[credentials]
@@ -35,6 +39,9 @@ type credentials struct {
 	cert       tls.Certificate
 	roots      *x509.CertPool
 	minVersion uint16
+	// trusted ends when the rules for RPC connections change.
+	trusted  context.Context
+	distrust context.CancelFunc
 }
 
 // NewTLS loads the files that cfg names, for an agent in region.
@@ -70,8 +77,24 @@ func (t *TLS) Reload(cfg TLSConfig) error {
 			return err
 		}
 	}
+	old := t.current.Load()
+	if old != nil && old.RPC == cfg.RPC && old.RPCUpgradeMode == cfg.RPCUpgradeMode &&
+		old.VerifyServerHostname == cfg.VerifyServerHostname && old.roots.Equal(next.roots) {
+		next.trusted, next.distrust = old.trusted, old.distrust
+	} else {
+		next.trusted, next.distrust = context.WithCancel(context.Background())
+		if old != nil {
+			defer old.distrust()
+		}
+	}
 	t.current.Store(next)
 	return nil
+}
+
+// govern returns conn, which is closed if the rules that it was made under change.
+func (c *credentials) govern(conn net.Conn) net.Conn {
+	stop := context.AfterFunc(c.trusted, func() { _ = conn.Close() })
+	return onClose(conn, func() { stop() })
 }
 
 func (c *credentials) readFiles() (err error) {
@@ -93,17 +116,25 @@ func (c *credentials) readFiles() (err error) {
 
 func (t *TLS) load() *credentials {
 	if t == nil {
-		return &credentials{}
+		return &credentials{trusted: context.Background()}
 	}
 	return t.current.Load()
 }
 
-// HTTPS returns the configuration of the HTTP port's listener.
-func (t *TLS) HTTPS() *tls.Config {
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		c := t.load()
-		return c.accepting(c.VerifyHTTPSClient), nil
-	}}
+// HTTPS returns the HTTP port's listener, which speaks TLS whenever the settings say so.
+func (t *TLS) HTTPS(l net.Listener) net.Listener { return httpsListener{l, t} }
+
+type httpsListener struct {
+	net.Listener
+	tls *TLS
+}
+
+func (l httpsListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if c := l.tls.load(); err == nil && c.HTTP {
+		return tls.Server(conn, c.accepting(c.VerifyHTTPSClient)), nil
+	}
+	return conn, err
 }
 
 func (c *credentials) accepting(mutual bool) *tls.Config {
