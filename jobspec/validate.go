@@ -123,7 +123,6 @@ func (r *report) queueing(job *model.Job) {
 		r.fail("a %s job has no fixed size, so it can have neither queue nor gang", job.Type)
 	}
 	r.atLeast("max_execution_time", &job.MaxExecutionTime, 0)
-	r.require(job.MaxExecutionTime == 0 || job.Queue != "" || job.Gang != nil, "max_execution_time needs a queue or a gang; a group can set max_run_duration")
 	flexible := 0
 	for _, g := range job.TaskGroups {
 		if g.MinCount != nil {

@@ -14,8 +14,8 @@ const maxErrors = 20
 // Decoder fills structs from a [Body]. The zero value is ready to use, and once
 // it is set up it may be used concurrently.
 type Decoder struct {
-	// Lenient follows HCL 1: a repeated attribute replaces the earlier one, and
-	// one value stands for a list of one.
+	// Lenient follows HCL 1: a repeated attribute replaces the earlier one, a
+	// repeated list extends it, and one value stands for a list of one.
 	Lenient bool
 	// BoolsAsDigits stores a bool in a string as "1" or "0".
 	BoolsAsDigits bool
@@ -158,8 +158,13 @@ func (d *decoding) fill(item Item, v reflect.Value, repeated bool) {
 	case item.Block:
 		d.fail(item, "%s is not a block; write: %s = ...", item.Key, item.Key)
 	default:
-		if err := d.convert(item.Value, v); err != nil {
+		converted := reflect.New(t).Elem()
+		if err := d.convert(item.Value, converted); err != nil {
 			d.fail(item, "%s: %w", item.Key, err)
+		} else if repeated && t.Kind() == reflect.Slice {
+			v.Set(reflect.AppendSlice(v, converted))
+		} else {
+			v.Set(converted)
 		}
 	}
 }
