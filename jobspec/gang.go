@@ -137,15 +137,28 @@ func (r *report) topology(job *model.Job, g *model.TaskGroup) {
 	if level := cmp.Or(t.Required, t.Preferred); level != "" {
 		r.text("level", level)
 	}
-	if len(g.Affinities)+len(g.Spreads)+len(job.Affinities)+len(job.Spreads) > 0 {
-		r.fail("topology alone chooses the nodes, so the group can have neither affinity nor spread")
-	}
+	r.require(!steered(job, g), "topology alone chooses among the nodes that suit, so the group can have no affinity, spread, distinct_property or per_alloc volume")
 	if r.atMost("slice blocks", len(t.Slices), maxSliceLayers) {
 		r.slices(g)
 	}
 	if t.Leader != "" {
 		r.topologyLeader(job, g)
 	}
+}
+
+// steered reports whether a group has rules that a count for each node cannot express.
+func steered(job *model.Job, g *model.TaskGroup) bool {
+	preferences := len(job.Affinities) + len(job.Spreads) + len(g.Affinities) + len(g.Spreads)
+	constraints := slices.Concat(job.Constraints, g.Constraints)
+	for _, task := range g.Tasks {
+		preferences, constraints = preferences+len(task.Affinities), append(constraints, task.Constraints...)
+	}
+	for _, volume := range g.Volumes {
+		if volume.PerAlloc {
+			return true
+		}
+	}
+	return preferences > 0 || slices.ContainsFunc(constraints, func(c *model.Constraint) bool { return c.Operand == model.OpDistinctProperty })
 }
 
 func (r *report) slices(g *model.TaskGroup) {
@@ -172,6 +185,7 @@ func (r *report) topologyLeader(job *model.Job, workers *model.TaskGroup) {
 	}
 	r.require(*leader.Count == 1, "the leader's group must have count = 1")
 	r.require(leader.Topology == nil, "the leader is placed by this block, so its group cannot have its own")
+	r.require(!steered(job, leader), "the leader is placed by this block, so its group can have no affinity, spread, distinct_property or per_alloc volume")
 	r.require(t.Required+t.Preferred != "", "a leader needs a required or preferred level")
 	r.require(len(t.Slices) == 0, "workers with a leader cannot have slices")
 	r.require(!slices.ContainsFunc(job.TaskGroups, func(g *model.TaskGroup) bool {

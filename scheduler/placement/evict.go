@@ -45,7 +45,7 @@ func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allo
 	}
 	var candidates []*model.Allocation
 	for _, a := range n.allocs {
-		if v.Stopping(a) || a.Job.Priority < evictBelow && a.CreateIndex > 0 && !v.Protected(a) {
+		if v.yields(a, evictBelow) {
 			candidates = append(candidates, a)
 		}
 	}
@@ -67,6 +67,11 @@ func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allo
 		n.charge(a, +1)
 	}
 	return awaits, ok
+}
+
+// yields reports whether an allocation's room can be had by one that evicts below a priority.
+func (v *View) yields(a *model.Allocation, evictBelow int) bool {
+	return v.Stopping(a) || a.Job.Priority < evictBelow && a.CreateIndex > 0 && !v.Protected(a)
 }
 
 // cost is what taking an allocation's room does to others: nothing if it stops anyway.

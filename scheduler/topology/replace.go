@@ -17,7 +17,11 @@ func (r *Room) Replace(request *model.TopologyRequest, nodes, fellows []int) ([]
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range placed(slices.Concat(nodes, fellows)) {
+	survivors := placed(slices.Concat(nodes, fellows))
+	if len(survivors) == 0 {
+		return r.Place(request, len(nodes))
+	}
+	for _, node := range survivors {
 		if !r.tree.Has(node) {
 			return nil, errors.New("the node of a surviving member has left the topology")
 		}
@@ -80,9 +84,6 @@ func (r *Room) mend(rule rule, within int, ranks, fellows []int) error {
 // placeNear puts slices in the narrowest domains of the survivors that hold
 // them, widening no further than the depth within.
 func (s *search) placeNear(survivors []int, within, need int) ([]int, error) {
-	if len(survivors) == 0 {
-		return s.place(need * s.unit(0))
-	}
 	// Sharing a host with a survivor is sought only if the request asks for it.
 	depth := max(within, min(s.slice(s.Tree).depth, max(s.depth, s.last()-1)))
 	for ; ; depth-- {

@@ -1,0 +1,129 @@
+package seating
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
+	"github.com/caravan-scheduler/nomad/scheduler/topology"
+)
+
+// Forgetting a tree or a shape's sums only costs one pass over the nodes.
+const maxTrees, maxSums = 16, 64
+
+// tree is the view's nodes under some levels. Nodes that take no work are in it
+// too, with no room, so it is built again only when a node's place changes.
+type tree struct {
+	*topology.Tree
+	levels []string
+	layout uint64
+	seen   []*model.Node // by index, as of layout
+	sums   map[*placement.Shape]*sums
+}
+
+// sums is the free room of a tree for one shape, as of a point in the view's history.
+type sums struct {
+	*topology.Room
+	shape    *placement.Shape
+	since    placement.Cursor
+	disliked map[int]bool
+}
+
+// path returns where a node is under some levels, or nil if it lacks a label.
+func path(node *model.Node, levels []string) []string {
+	if node == nil {
+		return nil
+	}
+	values := make([]string, 0, len(levels)+1)
+	for _, level := range levels {
+		value, ok := node.Label(level)
+		if !ok {
+			return nil
+		}
+		values = append(values, value)
+	}
+	return append(values, node.Name)
+}
+
+// tree returns the present tree of some levels. It goes by the levels and not
+// by a topology's name, so one that is deleted and made anew cannot be mistaken.
+func (p *Planner) tree(levels []string) *tree {
+	levels = topology.Above(levels)
+	key := strings.Join(levels, "\x00")
+	t := p.trees[key]
+	if t == nil {
+		if len(p.trees) == maxTrees {
+			clear(p.trees)
+		}
+		t = &tree{levels: levels}
+		p.trees[key] = t
+	}
+	if moved := t.follow(p.view); moved || t.Tree == nil {
+		var leaves []topology.Leaf
+		for n := range p.view.Nodes() {
+			if at := path(n.Node, levels); at != nil {
+				leaves = append(leaves, topology.Leaf{Node: n.Index, Path: at})
+			}
+		}
+		t.Tree, t.sums = topology.NewTree(levels, leaves), map[*placement.Shape]*sums{}
+	}
+	return t
+}
+
+// follow catches up with the view's nodes, and reports whether any has another place.
+func (t *tree) follow(view *placement.View) (moved bool) {
+	if t.layout == view.Layout() {
+		return false
+	}
+	t.layout, t.seen = view.Layout(), append(t.seen, make([]*model.Node, view.Size()-len(t.seen))...)
+	for i, was := range t.seen {
+		t.seen[i] = nil
+		if n := view.At(i); n != nil {
+			t.seen[i] = n.Node
+		}
+		moved = moved || t.seen[i] != was && !slices.Equal(path(was, t.levels), path(t.seen[i], t.levels))
+	}
+	return moved
+}
+
+// room returns a shape's sums, having counted again only the nodes that changed.
+func (t *tree) room(view *placement.View, shape *placement.Shape) *sums {
+	s := t.sums[shape]
+	if s == nil {
+		if len(t.sums) == maxSums {
+			clear(t.sums)
+		}
+		s = &sums{Room: topology.NewRoom(t.Tree), shape: shape, disliked: map[int]bool{}}
+		t.sums[shape] = s
+	}
+	changed, ok := view.Changes(&s.since)
+	if !ok || len(changed) > len(t.Nodes()) {
+		for _, index := range t.Nodes() {
+			s.count(view.At(index))
+		}
+		return s
+	}
+	for _, index := range changed {
+		if t.Has(int(index)) {
+			s.count(view.At(int(index)))
+		}
+	}
+	return s
+}
+
+func (s *sums) count(n *placement.Node) {
+	s.Set(n.Index, s.capacity(n))
+	if s.shape.Feasible(n) && s.shape.Dislikes(n) {
+		s.disliked[n.Index] = true
+	} else {
+		delete(s.disliked, n.Index)
+	}
+}
+
+func (s *sums) capacity(n *placement.Node) int {
+	if s.shape.OnePerNode() {
+		return min(1, s.shape.Capacity(n))
+	}
+	return s.shape.Capacity(n)
+}

@@ -1,0 +1,219 @@
+package seating
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
+	"github.com/caravan-scheduler/nomad/scheduler/topology"
+)
+
+// LevelsFor returns the levels by which a group that has no flavor is placed:
+// those of the first of the topologies that has all that it names, or else just
+// the ones that it names. A group with no topology block has none.
+func LevelsFor(request *model.TopologyRequest, topologies []*model.Topology) []string {
+	if request == nil {
+		return nil
+	}
+	named := topology.Above(request.Levels())
+	for _, t := range topologies {
+		if !slices.ContainsFunc(named, func(level string) bool { return !slices.Contains(t.Levels, level) }) && len(named) > 0 {
+			return t.Levels
+		}
+	}
+	return append(named, model.HostLevel)
+}
+
+// fillByTopology fills a group's seats, and its leader's.
+func (a *attempt) fillByTopology(g *group) *Failure {
+	leader := g.leader
+	if leader != nil && leader.vacancies() > 0 && g.vacancies() == len(g.Seats) {
+		s := a.search(g, g)
+		s.leader = leader
+		if failure := s.run(); failure != nil {
+			return failure
+		}
+		if failure := a.fillAt(leader, []int{s.leaderNode}); failure != nil {
+			return failure
+		}
+		return a.fillAt(g, s.nodes)
+	}
+	for _, pair := range [][2]*group{{g, leader}, {leader, g}} {
+		if pair[0] == nil || pair[0].vacancies() == 0 {
+			continue
+		}
+		s := a.search(pair[0], g)
+		s.fellows = nodesOf(pair[1])
+		if failure := s.run(); failure != nil {
+			return failure
+		}
+		if failure := a.fillAt(pair[0], s.nodes); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+// nodesOf returns the node index of each seat of a group, which may be nil.
+func nodesOf(g *group) []int {
+	if g == nil {
+		return nil
+	}
+	nodes := slices.Repeat([]int{topology.Nowhere}, len(g.Seats))
+	for i, seat := range g.Seats {
+		if seat.Taken && seat.Node != nil {
+			nodes[i] = seat.Node.Index
+		}
+	}
+	return nodes
+}
+
+// search looks for a group's nodes. It tries out suppositions by changing the
+// sums of single nodes, which it counts again when it is done.
+type search struct {
+	*attempt
+	group   *group
+	request *model.TopologyRequest
+	sums    *sums
+	placer  *placement.Placer
+	// leader needs a node too, and fellows have theirs.
+	leader  *group
+	fellows []int
+
+	supposed map[*placement.Node]supposition
+	// The outcome of the last try.
+	nodes      []int
+	leaderNode int
+	err        error
+}
+
+// supposition says how a node is counted.
+type supposition uint8
+
+const (
+	asItIs supposition = iota
+	shunned
+	cleared // of what is stopping or can be evicted
+)
+
+// search prepares to place g by the topology of asker: itself, or its workers.
+func (a *attempt) search(g, asker *group) *search {
+	return &search{
+		attempt: a, group: g, request: asker.Spec.Topology, sums: a.tree(asker.Levels).room(a.view, g.shape),
+		placer: a.placer(g, false), supposed: map[*placement.Node]supposition{},
+	}
+}
+
+func (s *search) run() *Failure {
+	defer func() {
+		for n := range s.supposed {
+			s.sums.Set(n.Index, s.sums.capacity(n))
+		}
+		s.placer.Close()
+	}()
+	if s.group.shape.OnePerNode() {
+		for _, alloc := range s.staying {
+			if n := s.view.Node(alloc.NodeID); n != nil {
+				s.suppose(asItIs, n)
+			}
+		}
+	}
+	if !s.Waiting && s.tryLikedFirst() || s.tryClearing() {
+		return nil
+	}
+	if s.group.vacancies() == 0 {
+		return s.failure(s.attempt.placer(s.leader, false), s.leader, s.err.Error())
+	}
+	return s.failure(s.placer, s.group, s.err.Error())
+}
+
+// tryLikedFirst tries without the nodes that are to be avoided if possible, and then with them.
+func (s *search) tryLikedFirst() bool {
+	was := map[*placement.Node]supposition{}
+	for index := range s.sums.disliked { // in any order: sums come out the same
+		n := s.view.At(index)
+		was[n] = s.supposed[n]
+		s.suppose(shunned, n)
+	}
+	if s.try() {
+		return true
+	}
+	for n, how := range was {
+		s.suppose(how, n)
+	}
+	return len(was) > 0 && s.try()
+}
+
+// tryClearing counts on the room of allocations that stop or can be evicted,
+// and then gives back as much of it as the group can do without, dearest first.
+func (s *search) tryClearing() bool {
+	var nodes []*placement.Node
+	costs := map[*placement.Node]int{}
+	for _, n := range s.view.Clearable(s.evictBelow()) {
+		if s.group.shape.Feasible(n) || s.leader != nil && s.leader.shape.Feasible(n) {
+			nodes, costs[n] = append(nodes, n), s.view.Cleared(n, s.evictBelow(), func() {})
+		}
+	}
+	s.suppose(cleared, nodes...)
+	if s.Waiting && !s.Preempt {
+		return s.tryLikedFirst()
+	}
+	if len(nodes) == 0 && !s.Waiting || !s.try() {
+		return false
+	}
+	slices.SortStableFunc(nodes, func(a, b *placement.Node) int { return cmp.Compare(costs[b], costs[a]) })
+	s.spare(nodes)
+	return s.try()
+}
+
+// spare stops counting on as many of the cleared nodes as it can. It tries whole
+// runs before their halves, since most nodes of a large cluster are not needed.
+func (s *search) spare(nodes []*placement.Node) {
+	if s.suppose(asItIs, nodes...); s.try() {
+		return
+	}
+	if s.suppose(cleared, nodes...); len(nodes) > 1 {
+		s.spare(nodes[:len(nodes)/2])
+		s.spare(nodes[len(nodes)/2:])
+	}
+}
+
+func (s *search) evictBelow() int { return placement.EvictBelow(s.Job.Priority, s.Preempt) }
+
+func (s *search) suppose(how supposition, nodes ...*placement.Node) {
+	for _, n := range nodes {
+		s.supposed[n] = how
+		members := 0
+		if s.placer.Refusal(n, 0) == "" {
+			s.look(n, func() { members = s.sums.capacity(n) })
+		}
+		s.sums.Set(n.Index, members)
+	}
+}
+
+// look calls count with a node as it is supposed to be, unless it is shunned.
+func (s *search) look(n *placement.Node, count func()) {
+	switch s.supposed[n] {
+	case asItIs:
+		count()
+	case cleared:
+		s.view.Cleared(n, s.evictBelow(), count)
+	}
+}
+
+func (s *search) try() bool {
+	if s.leader == nil {
+		s.nodes, s.err = s.sums.Replace(s.request, nodesOf(s.group), s.fellows)
+		return s.err == nil
+	}
+	leaders := s.attempt.placer(s.leader, false)
+	defer leaders.Close()
+	s.leaderNode, s.nodes, s.err = s.sums.PlaceWithLeader(s.request, len(s.group.Seats), func(index int) (workers int, fits bool) {
+		if n := s.view.At(index); leaders.Refusal(n, 0) == "" {
+			s.look(n, func() { workers, fits = s.view.Beside(s.group.shape, s.leader.shape, n) })
+		}
+		return workers, fits
+	})
+	return s.err == nil
+}
