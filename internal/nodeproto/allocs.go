@@ -46,6 +46,8 @@ type AllocsReply struct {
 	// Allocs come without their jobs, which Specs holds once each, by SpecIndex.
 	Allocs []*model.Allocation   `json:",omitempty"`
 	Specs  map[uint64]*model.Job `json:",omitempty"`
+	// Rosters says where the members of the gangs among Allocs are, by SpecIndex.
+	Rosters map[uint64]*model.Roster `json:",omitempty"`
 	// Count is the number of all the node's allocations, and IDs lists them on request.
 	Count int
 	IDs   []string `json:",omitempty"`
@@ -77,6 +79,22 @@ func (r *AllocsRequest) Answer(index uint64, allocs iter.Seq[*model.Allocation])
 	return reply, r.ListIDs || len(reply.Allocs) > 0 || reply.Count != r.Known
 }
 
+// AddRosters gives the members of gangs their rosters, once for each gang.
+// gangOf returns the status of a job's gang, or nil.
+func (r *AllocsReply) AddRosters(gangOf func(model.JobKey) *model.GangStatus) {
+	for _, alloc := range r.Allocs {
+		if alloc.Member == nil || !alloc.Live() {
+			continue
+		}
+		if gang := gangOf(alloc.JobKey()); gang != nil && gang.Run == alloc.Member.Run {
+			if r.Rosters == nil {
+				r.Rosters = map[uint64]*model.Roster{}
+			}
+			r.Rosters[alloc.SpecIndex] = gang.Roster
+		}
+	}
+}
+
 // AllocWatcher follows a node's allocations. It is not safe for concurrent use.
 type AllocWatcher struct {
 	client  *Client
@@ -106,7 +124,9 @@ func (w *AllocWatcher) Next(ctx context.Context) (changed []*model.Allocation, c
 		return nil, nil, fmt.Errorf("the server has yet to reach index %d", max(w.request.Since, w.request.MinIndex))
 	}
 	for _, alloc := range reply.Allocs {
-		alloc.Job = reply.Specs[alloc.SpecIndex]
+		if alloc.Job = reply.Specs[alloc.SpecIndex]; alloc.Member != nil {
+			alloc.Member.Roster = reply.Rosters[alloc.SpecIndex]
+		}
 		w.known[alloc.ID] = true
 	}
 	if w.request.ListIDs {

@@ -129,6 +129,8 @@ func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
 	switch {
 	case job == nil || job.Halted():
 		return ""
+	case a.Member != nil:
+		return gangTrigger(job, old, a)
 	case old.ClientStatus == model.ClientUnknown:
 		return model.TriggerReconnect
 	case a.Ended() && !a.Succeeded() && old.Live():

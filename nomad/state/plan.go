@@ -161,6 +161,10 @@ func (tx *Txn) stopAlloc(stop plan.Stop) {
 	if old.Succeeded() && old.Job.Type.RunsOnce() {
 		return
 	}
+	if stop.Kind == plan.Killed {
+		tx.updateAlloc(old, tellNode, func(a *model.Allocation) { a.DesiredTransition.Kill = true })
+		return
+	}
 	a := tx.updateAlloc(old, tellNode, func(a *model.Allocation) {
 		a.DesiredStatus, a.DesiredDescription, a.TimedOut = model.DesiredStop, stop.Reason, stop.Kind == plan.TimedOut
 		if stop.Kind == plan.Evicted {
@@ -212,6 +216,9 @@ func (tx *Txn) place(job *jobstate.Record, p *plan.Placement, evalID string) {
 		}
 		if m.Tasks != nil {
 			a.AllocatedResources.Tasks = m.Tasks
+		}
+		if p.Run > 0 {
+			a.Member = &model.GangMember{Run: p.Run}
 		}
 		if m.Canary {
 			a.DeploymentStatus = &model.AllocDeploymentStatus{Canary: true}

@@ -87,6 +87,8 @@ const (
 	Evicted
 	// TimedOut ends an allocation for good, for having run too long.
 	TimedOut
+	// Killed cuts short what is left of the stop of an allocation that is stopping.
+	Killed
 )
 
 // Stop tells one allocation to stop.
@@ -106,10 +108,12 @@ type Placement struct {
 	// member is replaced while canaries await promotion.
 	SpecIndex    uint64 `cbor:",omitempty"`
 	DeploymentID string `cbor:",omitempty"`
-	Tasks        map[string]*model.AllocatedTaskResources
-	DiskMB       int
-	Metrics      *model.AllocMetrics
-	Members      []Member
+	// Run is the run of a gang that the members belong to, from 1.
+	Run     int `cbor:",omitempty"`
+	Tasks   map[string]*model.AllocatedTaskResources
+	DiskMB  int
+	Metrics *model.AllocMetrics
+	Members []Member
 }
 
 // Member is one new allocation.

@@ -1,0 +1,27 @@
+package state
+
+import (
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+)
+
+// Gang returns the status of a job's gang, or nil.
+func Gang(r Reader, job model.JobKey) *model.GangStatus { return model.Value(Workload(r, job)).Gang }
+
+// gangTrigger is [triggerOf] for the member of a gang. Of a thousand members
+// that start, succeed or stop together, only the last one is news.
+func gangTrigger(job *jobstate.Record, old, a *model.Allocation) model.Trigger {
+	group := job.Groups[a.TaskGroup]
+	switch {
+	case a.ClientStatus == old.ClientStatus:
+		return ""
+	case a.Ended() && old.Live() && (!a.Succeeded() || !a.Job.Type.RunsOnce()):
+		return model.TriggerAllocFail
+	case a.Ended() && (old.Live() && group.Starting+group.Running == 0 || !old.Live() && job.Unended == job.Live):
+		return model.TriggerAllocEnd
+	case old.ClientStatus == model.ClientPending && group.Starting == 0:
+		return model.TriggerWorkload
+	default:
+		return ""
+	}
+}
