@@ -1,0 +1,170 @@
+// Package allocdir lays out an allocation's folder, and is the only way into it.
+//
+//	alloc/{data,logs,tmp}        shared by the group
+//	<task>/{local,secrets,tmp}   one for each task
+//
+// Invariant: tasks can write here, so every access goes through [os.Root]. Neither ".."
+// nor a symbolic link leads out of the folder, and the API never reads a task's secrets.
+package allocdir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// The names of the folders.
+const (
+	Shared  = "alloc"
+	Logs    = Shared + "/logs"
+	Data    = Shared + "/data"
+	Local   = "local"
+	Secrets = "secrets"
+	Tmp     = "tmp"
+)
+
+// ErrForbidden marks a path that leaves the folder or leads to secrets.
+var ErrForbidden = errors.New("forbidden path")
+
+// Dir is the absolute path of an allocation's folder.
+type Dir string
+
+// Path returns the host's path of something in the folder.
+func (d Dir) Path(names ...string) string {
+	return filepath.Join(string(d), filepath.Join(names...))
+}
+
+// Within runs f on the opened folder. No descriptor is kept between uses, since a
+// node may hold thousands of allocations.
+func (d Dir) Within(f func(*os.Root) error) error {
+	root, err := os.OpenRoot(string(d))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return f(root)
+}
+
+// Build makes the folders that are missing.
+func (d Dir) Build(tasks []string) error {
+	if err := os.Mkdir(string(d), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return d.Within(func(root *os.Root) error {
+		err := makeOpen(root, Shared, "data", "logs", Tmp)
+		for _, task := range tasks {
+			err = errors.Join(err, makeOpen(root, task, Local, Secrets, Tmp))
+		}
+		return err
+	})
+}
+
+// makeOpen makes a folder and its children, for use by whichever user a task runs as.
+func makeOpen(root *os.Root, name string, children ...string) error {
+	err := root.Mkdir(name, 0o777)
+	if err == nil {
+		err = root.Chmod(name, 0o777) // the umask cut the mode
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if len(children) == 0 {
+		return nil
+	}
+	parent, err := root.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	for _, child := range children {
+		err = errors.Join(err, makeOpen(parent, child))
+	}
+	return err
+}
+
+// Resolve turns a path that a job gives for one task into a path within the folder.
+// Relative paths start at the task's folder. So do absolute ones, unless they are
+// the host's or the task's name for something in the allocation's folder.
+func (d Dir) Resolve(task, path string) (string, error) {
+	name := filepath.Join(task, path)
+	if rest, inside := strings.CutPrefix(path, string(d)+"/"); inside {
+		name = filepath.Join(".", rest)
+	} else if strings.HasPrefix(path+"/", "/"+Shared+"/") {
+		name = filepath.Join(".", path)
+	}
+	if !filepath.IsLocal(name) || name == "." {
+		return "", fmt.Errorf("%w: %q leaves the allocation's folder", ErrForbidden, path)
+	}
+	return name, nil
+}
+
+// Owner is the user and group of a file. -1 leaves one as it is.
+type Owner struct{ UID, GID int }
+
+// Agent leaves a file with the agent's own user and group.
+var Agent = Owner{-1, -1}
+
+// WriteFile replaces a file in one step, so that a task never reads half of it.
+func (d Dir) WriteFile(name string, data []byte, mode fs.FileMode, owner Owner) error {
+	return d.Within(func(root *os.Root) error {
+		if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+			return err
+		}
+		temp := filepath.Join(filepath.Dir(name), ".new-"+uuid.NewString())
+		file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		if owner != Agent {
+			err = errors.Join(err, file.Chown(owner.UID, owner.GID))
+		}
+		if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
+			err = root.Rename(temp, name)
+		}
+		if err != nil {
+			return errors.Join(err, root.Remove(temp))
+		}
+		return nil
+	})
+}
+
+// ReadFile reads a regular file of at most limit bytes, for the agent's own use.
+func (d Dir) ReadFile(name string, limit int64) ([]byte, error) {
+	file, err := d.openRegular(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", name, limit)
+	}
+	return data, err
+}
+
+// Remove deletes the folder.
+func (d Dir) Remove() error {
+	if os.RemoveAll(string(d)) == nil {
+		return nil
+	}
+	// Tasks leave read-only folders, which an agent that is not root must open up first.
+	err := d.Within(func(root *os.Root) error {
+		return fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				err = root.Chmod(name, 0o700)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(string(d))
+}

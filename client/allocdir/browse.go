@@ -1,0 +1,133 @@
+package allocdir
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// public returns where a path from an API caller really leads, if the caller may go there.
+func (d Dir) public(path string) (string, error) {
+	name := filepath.Join(".", path)
+	if err := checkPublic(name, path); err != nil {
+		return "", err
+	}
+	base, err := filepath.EvalSymlinks(string(d))
+	if err != nil {
+		return "", err
+	}
+	target, err := filepath.EvalSymlinks(filepath.Join(base, name))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, fs.ErrNotExist)
+	}
+	if name, err = filepath.Rel(base, target); err != nil {
+		return "", err
+	}
+	return name, checkPublic(name, path)
+}
+
+func checkPublic(name, asked string) error {
+	if !filepath.IsLocal(name) {
+		return fmt.Errorf("%w: %q leaves the allocation's folder", ErrForbidden, asked)
+	}
+	if parts := strings.Split(filepath.ToSlash(name), "/"); len(parts) > 1 && parts[0] != Shared && parts[1] == Secrets {
+		return fmt.Errorf("%w: %q holds a task's secrets", ErrForbidden, asked)
+	}
+	return nil
+}
+
+// open does not block on a named pipe.
+func (d Dir) open(name string) (file *os.File, err error) {
+	err = d.Within(func(root *os.Root) error {
+		file, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		return err
+	})
+	return file, err
+}
+
+// lstat describes name itself, not what it may link to.
+func (d Dir) lstat(name string) (info fs.FileInfo, err error) {
+	err = d.Within(func(root *os.Root) error {
+		info, err = root.Lstat(name)
+		return err
+	})
+	return info, err
+}
+
+func (d Dir) openRegular(name string) (*os.File, error) {
+	file, err := d.open(name)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		file.Close()
+		return nil, fmt.Errorf("%s is not a regular file: %w", name, fs.ErrInvalid)
+	}
+	return file, nil
+}
+
+// Open opens a regular file for an API caller.
+func (d Dir) Open(path string) (*os.File, error) {
+	name, err := d.public(path)
+	if err != nil {
+		return nil, err
+	}
+	return d.openRegular(name)
+}
+
+// Stat describes a file for an API caller.
+func (d Dir) Stat(path string) (*model.AllocFileInfo, error) {
+	name, err := d.public(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := d.lstat(name)
+	if err != nil {
+		return nil, err
+	}
+	described := describe(info)
+	if file, err := d.openRegular(name); err == nil {
+		defer file.Close()
+		head, err := io.ReadAll(io.LimitReader(file, 512))
+		if err != nil {
+			return nil, err
+		}
+		described.ContentType = http.DetectContentType(head)
+	}
+	return described, nil
+}
+
+// List describes a folder's entries for an API caller, by name.
+func (d Dir) List(path string) ([]*model.AllocFileInfo, error) {
+	name, err := d.public(path)
+	if err != nil {
+		return nil, err
+	}
+	files := []*model.AllocFileInfo{}
+	err = d.Within(func(root *os.Root) error {
+		if info, err := root.Stat(name); err == nil && !info.IsDir() {
+			return fmt.Errorf("%s is not a folder: %w", path, fs.ErrInvalid)
+		}
+		entries, err := fs.ReadDir(root.FS(), filepath.ToSlash(name))
+		for _, entry := range entries {
+			if info, err := entry.Info(); err == nil { // else it has just been deleted
+				files = append(files, describe(info))
+			}
+		}
+		return err
+	})
+	return files, err
+}
+
+func describe(info fs.FileInfo) *model.AllocFileInfo {
+	return &model.AllocFileInfo{
+		Name: info.Name(), IsDir: info.IsDir(), Size: info.Size(), FileMode: info.Mode().String(), ModTime: info.ModTime(),
+	}
+}

@@ -1,0 +1,66 @@
+package state
+
+import (
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// Node is what the node remembers of itself.
+type Node struct {
+	ID     string
+	Secret string
+	// Meta is the dynamic metadata. A nil value hides a configured key.
+	Meta map[string]*string
+}
+
+// Alloc is all that is needed to take up an allocation after a restart.
+type Alloc struct {
+	// Alloc is as the servers last sent it.
+	Alloc *model.Allocation
+	Tasks map[string]*Task
+
+	// Inherited is set once the previous allocation's data has been taken over.
+	Inherited     bool                      `json:",omitempty"`
+	Network       *driver.Network           `json:",omitempty"`
+	NetworkStatus *model.AllocNetworkStatus `json:",omitempty"`
+	// Healthy is the verdict for Alloc.DeploymentID.
+	Healthy *bool `json:",omitempty"`
+
+	Phase Phase `json:",omitempty"`
+	// Interrupted says that a stop cut a task's work short.
+	Interrupted bool `json:",omitempty"`
+}
+
+// Phase is how far an allocation has come on its node.
+type Phase string
+
+// The phases. An allocation that leaves Active never returns to it.
+const (
+	Active Phase = ""
+	// Finishing allocations stop their other tasks because one ended.
+	Finishing Phase = "finishing"
+	// Stopping allocations were told to stop.
+	Stopping Phase = "stopping"
+	// Ended allocations hold nothing but their folder.
+	Ended Phase = "ended"
+)
+
+// Task is all that is needed to take up one task.
+type Task struct {
+	State model.TaskState
+	// Handle names the current run. It is stored before the run starts.
+	Handle *driver.Handle `json:",omitempty"`
+	// Spent names a run whose end is recorded, and which the driver may still hold.
+	Spent *driver.Handle `json:",omitempty"`
+	// SignalledAt is when the current run was told to stop. An exit after it is
+	// not the task's own, whatever its code.
+	SignalledAt time.Time `json:",omitzero"`
+	// Downloaded is set once the payload and the artifacts are in place.
+	Downloaded bool `json:",omitempty"`
+
+	// Attempts counts the restarts of the policy's interval that began at IntervalStart.
+	Attempts      int       `json:",omitempty"`
+	IntervalStart time.Time `json:",omitzero"`
+}

@@ -1,0 +1,186 @@
+// Package state keeps on disk what a restarted agent needs to find its tasks again.
+//
+// Invariants:
+//   - The file starts with a format version, and an unknown one is refused.
+//   - Records are JSON, and their fields are never renamed.
+//   - A job's spec is stored once, for as long as an allocation names it.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+	"go.etcd.io/bbolt"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+)
+
+const formatVersion = "1"
+
+var (
+	metaBucket, allocBucket, specBucket = []byte("meta"), []byte("allocs"), []byte("specs")
+	versionKey, nodeKey                 = []byte("version"), []byte("node")
+)
+
+// Store is the client's database. Changes to allocations are queued, and many share
+// one transaction: a nil snapshot deletes, and Flush makes what was Put durable.
+type Store struct {
+	*batch.Queue[Snapshot]
+	db *bbolt.DB
+
+	// specOf and specUses are used only by write, which never runs concurrently.
+	specOf   map[string]uint64
+	specUses map[uint64]int
+}
+
+// Snapshot returns a copy of an allocation's record, when its turn to be written comes.
+type Snapshot func() *Alloc
+
+// Open opens or creates the database, and returns what it holds.
+func Open(path string) (*Store, Node, []*Alloc, error) {
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+		Timeout: 2 * time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
+	})
+	if err != nil {
+		return nil, Node{}, nil, fmt.Errorf("opening %s (is another agent using it?): %w", path, err)
+	}
+	s := &Store{db: db, specOf: map[string]uint64{}, specUses: map[uint64]int{}}
+	s.Queue = batch.New(s.write)
+
+	node := Node{ID: uuid.NewString(), Secret: uuid.NewString()}
+	var allocs []*Alloc
+	err = db.Update(func(tx *bbolt.Tx) (err error) {
+		if tx.Bucket(metaBucket) == nil {
+			return create(tx, node)
+		}
+		meta := tx.Bucket(metaBucket)
+		if version := string(meta.Get(versionKey)); version != formatVersion {
+			return fmt.Errorf("it has format version %q, and this release reads only %s", version, formatVersion)
+		}
+		if err := json.Unmarshal(meta.Get(nodeKey), &node); err != nil {
+			return err
+		}
+		allocs, err = s.load(tx)
+		return err
+	})
+	if err != nil {
+		return nil, Node{}, nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), db.Close())
+	}
+	return s, node, allocs, nil
+}
+
+func create(tx *bbolt.Tx, node Node) error {
+	for _, name := range [][]byte{metaBucket, allocBucket, specBucket} {
+		if _, err := tx.CreateBucket(name); err != nil {
+			return err
+		}
+	}
+	meta := tx.Bucket(metaBucket)
+	return errors.Join(meta.Put(versionKey, []byte(formatVersion)), put(meta, nodeKey, node))
+}
+
+func (s *Store) load(tx *bbolt.Tx) (allocs []*Alloc, err error) {
+	specs := map[uint64]*model.Job{}
+	err = tx.Bucket(allocBucket).ForEach(func(id, value []byte) error {
+		record := new(Alloc)
+		if err := json.Unmarshal(value, record); err != nil {
+			return fmt.Errorf("allocation %s: %w", id, err)
+		}
+		index := record.Alloc.SpecIndex
+		if specs[index] == nil {
+			specs[index] = new(model.Job)
+			if err := json.Unmarshal(tx.Bucket(specBucket).Get(specKey(index)), specs[index]); err != nil {
+				return fmt.Errorf("the job of allocation %s: %w", id, err)
+			}
+		}
+		record.Alloc.Job = specs[index]
+		s.specOf[string(id)] = index
+		s.specUses[index]++
+		allocs = append(allocs, record)
+		return nil
+	})
+	return allocs, err
+}
+
+// PutNode stores the node's record at once.
+func (s *Store) PutNode(node Node) error {
+	return s.db.Update(func(tx *bbolt.Tx) error { return put(tx.Bucket(metaBucket), nodeKey, node) })
+}
+
+// Close writes what is pending. Run must have returned.
+func (s *Store) Close() error {
+	return errors.Join(s.Send(context.Background()), s.db.Close())
+}
+
+func (s *Store) write(_ context.Context, changes map[string]Snapshot) error {
+	// The counts change only if the transaction commits.
+	specOf, delta := map[string]uint64{}, map[uint64]int{}
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		jobs := map[uint64]*model.Job{}
+		for id, snapshot := range changes {
+			if index, stored := s.specOf[id]; stored {
+				delta[index]--
+			}
+			if snapshot == nil {
+				if err := tx.Bucket(allocBucket).Delete([]byte(id)); err != nil {
+					return err
+				}
+				continue
+			}
+			record := snapshot()
+			bare := *record.Alloc
+			specOf[id], jobs[bare.SpecIndex] = bare.SpecIndex, bare.Job
+			delta[bare.SpecIndex]++
+			bare.Job, record.Alloc = nil, &bare
+			if err := put(tx.Bucket(allocBucket), []byte(id), record); err != nil {
+				return err
+			}
+		}
+		return s.writeSpecs(tx.Bucket(specBucket), delta, jobs)
+	})
+	if err != nil {
+		return fmt.Errorf("saving the client's state: %w", err)
+	}
+	for id := range changes {
+		delete(s.specOf, id)
+	}
+	maps.Copy(s.specOf, specOf)
+	for index, change := range delta {
+		if s.specUses[index] += change; s.specUses[index] == 0 {
+			delete(s.specUses, index)
+		}
+	}
+	return nil
+}
+
+func (s *Store) writeSpecs(bucket *bbolt.Bucket, delta map[uint64]int, jobs map[uint64]*model.Job) (err error) {
+	for index, change := range delta {
+		switch uses := s.specUses[index]; {
+		case uses == 0:
+			err = put(bucket, specKey(index), jobs[index])
+		case uses+change == 0:
+			err = bucket.Delete(specKey(index))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func specKey(index uint64) []byte { return strconv.AppendUint(nil, index, 10) }
+
+func put(bucket *bbolt.Bucket, key []byte, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return bucket.Put(key, data)
+}
