@@ -1,9 +1,13 @@
 package client
 
 import (
+	"math"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/template"
 )
 
 // Config is the client block of an agent's configuration. A zero value means the default.
@@ -47,7 +51,7 @@ type Config struct {
 	MaxKillTimeout    time.Duration       `hcl:"max_kill_timeout,optional"`
 	DisableRemoteExec bool                `hcl:"disable_remote_exec,optional"`
 	Artifact          *ArtifactConfig     `hcl:"artifact,block"`
-	Template          *TemplateConfig     `hcl:"template,block"`
+	Template          *template.Policy    `hcl:"template,block"`
 
 	GCInterval            time.Duration `hcl:"gc_interval,optional"`
 	GCDiskUsageThreshold  float64       `hcl:"gc_disk_usage_threshold,optional"`  // percent
@@ -57,9 +61,7 @@ type Config struct {
 
 // ServerJoin lists servers to try until one answers.
 type ServerJoin struct {
-	RetryJoin     []string      `hcl:"retry_join,optional"`
-	RetryInterval time.Duration `hcl:"retry_interval,optional"`
-	RetryMax      int           `hcl:"retry_max,optional"`
+	RetryJoin []string `hcl:"retry_join,optional"`
 }
 
 // Reserved is what the node keeps back from tasks.
@@ -71,18 +73,21 @@ type Reserved struct {
 	ReservedPorts string `hcl:"reserved_ports,optional"`
 }
 
-// ArtifactConfig bounds downloads. Sizes are written as "100GB".
+// ArtifactConfig bounds downloads.
 type ArtifactConfig struct {
 	HTTPReadTimeout             time.Duration `hcl:"http_read_timeout,optional"`
-	HTTPMaxSize                 string        `hcl:"http_max_size,optional"`
+	HTTPMaxSize                 Bytes         `hcl:"http_max_size,optional"`
 	GitTimeout                  time.Duration `hcl:"git_timeout,optional"`
-	DecompressionSizeLimit      string        `hcl:"decompression_size_limit,optional"`
+	DecompressionSizeLimit      Bytes         `hcl:"decompression_size_limit,optional"`
 	DecompressionFileCountLimit int           `hcl:"decompression_file_count_limit,optional"`
 }
 
-// TemplateConfig restricts templates.
-type TemplateConfig struct {
-	FunctionDenylist []string `hcl:"function_denylist,optional"`
-	// DisableFileSandbox lets templates read files outside their allocation's folder.
-	DisableFileSandbox bool `hcl:"disable_file_sandbox,optional"`
+// Bytes is a size, written as "100GB" or "512MiB".
+type Bytes int64
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (b *Bytes) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	*b = Bytes(min(size, math.MaxInt64))
+	return err
 }

@@ -2,7 +2,7 @@ package nodeproto
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"iter"
 	"net/http"
@@ -95,6 +95,9 @@ func (r *AllocsReply) AddRosters(gangOf func(model.JobKey) *model.GangStatus) {
 	}
 }
 
+// ErrBehind means that a server has spent a whole poll behind what the node has seen.
+var ErrBehind = errors.New("the server's state is older than the node's")
+
 // AllocWatcher follows a node's allocations. It is not safe for concurrent use.
 type AllocWatcher struct {
 	client  *Client
@@ -121,7 +124,7 @@ func (w *AllocWatcher) Next(ctx context.Context) (changed []*model.Allocation, c
 		return nil, nil, err
 	}
 	if reply.Index < max(w.request.Since, w.request.MinIndex) {
-		return nil, nil, fmt.Errorf("the server has yet to reach index %d", max(w.request.Since, w.request.MinIndex))
+		return nil, nil, ErrBehind
 	}
 	for _, alloc := range reply.Allocs {
 		if alloc.Job = reply.Specs[alloc.SpecIndex]; alloc.Member != nil {

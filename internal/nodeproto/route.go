@@ -2,7 +2,7 @@
 // the session that the node opened to the RPC port.
 //
 // Invariants:
-//   - Every request names its node and carries the node's secret.
+//   - The session, not the request, says which node is speaking.
 //   - Every request may be repeated, so a caller retries whatever fails.
 //   - Fields are only ever added, so that agents of different releases work together.
 package nodeproto
@@ -16,12 +16,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-)
-
-// The headers that bind a request to its node.
-const (
-	HeaderNodeID = "X-Caravan-Node"
-	HeaderSecret = "X-Caravan-Node-Secret"
 )
 
 // StatusUnknownNode is the answer to a node that must register (again).
@@ -65,8 +59,6 @@ func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Req
 type Client struct {
 	// Transport picks the server, whatever host the URL names.
 	Transport http.RoundTripper
-	NodeID    string
-	Secret    string
 }
 
 // StatusError is a server's refusal.
@@ -84,6 +76,12 @@ func (e *StatusError) Is(target error) bool {
 	return target == ErrUnknownNode && e.Code == StatusUnknownNode
 }
 
+// Refused reports whether the servers understood a call and said no, so that repeating it is useless.
+func Refused(err error) bool {
+	refusal, ok := errors.AsType[*StatusError](err)
+	return ok && (refusal.Code == http.StatusBadRequest || refusal.Code == http.StatusForbidden)
+}
+
 const maxErrorBytes = 4096
 
 func (c *Client) open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
@@ -91,8 +89,6 @@ func (c *Client) open(ctx context.Context, method, path string, body io.Reader) 
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set(HeaderNodeID, c.NodeID)
-	req.Header.Set(HeaderSecret, c.Secret)
 	resp, err := c.Transport.RoundTrip(req)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,155 @@
+// Package artifact downloads a task's artifacts over HTTP or Git.
+//
+// Invariants:
+//   - A download is unpacked where no task can reach it, and then moved into place through
+//     [os.Root]. Nothing that a job or a task names makes it land outside the allocation.
+//   - Nothing is read from the node's own files, and none of the agent's HTTP credentials are sent.
+package artifact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-getter/v2"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/client/taskenv"
+)
+
+// Fetcher downloads within an operator's limits.
+type Fetcher struct {
+	HTTPTimeout, GitTimeout time.Duration
+	MaxDownloadBytes        int64
+	MaxUnpackedBytes        int64
+	MaxUnpackedFiles        int
+}
+
+var modes = map[string]getter.Mode{"file": getter.ModeFile, "dir": getter.ModeDir}
+
+// Fetch puts an artifact in a task's folder. env has the host's paths.
+func (f *Fetcher) Fetch(ctx context.Context, dir allocdir.Dir, task string, artifact *model.Artifact, env *taskenv.Env) error {
+	source := env.Expand(artifact.GetterSource)
+	if err := f.fetch(ctx, dir, task, source, artifact, env); err != nil {
+		return &redacted{fmt.Errorf("failed to download artifact %q: %w", source, err)}
+	}
+	return nil
+}
+
+func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source string, artifact *model.Artifact, env *taskenv.Env) error {
+	destination, err := dir.Resolve(task, env.Expand(artifact.RelativeDest))
+	if err != nil {
+		return err
+	}
+	if !remote.MatchString(source) {
+		return fmt.Errorf("%w: a source must be an http, https or remote git address", allocdir.ErrForbidden)
+	}
+	staging, err := os.MkdirTemp(string(dir), ".download-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+
+	header := http.Header{}
+	for name, value := range env.ExpandMap(artifact.GetterHeaders) {
+		header.Set(name, value)
+	}
+	staged := filepath.Join(filepath.Base(staging), "artifact")
+	_, err = f.client(header).Get(ctx, &getter.Request{
+		Src: withOptions(source, env.ExpandMap(artifact.GetterOptions)), Dst: dir.Path(staged), GetMode: modes[artifact.GetterMode],
+		Umask: fs.ModeSetuid | fs.ModeSetgid,
+	})
+	if err != nil {
+		return err
+	}
+	return dir.Within(func(root *os.Root) error { return install(root, staged, destination) })
+}
+
+// remote matches the sources that go-getter fetches from elsewhere, rather than from this node's disk.
+var remote = regexp.MustCompile(`^((git::|https?::)?https?://|(git::)?(ssh://|git://|\w+@[\w.-]+:|(github|gitlab)\.com/|bitbucket\.org/))`)
+
+func withOptions(source string, options map[string]string) string {
+	if len(options) == 0 {
+		return source
+	}
+	query := url.Values{}
+	for name, value := range options {
+		query.Set(name, value)
+	}
+	if strings.Contains(source, "?") {
+		return source + "&" + query.Encode()
+	}
+	return source + "?" + query.Encode()
+}
+
+func (f *Fetcher) client(header http.Header) *getter.Client {
+	return &getter.Client{
+		DisableSymlinks: true,
+		Decompressors:   getter.LimitedDecompressors(f.MaxUnpackedFiles, f.MaxUnpackedBytes),
+		Getters: []getter.Getter{
+			&getter.GitGetter{Timeout: f.GitTimeout, Detectors: []getter.Detector{
+				new(getter.GitHubDetector), new(getter.GitDetector), new(getter.BitBucketDetector), new(getter.GitLabDetector),
+			}},
+			&getter.HttpGetter{
+				Client: &http.Client{Transport: boundedTransport(f.MaxDownloadBytes)}, Header: header,
+				ReadTimeout: f.HTTPTimeout, XTerraformGetDisabled: true, DoNotCheckHeadFirst: true,
+			},
+		},
+	}
+}
+
+// boundedTransport fails a download past its size. go-getter's own limit cuts it short silently.
+type boundedTransport int64
+
+func (limit boundedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Close = true
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.ContentLength > int64(limit) {
+		resp.Body.Close()
+		return nil, fmt.Errorf("its %d bytes are more than the client's http_max_size of %d", resp.ContentLength, limit)
+	}
+	resp.Body = http.MaxBytesReader(nil, resp.Body, int64(limit))
+	return resp, nil
+}
+
+// install moves a file to destination, or merges a folder into it.
+func install(root *os.Root, staged, destination string) error {
+	if err := root.MkdirAll(filepath.Dir(destination), 0o755); err != nil {
+		return err
+	}
+	info, err := root.Lstat(staged)
+	if err != nil {
+		return err
+	}
+	if _, err := root.Stat(destination); !info.IsDir() || errors.Is(err, fs.ErrNotExist) {
+		return root.Rename(staged, destination)
+	}
+	entries, err := fs.ReadDir(root.FS(), filepath.ToSlash(staged))
+	for _, entry := range entries {
+		if err := install(root, filepath.Join(staged, entry.Name()), filepath.Join(destination, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// redacted keeps the passwords, keys and signatures of addresses out of task events.
+type redacted struct{ cause error }
+
+var credentials = regexp.MustCompile(`(://)[^/@\s]+@|\?[^\s"']+`)
+
+func (r *redacted) Error() string { return credentials.ReplaceAllString(r.cause.Error(), "$1") }
+func (r *redacted) Unwrap() error { return r.cause }

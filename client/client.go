@@ -1,0 +1,192 @@
+// Package client is the node agent. It describes its machine to the servers, runs the
+// allocations that they send, reports how those fare, and serves their files and tasks.
+//
+// Invariants:
+//   - Tasks do not depend on the agent or on the servers: they outlive both.
+//   - An allocation is forgotten only after the servers have taken its last status, or
+//     have forgotten it themselves. So finished work is never sent, and run, again.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/devices"
+	"github.com/caravan-scheduler/nomad/client/network"
+	"github.com/caravan-scheduler/nomad/client/runner"
+	"github.com/caravan-scheduler/nomad/client/services"
+	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/drivers"
+	"github.com/caravan-scheduler/nomad/internal/hostenv"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+)
+
+// Agent is what the rest of the agent gives its client.
+type Agent struct {
+	Name, Region, Datacenter string
+	DataDir, PluginDir       string
+	// HTTPAddr is the advertised address of the agent's API.
+	HTTPAddr               string
+	TLSEnabled, ACLEnabled bool
+	// Dev stops every task when Run ends, since a development agent keeps no state.
+	Dev     bool
+	Plugins []drivers.Plugin
+	Logger  hclog.Logger
+	// Transport reaches any live server, as this node.
+	Transport http.RoundTripper
+	// SetServers, unless nil, is told the servers' addresses after each heartbeat.
+	SetServers func([]string)
+}
+
+// Client is a node.
+type Client struct {
+	cfg    Config
+	agent  Agent
+	logger hclog.Logger
+	host   *runner.Host
+	mux    *httpapi.Mux
+
+	plugins  *drivers.Set
+	services *services.Native
+	reports  *batch.Queue[*runner.Alloc]
+
+	// machine is the part of the node that does not change while the agent runs.
+	machine *model.Node
+	node    atomic.Pointer[model.Node]
+	lease   atomic.Pointer[lease]
+	// nodeChanged asks for a registration, registered follows the first, and crowded asks for garbage collection.
+	nodeChanged, registered, crowded chan struct{}
+
+	nodeMu  sync.Mutex // guards record and what follows, and orders stores to node
+	record  state.Node
+	drivers map[string]*model.DriverInfo
+	devices []*model.DeviceGroup
+
+	allocsMu sync.Mutex
+	allocs   map[string]*entry
+	runners  sync.WaitGroup
+}
+
+// New opens the node's state, measures its machine and launches its plugins.
+// Run, which must follow, releases them.
+func New(cfg Config, agent Agent) (_ *Client, err error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	if err := cfg.setDefaults(agent); err != nil {
+		return nil, err
+	}
+	// Tasks that run as other users pass through the allocations' folder, but cannot list it.
+	if err := errors.Join(os.MkdirAll(cfg.AllocDir, 0o711), os.MkdirAll(cfg.StateDir, 0o700)); err != nil {
+		return nil, err
+	}
+	store, record, stored, err := state.Open(filepath.Join(cfg.StateDir, "state.db"))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{
+		cfg: cfg, agent: agent, logger: agent.Logger.Named("client"), record: record,
+		nodeChanged: make(chan struct{}, 1), registered: make(chan struct{}), crowded: make(chan struct{}, 1),
+		drivers: map[string]*model.DriverInfo{}, allocs: map[string]*entry{},
+	}
+	ctx := context.Background()
+	c.plugins, err = drivers.Open(ctx, drivers.Config{
+		DataDir: agent.DataDir, StateDir: cfg.StateDir, PluginDir: agent.PluginDir, Plugins: agent.Plugins, Options: cfg.Options,
+		CgroupParent: cfg.CgroupParent, ChrootEnv: cfg.ChrootEnv, Dev: agent.Dev, Logger: c.logger,
+	})
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	c.assemble(store)
+	if c.machine, err = c.describeMachine(ctx); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	c.fingerprintDrivers(ctx)
+	c.fingerprintDevices(ctx)
+	for _, record := range stored {
+		c.allocs[record.Alloc.ID] = &entry{Alloc: runner.Restore(c.host, record)}
+	}
+	c.mux = c.routes()
+	return c, nil
+}
+
+func (c *Client) assemble(store *state.Store) {
+	cfg := &c.cfg
+	servers := &nodeproto.Client{Transport: c.agent.Transport}
+	c.services = services.NewNative(servers, c.logger)
+	c.reports = batch.New(c.sendReports)
+	c.host = &runner.Host{
+		Logger: c.logger, Store: store, Servers: servers, Node: c.Node, Report: c.report, Local: c.alloc,
+		Drivers: c.plugins.Drivers,
+		Devices: devices.New(c.plugins.Devices, c.logger),
+		Networks: &network.Manager{
+			StateDir: filepath.Join(cfg.StateDir, "cni"), PluginDirs: filepath.SplitList(cfg.CNIPath), ConfigDir: cfg.CNIConfigDir,
+			Bridge: cfg.BridgeNetworkName, Subnet: cfg.BridgeNetworkSubnet, Hairpin: cfg.BridgeHairpinMode,
+		},
+		Artifacts:      model.Value(cfg.Artifact).fetcher(),
+		Services:       map[string]services.Provider{model.ProviderNomad: c.services},
+		AllocDir:       cfg.AllocDir,
+		Env:            hostenv.Public(cfg.list("env.denylist", "")...),
+		Templates:      model.Value(cfg.Template),
+		DeniedUsers:    map[string][]string{},
+		MaxKillTimeout: cfg.MaxKillTimeout,
+	}
+	for _, driver := range cfg.list("user.checked_drivers", "exec,qemu,java") {
+		c.host.DeniedUsers[driver] = cfg.list("user.denylist", "root,Administrator")
+	}
+}
+
+// Run is the node's life, until ctx ends. Tasks go on running, except in development mode.
+func (c *Client) Run(ctx context.Context) error {
+	work, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var loops, watching sync.WaitGroup
+	for _, loop := range []func(context.Context){c.host.Store.Run, c.reports.Run, c.services.Run} {
+		loops.Go(func() { loop(work) })
+	}
+	for _, e := range c.entries() {
+		c.runners.Go(func() { e.Run(work) })
+		c.report(e.Alloc, true) // the last status may not have been sent
+	}
+	for _, loop := range []func(context.Context){c.heartbeat, c.watchDrivers, c.watchDevices, c.watchLease, c.collect} {
+		watching.Go(func() { loop(ctx) })
+	}
+	c.watchAllocs(ctx, work)
+	watching.Wait()
+
+	if c.agent.Dev {
+		c.killAll()
+	}
+	stop()
+	c.runners.Wait()
+	loops.Wait()
+	return c.close()
+}
+
+func (c *Client) close() error {
+	c.plugins.Close()
+	if err := c.host.Store.Close(); err != nil {
+		return fmt.Errorf("closing the client's state: %w", err)
+	}
+	return nil
+}
+
+// NodeID returns the node's ID, which lasts as long as its state.
+func (c *Client) NodeID() string { return c.machine.ID }
+
+// Secret returns what proves to servers that a connection is this node's.
+func (c *Client) Secret() string { return c.machine.SecretID }
+
+// Node returns the node as it describes itself now. It is shared, and holds the secret.
+func (c *Client) Node() *model.Node { return cmp.Or(c.node.Load(), c.machine) }

@@ -1,0 +1,158 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+const (
+	maxExecMessage = 1 << 20
+	// maxCloseReason is what a websocket's closing frame has room for.
+	maxCloseReason = 123
+)
+
+// exec runs a command inside a task, with its streams on a websocket. Refusals travel
+// in the closing frame, which is where Nomad's tools look for them.
+func (c *Client) exec(w http.ResponseWriter, r *httpapi.Request) error {
+	var command driver.Command
+	if err := json.Unmarshal([]byte(r.Param("command")), &command.Args); err != nil || len(command.Args) == 0 {
+		return httpapi.BadRequest("the command must be a JSON list of at least one word")
+	}
+	var err error
+	if command.TTY, err = r.Bool("tty", false); err != nil {
+		return err
+	}
+	conn, err := websocket.Accept(w, r.Request, nil)
+	if err != nil {
+		return nil // Accept has answered
+	}
+	conn.SetReadLimit(maxExecMessage)
+
+	status, reason := websocket.StatusNormalClosure, ""
+	if err := c.runCommand(conn, r, command); err != nil {
+		status, reason = websocket.StatusInternalError, err.Error()
+	}
+	// The command has ended, whether or not the caller is still there to hear of it.
+	_ = conn.Close(status, strings.ToValidUTF8(reason[:min(len(reason), maxCloseReason)], ""))
+	return nil
+}
+
+func (c *Client) runCommand(conn *websocket.Conn, r *httpapi.Request, command driver.Command) error {
+	e, err := c.admitExec(conn, r)
+	if err != nil {
+		return err
+	}
+	c.logger.Info("running a command in a task", "alloc", e.ID, "task", r.Param("task"), "accessor", r.ACL.Accessor)
+
+	// Ending a read's context closes the socket, so the reader outlasts the command's context.
+	socket := r.Context()
+	ctx, hangUp := context.WithCancel(socket)
+	defer hangUp()
+	stdin, typed := io.Pipe()
+	defer stdin.Close()
+	resize := make(chan driver.TerminalSize, 1)
+	go func() { // ends when the caller of runCommand closes the socket
+		defer hangUp()
+		defer typed.Close()
+		readExecInput(socket, conn, typed, resize)
+	}()
+
+	var sending sync.Mutex
+	send := func(out *model.ExecOutput) error {
+		sending.Lock()
+		defer sending.Unlock()
+		return wsjson.Write(socket, conn, out)
+	}
+	command.Stdin, command.Resize = stdin, resize
+	command.Stdout = execWriter(func(data *model.ExecData) error { return send(&model.ExecOutput{Stdout: data}) })
+	command.Stderr = execWriter(func(data *model.ExecData) error { return send(&model.ExecOutput{Stderr: data}) })
+	code, err := e.Exec(ctx, r.Param("task"), command)
+	if err != nil {
+		return err
+	}
+	closed := &model.ExecData{Close: true}
+	return errors.Join(
+		send(&model.ExecOutput{Stdout: closed}),
+		send(&model.ExecOutput{Stderr: closed}),
+		send(&model.ExecOutput{Exited: true, Result: &model.ExecResult{ExitCode: code}}),
+	)
+}
+
+// admitExec checks the caller's token, which with ?ws_handshake is the first message.
+func (c *Client) admitExec(conn *websocket.Conn, r *httpapi.Request) (*entry, error) {
+	if r.Flag("ws_handshake") {
+		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+		defer cancel()
+		var hello struct {
+			Token string `json:"auth_token"`
+		}
+		err := wsjson.Read(ctx, conn, &hello)
+		if err == nil && c.mux.Authenticate != nil {
+			r.ACL, err = c.mux.Authenticate(ctx, hello.Token)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	e := c.entry(r.PathValue("alloc"))
+	if e == nil {
+		return nil, errUnknownAlloc
+	}
+	alloc := e.Spec()
+	if err := r.Require(alloc.Namespace, acl.AllocExec); err != nil {
+		return nil, err
+	}
+	if c.cfg.DisableRemoteExec {
+		return nil, fmt.Errorf("%w: this node has disable_remote_exec set", acl.ErrDenied)
+	}
+	// Without isolation, a command in the task is a command on the node.
+	if d := c.host.Drivers[model.Value(alloc.Group().Task(r.Param("task"))).Driver]; d != nil && d.Capabilities().Isolation == driver.IsolationNone {
+		return e, r.Require(alloc.Namespace, acl.AllocNodeExec)
+	}
+	return e, nil
+}
+
+func readExecInput(ctx context.Context, conn *websocket.Conn, stdin io.WriteCloser, resize chan driver.TerminalSize) {
+	for {
+		var in model.ExecInput
+		if wsjson.Read(ctx, conn, &in) != nil {
+			return
+		}
+		if in.TTYSize != nil {
+			select {
+			case <-resize: // only the latest size matters
+			default:
+			}
+			resize <- driver.TerminalSize{Height: uint16(in.TTYSize.Height), Width: uint16(in.TTYSize.Width)}
+		}
+		if in.Stdin != nil && len(in.Stdin.Data) > 0 {
+			_, _ = stdin.Write(in.Stdin.Data) // a command need not read all its input
+		}
+		if in.Stdin != nil && in.Stdin.Close {
+			stdin.Close()
+		}
+	}
+}
+
+type execWriter func(*model.ExecData) error
+
+func (send execWriter) Write(data []byte) (int, error) {
+	if err := send(&model.ExecData{Data: data}); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}

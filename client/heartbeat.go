@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+)
+
+// callTimeout bounds the calls that do not block, so that a silent server is given up on.
+const callTimeout = 15 * time.Second
+
+// lease is the servers' latest acknowledgement of the node.
+type lease struct {
+	nodeproto.Lease
+	renewed time.Time
+}
+
+func (l *lease) valid() bool { return l != nil && time.Since(l.renewed) <= l.TTL }
+
+// Healthy reports whether the node is in touch with the servers.
+func (c *Client) Healthy() bool { return c.lease.Load().valid() }
+
+// heartbeat renews the lease until ctx ends, and registers the node whenever it has changed.
+func (c *Client) heartbeat(ctx context.Context) {
+	var registered *model.Node
+	var retry batch.Backoff
+	for {
+		node := c.Node()
+		reply, err := c.renew(ctx, node, node != registered)
+		if err != nil {
+			if errors.Is(err, nodeproto.ErrUnknownNode) {
+				registered = nil
+			}
+			if !retry.Failing() && ctx.Err() == nil {
+				c.logger.Warn("no server has taken the heartbeat; trying again", "error", err)
+			}
+			if !retry.Wait(ctx) {
+				return
+			}
+			continue
+		}
+		retry.Reset()
+		if c.agent.SetServers != nil {
+			c.agent.SetServers(reply.Servers)
+		}
+		switch previous := c.lease.Swap(&lease{*reply, time.Now()}); {
+		case previous == nil:
+			c.logger.Info("node registered", "node", node.ID)
+			close(c.registered)
+		case !previous.valid() || registered == nil:
+			c.reconnected()
+		}
+		registered = node
+
+		select {
+		case <-c.nodeChanged:
+		case <-time.After(reply.TTL/2 + rand.N(reply.TTL/8+1)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Client) renew(ctx context.Context, node *model.Node, register bool) (*nodeproto.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if register {
+		return nodeproto.Register.Call(ctx, c.host.Servers, node)
+	}
+	return nodeproto.Heartbeat.Call(ctx, c.host.Servers, &struct{}{})
+}
+
+// reconnected says everything again, since the servers may have given the node up.
+func (c *Client) reconnected() {
+	c.logger.Info("in touch with the servers again")
+	for _, e := range c.entries() {
+		if !e.reported.Load() {
+			e.Reconnected()
+		}
+	}
+	c.reports.Hurry()
+	c.services.Resend()
+}
+
+// watchLease stops the allocations that must not outlast the node's contact with the servers.
+func (c *Client) watchLease(ctx context.Context) {
+	began := time.Now()
+	for batch.Sleep(ctx, time.Second) {
+		current := c.lease.Load()
+		if current.valid() {
+			continue
+		}
+		silence := time.Since(began)
+		if current != nil {
+			silence = time.Since(current.renewed)
+		}
+		for _, e := range c.entries() {
+			if limit := e.Spec().Group().StopAfterClientDisconnect; limit != nil && silence > *limit && !e.ended() {
+				e.Stop(fmt.Sprintf("No contact with the servers for stop_after_client_disconnect of %v", *limit))
+			}
+		}
+	}
+}

@@ -1,0 +1,344 @@
+// Package runner runs one allocation: its folder and network, its tasks in the order
+// of their lifecycle, their restarts, its services and its health.
+//
+// One lock guards an allocation and its tasks. Every change ends in [Alloc.advance],
+// which decides what starts and stops next; each started task has one goroutine.
+//
+// Invariants:
+//   - A run is on disk before it starts, and its end before the driver forgets it. So a
+//     restarted agent neither orphans a task nor repeats one that finished.
+//   - A task that was told to stop never counts as having succeeded.
+//   - An allocation is reported as ended only when it holds no process, port or device.
+//   - The end of Run's context leaves the tasks running.
+package runner
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/client/artifact"
+	"github.com/caravan-scheduler/nomad/client/devices"
+	"github.com/caravan-scheduler/nomad/client/network"
+	"github.com/caravan-scheduler/nomad/client/services"
+	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// Host is what the node lends to its allocations.
+type Host struct {
+	Logger  hclog.Logger
+	Store   *state.Store
+	Servers *nodeproto.Client
+	// Node returns the node as it is now.
+	Node func() *model.Node
+	// Report has the allocation's Status sent, at once if urgent. It must not block.
+	Report func(a *Alloc, urgent bool)
+	// Local finds another allocation of this node, or returns nil.
+	Local func(id string) *Alloc
+
+	Drivers   map[string]driver.Driver
+	Devices   *devices.Manager
+	Networks  *network.Manager
+	Artifacts *artifact.Fetcher
+	// Services holds the providers of service discovery, by the name that jobs use.
+	Services map[string]services.Provider
+
+	// AllocDir holds a folder for each allocation.
+	AllocDir string
+	// Env is what tasks inherit from the agent.
+	Env       map[string]string
+	Templates template.Policy
+	// DeniedUsers lists, by driver, the accounts that tasks may not run as.
+	DeniedUsers    map[string][]string
+	MaxKillTimeout time.Duration
+}
+
+// Alloc runs one allocation.
+type Alloc struct {
+	ID  string
+	Dir allocdir.Dir
+
+	host  *Host
+	tasks []*task
+	// confirmed is closed once the servers are known to still want the allocation.
+	confirmed chan struct{}
+	// settled is closed when every task is dead, and ended when all is cleaned up.
+	settled, ended chan struct{}
+	// killed ends when no delay or timeout is to be waited for any more.
+	killed context.Context
+	kill   context.CancelFunc
+
+	mu     sync.Mutex
+	record *state.Alloc
+	// launch starts a task's goroutine. It is nil until the allocation is set up.
+	launch      func(*task)
+	cancelSetup context.CancelFunc
+	// cause is the event that tasks get as they are stopped, not before stopAt.
+	cause  *model.TaskEvent
+	stopAt time.Time
+	health healthWatch
+}
+
+// New prepares to run an allocation that the servers have just sent.
+func New(host *Host, alloc *model.Allocation) *Alloc {
+	record := &state.Alloc{Alloc: alloc, Tasks: map[string]*state.Task{}}
+	for _, spec := range alloc.Group().Tasks {
+		record.Tasks[spec.Name] = &state.Task{State: model.TaskState{
+			State:  model.TaskPending,
+			Events: []*model.TaskEvent{newEvent(model.EventReceived, "Task received by client")},
+		}}
+	}
+	a := Restore(host, record)
+	closeOnce(a.confirmed)
+	return a
+}
+
+// Restore prepares to take up an allocation from before the agent restarted. Tasks
+// that no longer run stay down until Update, since they may have been replaced meanwhile.
+func Restore(host *Host, record *state.Alloc) *Alloc {
+	a := &Alloc{
+		ID:        record.Alloc.ID,
+		Dir:       allocdir.Dir(allocdir.Dir(host.AllocDir).Path(record.Alloc.ID)),
+		host:      host,
+		record:    record,
+		confirmed: make(chan struct{}),
+		settled:   make(chan struct{}),
+		ended:     make(chan struct{}),
+	}
+	a.killed, a.kill = context.WithCancel(context.Background())
+	for _, spec := range record.Alloc.Group().Tasks {
+		a.tasks = append(a.tasks, &task{alloc: a, name: spec.Name, record: record.Tasks[spec.Name], driver: host.Drivers[spec.Driver]})
+	}
+	if record.Alloc.Job.Type == model.JobSystem {
+		close(a.confirmed) // no other node takes over a system job
+	}
+	if record.Phase == state.Ended {
+		close(a.ended)
+	}
+	return a
+}
+
+// Run returns when the allocation has ended, or ctx has.
+func (a *Alloc) Run(ctx context.Context) {
+	if isClosed(a.ended) {
+		return
+	}
+	setupErr := a.setUp(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+
+	var running sync.WaitGroup
+	a.change(func() {
+		a.launch = func(t *task) { running.Go(func() { t.run(ctx) }) }
+		a.begin(setupErr)
+	})
+	select {
+	case <-a.settled:
+	case <-ctx.Done():
+	}
+	a.mu.Lock()
+	a.launch = nil
+	a.health.stop()
+	a.mu.Unlock()
+	running.Wait()
+	if ctx.Err() != nil {
+		return
+	}
+
+	a.tearDown(ctx)
+	a.change(func() {
+		a.record.Phase = state.Ended
+		close(a.ended)
+	})
+}
+
+// change makes a change under the lock, acts on it, and has it stored and reported.
+func (a *Alloc) change(f func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.record.Phase == state.Ended {
+		return // its record may have been collected, and must not come back
+	}
+	before := a.outline()
+	f()
+	a.advance()
+	a.host.Store.Put(a.ID, a.snapshot)
+	a.host.Report(a, a.outline() != before)
+}
+
+// outline holds what the scheduler acts on. Other news can wait for a fuller batch.
+type outline struct {
+	status          model.ClientStatus
+	judged          bool
+	running, failed int
+}
+
+func (a *Alloc) outline() outline {
+	o := outline{status: a.status(), judged: a.record.Healthy != nil}
+	for _, t := range a.tasks {
+		if !t.record.State.StartedAt.IsZero() {
+			o.running++
+		}
+		if t.record.State.Failed {
+			o.failed++
+		}
+	}
+	return o
+}
+
+func (a *Alloc) snapshot() *state.Alloc {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	record := *a.record
+	record.Tasks = maps.Clone(record.Tasks)
+	for name, t := range record.Tasks {
+		record.Tasks[name] = new(*t)
+	}
+	return &record
+}
+
+// Spec returns the allocation as the servers last sent it.
+func (a *Alloc) Spec() *model.Allocation {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.record.Alloc
+}
+
+// Ended is closed when the allocation holds nothing but its folder.
+func (a *Alloc) Ended() <-chan struct{} { return a.ended }
+
+// FinishedAt returns when the last of the dead tasks ended.
+func (a *Alloc) FinishedAt() (last time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, t := range a.tasks {
+		if t.record.State.FinishedAt.After(last) {
+			last = t.record.State.FinishedAt
+		}
+	}
+	return last
+}
+
+// Status returns what the servers are to know.
+func (a *Alloc) Status() *model.AllocUpdate {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	update := &model.AllocUpdate{
+		ID:            a.ID,
+		ClientStatus:  a.status(),
+		TaskStates:    make(map[string]*model.TaskState, len(a.tasks)),
+		NetworkStatus: a.record.NetworkStatus,
+		Interrupted:   a.record.Interrupted,
+		Healthy:       a.record.Healthy,
+		DeploymentID:  a.record.Alloc.DeploymentID,
+	}
+	update.ClientDescription = descriptions[update.ClientStatus]
+	if update.ClientStatus == model.ClientComplete && update.Interrupted {
+		update.ClientDescription = "Tasks were stopped before they ended"
+	}
+	for _, t := range a.tasks {
+		update.TaskStates[t.name] = new(t.record.State)
+	}
+	return update
+}
+
+var descriptions = map[model.ClientStatus]string{
+	model.ClientPending:  "No tasks have started",
+	model.ClientRunning:  "Tasks are running",
+	model.ClientComplete: "All tasks have completed",
+	model.ClientFailed:   "Failed tasks",
+}
+
+func (a *Alloc) status() model.ClientStatus {
+	var running, pending, failed, started bool
+	for _, t := range a.tasks {
+		s := &t.record.State
+		running = running || s.State == model.TaskRunning
+		pending = pending || s.State == model.TaskPending
+		failed = failed || s.Failed
+		started = started || !s.StartedAt.IsZero()
+	}
+	switch {
+	case a.record.Phase == state.Ended && failed:
+		return model.ClientFailed
+	case a.record.Phase == state.Ended:
+		return model.ClientComplete
+	case running, started && (!pending || a.record.Phase != state.Active):
+		return model.ClientRunning
+	}
+	return model.ClientPending
+}
+
+// Update takes the servers' latest word on the allocation.
+func (a *Alloc) Update(alloc *model.Allocation) {
+	a.change(func() {
+		old := a.record.Alloc
+		// A stopping allocation keeps its spec, since the job's latest may lack its group.
+		if !alloc.Live() || alloc.Job == nil || alloc.Group() == nil {
+			alloc.Job, alloc.SpecIndex = old.Job, old.SpecIndex
+		}
+		a.record.Alloc = alloc
+		if alloc.DeploymentID != old.DeploymentID && alloc.DeploymentID != "" {
+			a.record.Healthy = nil
+			a.health.restart()
+		}
+		if alloc.DesiredTransition.Kill {
+			a.kill()
+		}
+		if !alloc.Live() {
+			a.end(state.Stopping, nil)
+		}
+		a.announceAll()
+		closeOnce(a.confirmed)
+	})
+}
+
+// Stop ends the allocation on the node's own account.
+func (a *Alloc) Stop(reason string) {
+	a.change(func() {
+		a.end(state.Stopping, newEvent(model.EventKilling, reason))
+		closeOnce(a.confirmed)
+	})
+}
+
+// Kill is Stop without delays, timeouts or poststop tasks.
+func (a *Alloc) Kill(reason string) {
+	a.kill()
+	a.Stop(reason)
+}
+
+// Reconnected tells the servers of the allocation again, after they lost touch with the node.
+func (a *Alloc) Reconnected() {
+	a.change(func() {
+		for _, t := range a.tasks {
+			if !t.dead() {
+				t.add(newEvent(model.EventReconnected, "Client reconnected"))
+			}
+		}
+	})
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// closeOnce needs the allocation's lock, or sole use of it.
+func closeOnce(c chan struct{}) {
+	if !isClosed(c) {
+		close(c)
+	}
+}

@@ -1,0 +1,70 @@
+package runner
+
+import (
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/services"
+	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// announceAll brings the services of the group and its tasks up to date. It holds the lock.
+func (a *Alloc) announceAll() {
+	if a.launch == nil {
+		return
+	}
+	alloc := a.record.Alloc
+	w := a.workload("", a.tasks)
+	if a.record.Phase == state.Active && len(alloc.Group().Services) > 0 {
+		w.Services, w.Env = alloc.Group().Services, a.groupEnv(alloc)
+	}
+	a.publish(w)
+	for _, t := range a.tasks {
+		t.announce()
+	}
+}
+
+// announce lists the task's services exactly while it is up. It holds the lock.
+func (t *task) announce() {
+	w := t.alloc.workload(t.name, []*task{t})
+	if spec := t.spec(); t.up() && len(spec.Services) > 0 {
+		w.Services, w.Handle = spec.Services, *t.record.Handle
+		w.Env = t.env(t.alloc.record, driver.IsolationNone, nil)
+	}
+	t.alloc.publish(w)
+}
+
+func (a *Alloc) workload(name string, tasks []*task) *services.Workload {
+	return &services.Workload{
+		Alloc: a.record.Alloc, Task: name, Address: model.Value(a.record.NetworkStatus).Address,
+		Changed: func() { a.change(func() {}) },
+		Restart: func(only, reason string) {
+			a.change(func() {
+				for _, t := range tasks {
+					if t.up() && (only == "" || only == t.name) {
+						t.requestRestart(restartUnhealthy, reason)
+					}
+				}
+			})
+		},
+	}
+}
+
+func (a *Alloc) publish(w *services.Workload) {
+	for _, provider := range a.host.Services {
+		if err := provider.Set(w); err != nil {
+			for _, t := range a.tasks {
+				if (w.Task == "" || w.Task == t.name) && !t.dead() && !t.stopping {
+					t.fail(newEvent(model.EventSetupFailure, err.Error()))
+				}
+			}
+		}
+	}
+}
+
+// Checks returns the latest result of each of the allocation's checks.
+func (a *Alloc) Checks() (results []model.CheckResult) {
+	for _, provider := range a.host.Services {
+		results = append(results, provider.Results(a.ID)...)
+	}
+	return results
+}

@@ -1,0 +1,340 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// maxEvents bounds a task's history, which every status report carries.
+const maxEvents = 10
+
+// restartKind says why a running task is to be restarted. Later kinds override earlier ones.
+type restartKind int
+
+const (
+	noRestart restartKind = iota
+	// restartUnhealthy counts against the restart policy.
+	restartUnhealthy
+	restartAsked
+	// restartInOrder waits for the task's turn in the lifecycle again.
+	restartInOrder
+)
+
+// task is one task of an allocation.
+type task struct {
+	alloc  *Alloc
+	name   string
+	driver driver.Driver // nil if the node lacks it
+
+	// These are guarded by the allocation's lock.
+	record   *state.Task
+	active   bool // its goroutine runs
+	attached bool // its driver is known to hold a run that has started
+	stopping bool
+	restart  restartKind
+	// interrupt wakes the goroutine to act on stopping or restart.
+	interrupt context.CancelFunc
+
+	// These belong to the task's goroutine.
+	templates     *template.Set
+	stopTemplates func()
+	token         string
+}
+
+// The methods from here to run hold the allocation's lock.
+
+func (t *task) spec() *model.Task { return t.alloc.record.Alloc.Group().Task(t.name) }
+func (t *task) hook() string      { return model.Value(t.spec().Lifecycle).Hook }
+func (t *task) sidecar() bool     { return model.Value(t.spec().Lifecycle).Sidecar }
+func (t *task) dead() bool        { return t.record.State.State == model.TaskDead }
+
+// essential tasks are the allocation's work, which sidecars and poststop tasks only serve.
+func (t *task) essential() bool { return !t.sidecar() && t.hook() != model.HookPoststop }
+
+// up reports whether the task runs and is meant to go on running.
+func (t *task) up() bool { return t.attached && !t.stopping && t.restart == noRestart }
+
+func newEvent(kind model.TaskEventType, message string) *model.TaskEvent {
+	return &model.TaskEvent{Type: kind, Time: time.Now().UnixNano(), DisplayMessage: message}
+}
+
+// add makes a new list, since reports that are being sent share the old one.
+func (t *task) add(event *model.TaskEvent) {
+	events := t.record.State.Events
+	t.record.State.Events = append(slices.Clone(events[max(0, len(events)-maxEvents+1):]), event)
+}
+
+// fail stops the task for good, as a failure.
+func (t *task) fail(event *model.TaskEvent) {
+	event.FailsTask, t.record.State.Failed = true, true
+	t.add(event)
+	t.stop(nil)
+}
+
+func (t *task) stop(cause *model.TaskEvent) {
+	if t.stopping || t.dead() {
+		return
+	}
+	t.stopping = true
+	if cause != nil {
+		t.add(cause)
+	}
+	t.wake()
+}
+
+func (t *task) requestRestart(kind restartKind, reason string) {
+	t.restart = max(t.restart, kind)
+	t.add(newEvent(model.EventRestartSignaled, reason))
+	t.wake()
+}
+
+func (t *task) wake() {
+	if t.interrupt != nil {
+		t.interrupt()
+	}
+	t.announce()
+}
+
+// run starts the task again and again until it is dead, or must wait for its turn.
+func (t *task) run(ctx context.Context) {
+	var delay time.Duration
+	for again := true; again; {
+		result := t.attempt(ctx, delay)
+		if ctx.Err() != nil {
+			break
+		}
+		t.alloc.change(func() { delay, again = t.settle(result) })
+		if err := t.destroy(ctx); err != nil && ctx.Err() == nil {
+			t.alloc.host.Logger.Warn("cleaning up after a task", "alloc", t.alloc.ID, "task", t.name, "error", err)
+		}
+	}
+	if t.stopTemplates != nil {
+		t.stopTemplates()
+		t.templates, t.stopTemplates = nil, nil
+	}
+	t.alloc.mu.Lock()
+	defer t.alloc.mu.Unlock()
+	t.active = false
+	t.alloc.advance()
+}
+
+// outcome is how one attempt went: an exit, a failure to start, or neither if it was called off.
+type outcome struct {
+	exit    *driver.Exit
+	failure *startError
+}
+
+// attempt takes the task through one run: its own, or the one from before the agent restarted.
+func (t *task) attempt(ctx context.Context, delay time.Duration) outcome {
+	wanted, cancel := context.WithCancel(ctx)
+	defer cancel()
+	t.alloc.mu.Lock()
+	t.interrupt = cancel
+	record := *t.record
+	if record.Handle != nil && !record.SignalledAt.IsZero() {
+		t.restart = max(t.restart, restartAsked) // the agent restarted in the middle of stopping it
+	}
+	if t.stopping || t.restart != noRestart {
+		cancel()
+	}
+	t.alloc.mu.Unlock()
+
+	if record.Handle != nil {
+		return t.reattach(ctx, wanted, &record)
+	}
+	select {
+	case <-t.alloc.confirmed:
+	case <-wanted.Done():
+	}
+	if !batch.Sleep(wanted, delay) {
+		return outcome{}
+	}
+	handle, failure := t.start(ctx, wanted)
+	switch {
+	case failure == nil:
+		return t.supervise(ctx, wanted, handle)
+	case wanted.Err() != nil:
+		return outcome{}
+	}
+	return outcome{failure: failure}
+}
+
+func (t *task) reattach(ctx, wanted context.Context, record *state.Task) outcome {
+	err := fmt.Errorf("its driver is no longer on this node: %w", driver.ErrNotFound)
+	// A driver that is down says nothing about the task, which must not come to run twice.
+	for retry := new(batch.Backoff); t.driver != nil; {
+		if err = t.driver.Recover(ctx, *record.Handle); err == nil || errors.Is(err, driver.ErrNotFound) {
+			break
+		}
+		if !retry.Failing() && ctx.Err() == nil {
+			t.complain(model.EventRestoreFailed, err)
+		}
+		if !retry.Wait(wanted) {
+			break
+		}
+	}
+	switch {
+	case err == nil:
+		t.alloc.change(func() { t.started(*record.Handle) })
+		if err := t.resumeTemplates(ctx, wanted); err != nil && wanted.Err() == nil {
+			t.complain(model.EventRestoreFailed, err)
+		}
+		return t.supervise(ctx, wanted, *record.Handle)
+	case record.State.State == model.TaskRunning:
+		return outcome{exit: &driver.Exit{Code: -1, Lost: true, At: time.Now()}}
+	}
+	return outcome{} // the agent ended before the task began
+}
+
+// started holds the allocation's lock.
+func (t *task) started(handle driver.Handle) {
+	t.record.Handle, t.attached = &handle, true
+	if s := &t.record.State; s.State != model.TaskRunning {
+		s.State, s.StartedAt, s.FinishedAt = model.TaskRunning, time.Now(), time.Time{}
+		t.add(newEvent(model.EventStarted, "Task started by client"))
+	}
+	t.announce()
+}
+
+// complain records a driver's error as an event, and in the log.
+func (t *task) complain(kind model.TaskEventType, err error) {
+	t.alloc.host.Logger.Error("driver error", "alloc", t.alloc.ID, "task", t.name, "error", err)
+	t.tell(kind, err.Error())
+}
+
+func (t *task) tell(kind model.TaskEventType, message string) {
+	t.alloc.change(func() { t.add(newEvent(kind, message)) })
+}
+
+// supervise waits for the task to end, and ends it once it is no longer wanted.
+func (t *task) supervise(ctx, wanted context.Context, handle driver.Handle) outcome {
+	exit, err := t.wait(wanted, handle)
+	if err != nil && ctx.Err() == nil {
+		t.terminate(ctx, handle)
+		exit, err = t.wait(ctx, handle)
+	}
+	if err != nil {
+		return outcome{}
+	}
+	return outcome{exit: &exit}
+}
+
+// wait fails only when ctx ends. A driver that is down for a while is asked again.
+func (t *task) wait(ctx context.Context, handle driver.Handle) (driver.Exit, error) {
+	for retry := new(batch.Backoff); ; {
+		exit, err := t.driver.Wait(ctx, handle)
+		switch {
+		case err == nil:
+			return exit, nil
+		case errors.Is(err, driver.ErrNotFound):
+			return driver.Exit{Code: -1, Lost: true, At: time.Now()}, nil
+		case ctx.Err() == nil && !retry.Failing():
+			t.complain(model.EventDriver, err)
+		}
+		if !retry.Wait(ctx) {
+			return exit, ctx.Err()
+		}
+	}
+}
+
+// terminate lets the shutdown delays pass, signals the task, and kills it if it must.
+func (t *task) terminate(ctx context.Context, handle driver.Handle) {
+	a := t.alloc
+	patient, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.killed, cancel)()
+
+	a.mu.Lock()
+	spec := t.spec()
+	delay := max(time.Until(a.stopAt), 0) + spec.ShutdownDelay
+	if a.record.Alloc.DesiredTransition.NoShutdownDelay {
+		delay = 0
+	}
+	a.mu.Unlock()
+	if delay > 0 {
+		t.tell(model.EventShutdownDelay, fmt.Sprintf("Waiting for shutdown_delay of %v before killing the task", delay.Round(100*time.Millisecond)))
+		delayed, cancel := context.WithTimeout(patient, delay)
+		_, err := t.wait(delayed, handle)
+		cancel()
+		if err == nil {
+			return
+		}
+	}
+
+	timeout := min(model.Value(spec.KillTimeout), a.host.MaxKillTimeout)
+	a.change(func() {
+		if t.record.SignalledAt.IsZero() {
+			t.record.SignalledAt = time.Now()
+		}
+		if t.stopping {
+			t.add(newEvent(model.EventKilling, fmt.Sprintf("Sent interrupt. Waiting %v before force killing", timeout)))
+		}
+	})
+	t.save(ctx)
+	if a.killed.Err() == nil && t.driver.Stop(patient, handle, spec.KillSignal, timeout) == nil {
+		return
+	}
+	for retry := new(batch.Backoff); ctx.Err() == nil; retry.Wait(ctx) {
+		err := t.driver.Stop(ctx, handle, "SIGKILL", 0)
+		if err == nil || errors.Is(err, driver.ErrNotFound) {
+			return
+		}
+		if ctx.Err() == nil && !retry.Failing() {
+			t.complain(model.EventDriver, fmt.Errorf("stopping the task: %w", err))
+		}
+	}
+}
+
+// save waits for the disk. A full one must not keep a task from being stopped or cleaned up.
+func (t *task) save(ctx context.Context) {
+	if err := t.alloc.host.Store.Flush(ctx); err != nil && ctx.Err() == nil {
+		t.alloc.host.Logger.Error("a task's state is not on disk", "alloc", t.alloc.ID, "task", t.name, "error", err)
+	}
+}
+
+// destroy has the driver forget the run that ended, once its end is on disk.
+func (t *task) destroy(ctx context.Context) error {
+	t.alloc.mu.Lock()
+	spent := t.record.Spent
+	t.alloc.mu.Unlock()
+	if spent == nil || t.driver == nil {
+		return nil
+	}
+	t.save(ctx)
+	if err := t.driver.Destroy(ctx, *spent); err != nil {
+		return err
+	}
+	t.alloc.mu.Lock()
+	defer t.alloc.mu.Unlock()
+	t.record.Spent = nil
+	return nil
+}
+
+func exitEvent(exit *driver.Exit) *model.TaskEvent {
+	message := fmt.Sprintf("Exit Code: %d", exit.Code)
+	if exit.Signal != 0 {
+		message += fmt.Sprintf(", Signal: %d", exit.Signal)
+	}
+	if exit.OOMKilled {
+		message += `, Exit Message: "OOM Killed"`
+	}
+	if exit.Lost {
+		message += `, Exit Message: "The task is gone, and its exit status was lost"`
+	}
+	event := newEvent(model.EventTerminated, message)
+	event.ExitCode, event.Signal = exit.Code, exit.Signal
+	event.Details = map[string]string{
+		"exit_code": strconv.Itoa(exit.Code), "signal": strconv.Itoa(exit.Signal), "oom_killed": strconv.FormatBool(exit.OOMKilled),
+	}
+	return event
+}

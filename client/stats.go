@@ -1,0 +1,147 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/disk"
+	"github.com/shirou/gopsutil/v4/host"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/devices"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// sampleTime separates the two readings from which a rate comes. Nothing is measured
+// until someone asks, so that a node of a thousand idle tasks is idle too.
+const sampleTime = 200 * time.Millisecond
+
+func (c *Client) coreMHz() float64 {
+	has := c.machine.NodeResources.CPU
+	return float64(has.Shares) / float64(has.TotalCores)
+}
+
+func (c *Client) allocStats(r *httpapi.Request) (*model.AllocResourceUsage, error) {
+	e, err := c.permitted(r)
+	if err != nil {
+		return nil, err
+	}
+	ctx := r.Context()
+	before, err := e.Usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(before) > 0 {
+		batch.Sleep(ctx, sampleTime)
+	}
+	after, err := e.Usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	total := new(model.ResourceUsage)
+	reply := &model.AllocResourceUsage{ResourceUsage: total, Tasks: map[string]*model.TaskResourceUsage{}, Timestamp: time.Now().UnixNano()}
+	for name, usage := range after {
+		if only := r.Param("task"); only != "" && only != name {
+			continue
+		}
+		own := new(model.ResourceUsage)
+		if held := model.Value(e.Spec().AllocatedResources.Tasks[name]).Devices; len(held) > 0 {
+			own.DeviceStats = devices.Held(c.host.Devices.Stats(ctx), held)
+			total.DeviceStats = append(total.DeviceStats, own.DeviceStats...)
+		}
+		c.addUsage(own, before[name], usage)
+		c.addUsage(total, before[name], usage)
+		reply.Tasks[name] = &model.TaskResourceUsage{ResourceUsage: own, Timestamp: usage.At.UnixNano()}
+	}
+	return reply, nil
+}
+
+func (c *Client) addUsage(sum *model.ResourceUsage, before, now driver.Usage) {
+	memory := &sum.MemoryStats
+	memory.RSS += now.RSSBytes
+	memory.Cache += now.CacheBytes
+	memory.Swap += now.SwapBytes
+	memory.Usage += now.MemoryBytes
+	memory.MaxUsage += now.MaxMemoryBytes
+	memory.Measured = []string{"RSS", "Swap"}
+	if memory.MaxUsage > 0 { // only a cgroup knows these
+		memory.Measured = []string{"RSS", "Cache", "Swap", "Usage", "Max Usage"}
+	}
+
+	// A task that has restarted between the readings counts from zero again.
+	percent := func(spent time.Duration) float64 {
+		return 100 * max(spent, 0).Seconds() / max(now.At.Sub(before.At), sampleTime).Seconds()
+	}
+	processor := &sum.CPUStats
+	processor.UserMode += percent(now.UserTime - before.UserTime)
+	processor.SystemMode += percent(now.SystemTime - before.SystemTime)
+	processor.Percent = processor.UserMode + processor.SystemMode
+	processor.TotalTicks = processor.Percent / 100 * c.coreMHz()
+	processor.ThrottledPeriods += now.ThrottledPeriods
+	processor.ThrottledTime += uint64(now.ThrottledTime)
+	processor.Measured = []string{"System Mode", "User Mode", "Percent", "Throttled Periods", "Throttled Time"}
+}
+
+func (c *Client) hostStats(r *httpapi.Request) (*model.HostStats, error) {
+	ctx := r.Context()
+	before, beforeErr := cpu.TimesWithContext(ctx, true)
+	batch.Sleep(ctx, sampleTime)
+	after, afterErr := cpu.TimesWithContext(ctx, true)
+	memory, memoryErr := mem.VirtualMemoryWithContext(ctx)
+	uptime, uptimeErr := host.UptimeWithContext(ctx)
+	if err := errors.Join(beforeErr, afterErr, memoryErr, uptimeErr); err != nil {
+		return nil, err
+	}
+	stats := &model.HostStats{
+		Memory:      &model.HostMemoryStats{Total: memory.Total, Available: memory.Available, Used: memory.Used, Free: memory.Free},
+		DeviceStats: c.host.Devices.Stats(ctx), Uptime: uptime, Timestamp: time.Now().UnixNano(),
+	}
+	for i := range min(len(before), len(after)) {
+		core := coreStats(before[i], after[i])
+		stats.CPU = append(stats.CPU, core)
+		stats.CPUTicksConsumed += core.Total / 100 * c.coreMHz()
+	}
+
+	allocDisk := disk.PartitionStat{}
+	partitions, _ := disk.PartitionsWithContext(ctx, false) // a container may hide them
+	for _, p := range partitions {
+		if usage := diskStats(ctx, p, p.Mountpoint); usage != nil {
+			stats.DiskStats = append(stats.DiskStats, usage)
+		}
+		if rest, err := filepath.Rel(p.Mountpoint, c.cfg.AllocDir); err == nil && !strings.HasPrefix(rest, "..") && len(p.Mountpoint) > len(allocDisk.Mountpoint) {
+			allocDisk = p
+		}
+	}
+	stats.AllocDirStats = diskStats(ctx, allocDisk, c.cfg.AllocDir)
+	return stats, nil
+}
+
+func coreStats(before, after cpu.TimesStat) *model.HostCPUStats {
+	user := after.User + after.Nice - before.User - before.Nice
+	system := after.System + after.Irq + after.Softirq - before.System - before.Irq - before.Softirq
+	idle := after.Idle + after.Iowait + after.Steal - before.Idle - before.Iowait - before.Steal
+	all := user + system + idle
+	if all <= 0 {
+		return &model.HostCPUStats{CPU: after.CPU, Idle: 100}
+	}
+	return &model.HostCPUStats{CPU: after.CPU, User: 100 * user / all, System: 100 * system / all, Idle: 100 * idle / all, Total: 100 * (user + system) / all}
+}
+
+func diskStats(ctx context.Context, p disk.PartitionStat, path string) *model.HostDiskStats {
+	usage, err := disk.UsageWithContext(ctx, path)
+	if err != nil {
+		return nil
+	}
+	return &model.HostDiskStats{
+		Device: p.Device, Mountpoint: p.Mountpoint, Size: usage.Total, Used: usage.Used, Available: usage.Free,
+		UsedPercent: usage.UsedPercent, InodesUsedPercent: usage.InodesUsedPercent,
+	}
+}

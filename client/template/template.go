@@ -1,0 +1,294 @@
+// Package template renders a task's templates, which are written in consul-template's
+// language, and renders them again when a service or variable that they read changes.
+//
+// Invariants:
+//   - A file is replaced whole, and only when its content changes.
+//   - Templates read and write only within their allocation's folder.
+//   - While the servers cannot be reached, files stay as they are.
+package template
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"text/template"
+	"time"
+
+	"github.com/hashicorp/go-envparse"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/taskenv"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+)
+
+// maxBytes bounds a template, a file that it reads, and its result.
+const maxBytes = 16 << 20
+
+// Policy is what the operator allows templates.
+type Policy struct {
+	FunctionDenylist []string `hcl:"function_denylist,optional"`
+	// DisableFileSandbox lets templates read absolute paths outside their allocation's folder.
+	DisableFileSandbox bool `hcl:"disable_file_sandbox,optional"`
+}
+
+// Config describes one task's templates.
+type Config struct {
+	Templates                []*model.Template
+	Dir                      allocdir.Dir
+	AllocID, Task, Namespace string
+	Servers                  *nodeproto.Client
+	Policy                   Policy
+	// Resumed is set if the task runs already, so that a first rendering can be a change.
+	Resumed bool
+	// Paths expands sources and destinations. Env returns what the env function sees.
+	Paths *taskenv.Env
+	Env   func() *taskenv.Env
+	// Waiting is told what the first rendering is waiting for.
+	Waiting func(message string)
+}
+
+// Change names the templates whose files have changed.
+type Change struct {
+	Templates []*model.Template
+	// ByVariable is set if a variable was among the causes.
+	ByVariable bool
+}
+
+// Set is the templates of one task.
+type Set struct {
+	Config
+	files    []*file
+	rendered chan struct{}
+	changed  chan struct{}
+
+	mu     sync.Mutex // guards change and the files' content
+	change Change
+}
+
+type file struct {
+	spec       *model.Template
+	text, name string
+	mode       fs.FileMode
+	owner      allocdir.Owner
+	// content is nil until this agent has rendered the file.
+	content []byte
+}
+
+// New reads and checks the templates.
+func New(cfg Config) (*Set, error) {
+	s := &Set{Config: cfg, rendered: make(chan struct{}), changed: make(chan struct{}, 1)}
+	for _, spec := range cfg.Templates {
+		f, err := s.load(spec)
+		if err != nil {
+			return nil, fmt.Errorf("template %q: %w", spec.DestPath, err)
+		}
+		s.files = append(s.files, f)
+	}
+	return s, nil
+}
+
+func (s *Set) load(spec *model.Template) (f *file, err error) {
+	f = &file{spec: spec, text: spec.EmbeddedTmpl}
+	f.owner = allocdir.Owner{UID: *cmp.Or(spec.UID, new(-1)), GID: *cmp.Or(spec.GID, new(-1))}
+	if f.name, err = s.Dir.Resolve(s.Task, s.Paths.Expand(spec.DestPath)); err != nil {
+		return nil, err
+	}
+	mode, err := strconv.ParseUint(cmp.Or(spec.Perms, "644"), 8, 12)
+	if err != nil {
+		return nil, fmt.Errorf("perms %q is not an octal mode", spec.Perms)
+	}
+	f.mode = fs.FileMode(mode).Perm()
+	if spec.SourcePath != "" {
+		if f.text, err = s.readFile(s.Paths.Expand(spec.SourcePath)); err != nil {
+			return nil, err
+		}
+	}
+	_, err = (&pass{set: s, env: s.Paths}).parse(f)
+	return f, err
+}
+
+// Rendered is closed once every file is on disk.
+func (s *Set) Rendered() <-chan struct{} { return s.rendered }
+
+// Env returns the variables that the templates with env = true set now.
+func (s *Set) Env() (map[string]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	env := map[string]string{}
+	for _, f := range s.files {
+		if f.spec.Envvars {
+			vars, err := envparse.Parse(bytes.NewReader(bytes.TrimPrefix(f.content, []byte("\ufeff"))))
+			if err != nil {
+				return nil, fmt.Errorf("template %q is not a list of KEY=value lines: %w", f.spec.DestPath, err)
+			}
+			maps.Copy(env, vars)
+		}
+	}
+	return env, nil
+}
+
+// Run renders until ctx ends or something fails. Changes that come while react
+// is busy are merged into its next call.
+func (s *Set) Run(ctx context.Context, react func(context.Context, Change) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.follow(ctx) })
+	group.Go(func() error {
+		for {
+			select {
+			case <-s.changed:
+			case <-ctx.Done():
+				return nil
+			}
+			s.mu.Lock()
+			change := s.change
+			s.change = Change{}
+			s.mu.Unlock()
+			if err := react(ctx, change); err != nil {
+				return err
+			}
+		}
+	})
+	return group.Wait()
+}
+
+func (s *Set) follow(ctx context.Context) error {
+	inputs := newInputs(s)
+	defer inputs.close()
+	var complete bool
+	var told string
+	for {
+		p := &pass{set: s, ctx: ctx, env: s.Config.Env(), inputs: inputs}
+		byVariable := inputs.begin()
+		var missing []string
+		for _, f := range s.files {
+			content, err := p.render(f)
+			if absent, ok := errors.AsType[missingError](err); ok {
+				missing = append(missing, string(absent))
+				continue
+			}
+			if err == nil {
+				err = s.write(f, content, complete || s.Resumed, byVariable)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", f.spec.DestPath, err)
+			}
+		}
+		inputs.prune()
+
+		if message := "Missing: " + strings.Join(missing, ", "); len(missing) > 0 && message != told {
+			told = message
+			s.Waiting(message)
+		}
+		if len(missing) == 0 && !complete {
+			complete = true
+			close(s.rendered)
+		}
+		select {
+		case <-inputs.moved:
+		case <-ctx.Done():
+			return nil
+		}
+		if complete {
+			s.settle(ctx, inputs.moved)
+		}
+	}
+}
+
+// settle waits until the inputs have been quiet for wait.min, but no longer than wait.max.
+func (s *Set) settle(ctx context.Context, moved <-chan struct{}) {
+	var quiet, limit time.Duration
+	for _, f := range s.files {
+		wait := model.Value(f.spec.Wait)
+		quiet = max(quiet, model.Value(wait.Min))
+		limit = max(limit, cmp.Or(model.Value(wait.Max), 4*model.Value(wait.Min)))
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for {
+		select {
+		case <-moved:
+		case <-time.After(quiet):
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Set) write(f *file, content []byte, isChange, byVariable bool) error {
+	previous := f.content
+	if previous == nil && s.Resumed {
+		previous, _ = s.Dir.ReadFile(f.name, maxBytes) // one that cannot be read is written again
+	}
+	differs := previous == nil || !bytes.Equal(previous, content)
+	if differs {
+		if err := s.Dir.WriteFile(f.name, content, f.mode, f.owner); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.content = content
+	if differs && isChange {
+		if !slices.Contains(s.change.Templates, f.spec) {
+			s.change.Templates = append(s.change.Templates, f.spec)
+		}
+		s.change.ByVariable = s.change.ByVariable || byVariable
+		batch.Wake(s.changed)
+	}
+	return nil
+}
+
+// pass is one rendering of all the templates.
+type pass struct {
+	set    *Set
+	ctx    context.Context
+	env    *taskenv.Env
+	inputs *inputs
+	depth  int // of executeTemplate
+}
+
+func (p *pass) parse(f *file) (*template.Template, error) {
+	t := template.New(f.spec.DestPath).Delims(f.spec.LeftDelim, f.spec.RightDelim).Option("missingkey=zero")
+	if f.spec.ErrMissingKey {
+		t.Option("missingkey=error")
+	}
+	t.Funcs(sprigFuncs()).Funcs(textFuncs).Funcs(p.funcs(t))
+	for _, name := range p.set.Policy.FunctionDenylist {
+		t.Funcs(refuse("is in the client's function_denylist", name))
+	}
+	return t.Parse(f.text)
+}
+
+func (p *pass) render(f *file) ([]byte, error) {
+	t, err := p.parse(f)
+	if err != nil {
+		return nil, err
+	}
+	out := &boundedBuffer{data: []byte{}}
+	err = t.Execute(out, nil)
+	return out.data, err
+}
+
+type boundedBuffer struct{ data []byte }
+
+var errTooLarge = fmt.Errorf("the result is larger than %d MiB", maxBytes>>20)
+
+func (b *boundedBuffer) Write(data []byte) (int, error) {
+	if len(b.data)+len(data) > maxBytes {
+		return 0, errTooLarge
+	}
+	b.data = append(b.data, data...)
+	return len(data), nil
+}
