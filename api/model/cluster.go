@@ -74,13 +74,13 @@ func (d *TextDuration) UnmarshalText(text []byte) error {
 
 // AutopilotConfig says when servers are promoted to voters, and when they are removed.
 type AutopilotConfig struct {
-	CleanupDeadServers      bool
-	LastContactThreshold    TextDuration
-	MaxTrailingLogs         uint64
-	MinQuorum               uint
-	ServerStabilizationTime TextDuration
-	CreateIndex             uint64 `model:"server"`
-	ModifyIndex             uint64 `model:"server"`
+	CleanupDeadServers      bool         `hcl:"cleanup_dead_servers,optional"`
+	LastContactThreshold    TextDuration `hcl:"last_contact_threshold,optional"`
+	MaxTrailingLogs         uint64       `hcl:"max_trailing_logs,optional"`
+	MinQuorum               uint         `hcl:"min_quorum,optional"`
+	ServerStabilizationTime TextDuration `hcl:"server_stabilization_time,optional"`
+	CreateIndex             uint64       `model:"server"`
+	ModifyIndex             uint64       `model:"server"`
 }
 
 // ServerHealth is autopilot's opinion of one server.

@@ -35,8 +35,9 @@ import (
 // Config describes one server's place in its cluster. Zero values mean defaults.
 type Config struct {
 	Name, Region, Datacenter string
-	// Dir holds the log, snapshots and gossip state. Without one they stay in memory.
-	Dir string
+	// Dir holds the log, snapshots and gossip state. With InMemory, nothing is written there.
+	Dir      string
+	InMemory bool
 
 	// RPC is the open RPC port, which the cluster closes.
 	RPC                 net.Listener
@@ -115,7 +116,7 @@ type Cluster struct {
 }
 
 // New opens the log, restores store from the latest snapshot, and binds the
-// gossip port. The caller must call [Cluster.Run], which releases them.
+// gossip port. [Cluster.Run] or [Cluster.Close] releases them.
 func New(cfg Config, store *state.Store) (_ *Cluster, err error) {
 	c := &Cluster{
 		cfg:        cfg,
@@ -128,7 +129,7 @@ func New(cfg Config, store *state.Store) (_ *Cluster, err error) {
 	c.servers.Store(new([]server))
 	defer func() {
 		if err != nil {
-			c.close()
+			c.Close()
 		}
 	}()
 	if c.storage, err = openStorage(cfg); err != nil {
@@ -177,14 +178,15 @@ func (c *Cluster) Run(ctx context.Context, hooks Hooks) error {
 	c.handOver()
 	stopServing()
 	port.Wait()
-	c.close()
+	c.Close()
 	if err := context.Cause(ctx); errors.Is(err, errJoinFailed) {
 		return err
 	}
 	return nil
 }
 
-func (c *Cluster) close() {
+// Close releases a cluster that is not going to be run.
+func (c *Cluster) Close() {
 	c.open.Lock()
 	c.closed = true
 	c.open.Unlock()

@@ -23,25 +23,25 @@ const (
 	retryInterval = 100 * time.Millisecond
 )
 
-// Forwarder returns the forwarder of the mux local, which it enters a second
-// time for a request that this server is to answer as the leader.
-func (c *Cluster) Forwarder(local http.Handler) httpapi.Forwarder {
-	return func(w http.ResponseWriter, r *http.Request, region string, to httpapi.Target) (bool, error) {
-		switch {
-		case region != "" && region != c.cfg.Region:
-			c.ToRegion(w, r, region)
-			return true, nil
-		case to == httpapi.AnyServer:
-			w.Header().Set("X-Nomad-KnownLeader", strconv.FormatBool(c.KnownLeader()))
-			w.Header().Set("X-Nomad-LastContact", strconv.FormatInt(c.LastContact().Milliseconds(), 10))
-			return false, nil
-		case r.Context().Value(attemptKey{}) == nil:
-			c.OnLeader(w, r, local)
-			return true, nil
-		case to == httpapi.VerifiedLeader:
-			return false, c.VerifyLeader(r.Context())
-		}
-		return false, nil
+// Forward is a server's [httpapi.Forwarder].
+func (c *Cluster) Forward(w http.ResponseWriter, r *http.Request, region string, to httpapi.Target, local http.Handler) {
+	switch {
+	case region != "" && region != c.cfg.Region:
+		c.ToRegion(w, r, region)
+	case to == httpapi.AnyServer:
+		w.Header().Set("X-Nomad-KnownLeader", strconv.FormatBool(c.KnownLeader()))
+		w.Header().Set("X-Nomad-LastContact", strconv.FormatInt(c.LastContact().Milliseconds(), 10))
+		local.ServeHTTP(w, r)
+	case to == httpapi.VerifiedLeader:
+		c.OnLeader(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if err := c.VerifyLeader(r.Context()); err != nil {
+				http.Error(w, err.Error(), http.StatusInternalServerError)
+				return
+			}
+			local.ServeHTTP(w, r)
+		}))
+	default:
+		c.OnLeader(w, r, local)
 	}
 }
 
@@ -87,6 +87,22 @@ func (c *Cluster) OnLeader(w http.ResponseWriter, r *http.Request, local http.Ha
 func (c *Cluster) ToRegion(w http.ResponseWriter, r *http.Request, region string) {
 	hop := map[string]string{transport.HeaderRequestID: requestID(r)}
 	c.relayToAny(w, r, c.alive(region), hop, fmt.Sprintf("No path to region %q", region))
+}
+
+// ToServer has the server of this region with a name or ID, or "leader", answer
+// r. It reports whether that is another server than this one.
+func (c *Cluster) ToServer(w http.ResponseWriter, r *http.Request, name string) (bool, error) {
+	_, leader := c.raft.LeaderWithID()
+	for _, s := range c.alive(c.cfg.Region) {
+		if name != s.name && name+"."+s.region != s.name && name != string(s.id) && (name != "leader" || s.id != leader) {
+			continue
+		}
+		if s.id != c.id {
+			c.relayToAny(w, r, []server{s}, nil, "No path to server "+s.name)
+		}
+		return s.id != c.id, nil
+	}
+	return false, fmt.Errorf("server %q %w in region %q", name, state.ErrNotFound, c.cfg.Region)
 }
 
 // ToNode has a node answer r, through whichever server holds its session.

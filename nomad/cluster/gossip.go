@@ -66,7 +66,7 @@ func (c *Cluster) startGossip() error {
 	conf.Logger = c.log.StandardLogger(&hclog.StandardLoggerOptions{InferLevels: true})
 	list.Logger = conf.Logger
 
-	if c.cfg.Dir != "" {
+	if !c.cfg.InMemory {
 		conf.SnapshotPath = filepath.Join(c.cfg.Dir, "serf.snapshot")
 		conf.KeyringFile = filepath.Join(c.cfg.Dir, "serf.keyring")
 	}

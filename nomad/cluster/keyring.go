@@ -50,9 +50,12 @@ func loadKeyring(path, initial string) (*memberlist.Keyring, error) {
 	return memberlist.NewKeyring(keys, keys[0])
 }
 
+// Encrypted reports whether gossip is.
+func (c *Cluster) Encrypted() bool { return c.serf.EncryptionEnabled() }
+
 // GossipKeyring does "list", "install", "use" or "remove" on the servers of all regions.
 func (c *Cluster) GossipKeyring(action, key string) (*model.GossipKeyring, error) {
-	if !c.serf.EncryptionEnabled() {
+	if !c.Encrypted() {
 		return nil, fmt.Errorf("%w: gossip is not encrypted; set server.encrypt on every server", state.ErrInvalid)
 	}
 	keys := c.serf.KeyManager()

@@ -77,7 +77,7 @@ func (c *Cluster) startRaft() error {
 
 // recoverPeers replaces the Raft configuration with an operator's peers.json, if there is one.
 func (c *Cluster) recoverPeers(conf *raft.Config, network raft.Transport) error {
-	if c.cfg.Dir == "" {
+	if c.cfg.InMemory {
 		return nil
 	}
 	path, s := filepath.Join(c.cfg.Dir, "raft", "peers.json"), c.storage

@@ -31,7 +31,7 @@ type storage struct {
 }
 
 func openStorage(cfg Config) (*storage, error) {
-	if cfg.Dir == "" {
+	if cfg.InMemory {
 		memory := raft.NewInmemStore()
 		return &storage{raft.ServerID(uuid.NewString()), memory, memory, raft.NewInmemSnapshotStore(), io.NopCloser(nil)}, nil
 	}
