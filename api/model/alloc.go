@@ -72,6 +72,9 @@ type Allocation struct {
 	TimedOut bool `cbor:",omitempty"`
 	// SilentSince is when the servers lost touch with its node, in Unix nanoseconds.
 	SilentSince int64 `json:",omitempty"`
+	// StartTime and EndTime are when it was first reported running, and ended.
+	StartTime int64 `json:",omitempty"`
+	EndTime   int64 `json:",omitempty"`
 
 	DeploymentID     string                 `cbor:",omitempty"`
 	DeploymentStatus *AllocDeploymentStatus `cbor:",omitempty"`

@@ -25,6 +25,7 @@ const (
 	TriggerPeriodic   Trigger = "periodic-job"
 	TriggerNodeUpdate Trigger = "node-update"
 	TriggerNodeDrain  Trigger = "node-drain"
+	TriggerAllocStart Trigger = "alloc-start"
 	TriggerAllocStop  Trigger = "alloc-stop"
 	TriggerAllocFail  Trigger = "alloc-failure"
 	TriggerAllocEnd   Trigger = "alloc-complete"

@@ -35,6 +35,7 @@ type Config struct {
 type Leader struct {
 	Config
 	heartbeats *heartbeats
+	planner    termPlanner
 }
 
 // New returns a leader that does nothing until it is run.
@@ -51,6 +52,7 @@ func (l *Leader) Run(ctx context.Context) {
 	defer l.heartbeats.forgetAll()
 
 	var wg sync.WaitGroup
+	wg.Go(func() { l.schedule(ctx) })
 	wg.Go(func() { l.drive(ctx, "heartbeats", l.heartbeats.expire, onTime) })
 	wg.Go(func() { l.drive(ctx, "periodic launches", Launch, onChange) })
 	wg.Go(func() { l.drive(ctx, "drain", Drain, onChange) })

@@ -24,6 +24,9 @@ func (tx *Txn) updateAlloc(old *model.Allocation, to audience, change func(*mode
 	a := edit(old)
 	change(a)
 	a.ModifyIndex, a.ModifyTime = tx.Index(), tx.now.UnixNano()
+	if a.Ended() && !old.Ended() {
+		a.EndTime = a.ModifyTime
+	}
 	if to == tellNode {
 		a.AllocModifyIndex = tx.Index()
 	}
@@ -110,6 +113,9 @@ func (c UpdateAllocs) apply(tx *Txn) error {
 func (tx *Txn) takeReport(a *model.Allocation, u *model.AllocUpdate) {
 	a.ClientStatus, a.ClientDescription, a.SilentSince = u.ClientStatus, u.ClientDescription, 0
 	a.TaskStates, a.NetworkStatus, a.Interrupted = u.TaskStates, u.NetworkStatus, u.Interrupted && u.ClientStatus.Ended()
+	if a.StartTime == 0 && a.ClientStatus == model.ClientRunning {
+		a.StartTime = tx.now.UnixNano()
+	}
 	if a.Interrupted && a.Job.Type.RunsOnce() {
 		// Tools read "complete" as success. Only someone who stopped the job expects it.
 		a.ClientDescription = "Stopped before it had finished"
@@ -143,6 +149,8 @@ func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
 		return model.TriggerWorkload
 	case a.DeploymentID != "" && old.DeploymentStatus != a.DeploymentStatus:
 		return model.TriggerDeployment
+	case a.StartTime != old.StartTime && a.Group().MaxRunDuration != nil:
+		return model.TriggerAllocStart
 	default:
 		return ""
 	}

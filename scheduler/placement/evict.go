@@ -112,7 +112,7 @@ func (p *Placer) bestOffer(r Request) (*Node, []*model.Allocation) {
 	if !p.Preempt && len(p.view.emptying) == 0 {
 		return nil, nil
 	}
-	if p.offers == nil || p.shape.perMember() {
+	if p.offers == nil || p.shape.PerMember() {
 		p.offers = heaps.New[*Node](compareOffers)
 		nodes := p.view.nodes
 		if !p.Preempt {

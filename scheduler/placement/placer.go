@@ -183,7 +183,7 @@ func (p *Placer) best(r Request) *Node {
 	for _, n := range r.Avoid {
 		p.penalize(n, avoidPenalty)
 	}
-	best, bestScore, perMember := -1, math.Inf(-1), p.shape.perMember()
+	best, bestScore, perMember := -1, math.Inf(-1), p.shape.PerMember()
 	for _, b := range ranked.buckets {
 		if len(b.nodes) == 0 || p.crowded(b.values) != "" {
 			continue

@@ -180,10 +180,11 @@ func (s *Shape) Need() Vector { return s.need }
 // KeepsApart reports whether where a member fits depends on its job's other
 // members, or on its index, and not on the shape alone.
 func (s *Shape) KeepsApart() bool {
-	return s.distinctHosts != 0 || len(s.distinct) > 0 || s.perMember()
+	return s.distinctHosts != 0 || len(s.distinct) > 0 || s.PerMember()
 }
 
-func (s *Shape) perMember() bool {
+// PerMember reports whether members of different indexes need different nodes.
+func (s *Shape) PerMember() bool {
 	return slices.ContainsFunc(s.volumes, func(v *model.VolumeRequest) bool { return v.PerAlloc })
 }
 

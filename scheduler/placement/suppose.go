@@ -63,5 +63,5 @@ func (s *Shape) OnePerNode() bool { return s.distinctHosts != 0 }
 // Steered reports whether the job has a say among the nodes that have room,
 // which a count for each node cannot express.
 func (s *Shape) Steered() bool {
-	return len(s.affinities)+len(s.spreads)+len(s.distinct) > 0 || s.perMember()
+	return len(s.affinities)+len(s.spreads)+len(s.distinct) > 0 || s.PerMember()
 }

@@ -1,0 +1,196 @@
+package leader
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
+)
+
+// Planner keeps a scheduler in step with a store. Servers and the simulator both
+// drive it: Cycle, commit the plan, Settle.
+type Planner struct {
+	seed []byte
+
+	mu        sync.Mutex
+	at        *state.Batch // the last one observed
+	scheduler *scheduler.Scheduler
+}
+
+// NewPlanner builds a scheduler from the state as it is now. No two planners of
+// one cluster may have the same seed, since it makes the IDs of allocations.
+func NewPlanner(store *state.Store, seed []byte) *Planner {
+	p := &Planner{seed: seed, at: store.Subscribe()}
+	p.rebuild()
+	return p
+}
+
+func (p *Planner) rebuild() {
+	p.seed = append(p.seed[:len(p.seed):len(p.seed)], '+')
+	p.scheduler = scheduler.New(p.seed)
+	st := p.state()
+	for row := range state.Rows(p.at.Tx) {
+		p.scheduler.Observe(st, nil, row)
+	}
+}
+
+func (p *Planner) state() scheduler.State { return state.Scheduling{ReadTx: p.at.Tx} }
+
+// Consult calls ask with the scheduler and the latest state, which it has observed.
+func (p *Planner) Consult(ask func(*scheduler.Scheduler, state.Scheduling)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for next := p.at.Next(); next != nil; next = p.at.Next() {
+		if p.at = next; next.Restored {
+			p.rebuild()
+		}
+		st := p.state()
+		for _, change := range next.Changes {
+			p.scheduler.Observe(st, change.Before, change.After)
+		}
+	}
+	ask(p.scheduler, state.Scheduling{ReadTx: p.at.Tx})
+}
+
+// Cycle returns a cycle that has a plan. If there is nothing to commit it returns
+// nil, and when to call again even if the state does not change; zero means never.
+func (p *Planner) Cycle(now time.Time) (cycle *scheduler.Cycle, next time.Time) {
+	p.Consult(func(s *scheduler.Scheduler, st state.Scheduling) {
+		var due bool
+		for due, next = s.Due(now); due; due, next = s.Due(now) {
+			if c := s.Cycle(st, now); c.Plan != nil {
+				cycle = c
+				return
+			}
+		}
+	})
+	return cycle, next
+}
+
+// Settle tells the scheduler what came of committing a cycle's plan.
+func (p *Planner) Settle(cycle *scheduler.Cycle, result state.Result, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		cycle.Abandon()
+	} else {
+		cycle.Settle(result.Rejected)
+	}
+}
+
+// changed is closed once the state has moved on from what the last cycle saw.
+func (p *Planner) changed() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.at.Followed()
+}
+
+// schedule is the scheduling loop. A cycle starts as soon as there is work, and
+// what arrives while its plan is committed makes the next batch.
+func (l *Leader) schedule(ctx context.Context) {
+	p := NewPlanner(l.Store, []byte(rand.Text()))
+	l.planner.set(p)
+	defer l.planner.set(nil)
+	for ctx.Err() == nil {
+		changed := p.changed()
+		cycle, next := p.Cycle(time.Now())
+		if cycle == nil {
+			var timer <-chan time.Time
+			if !next.IsZero() {
+				timer = time.After(time.Until(next))
+			}
+			select {
+			case <-changed:
+			case <-timer:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		result, err := l.Commit(ctx, state.ApplyPlan{Plan: cycle.Plan})
+		p.Settle(cycle, result, err)
+		for _, r := range result.Rejected {
+			l.Log.Debug("a job will be scheduled again", "job", cycle.Plan.Parts[r.Part].Job, "reason", r.Reason)
+		}
+		if err != nil && ctx.Err() == nil {
+			l.Log.Warn("a plan was not committed and will be made again", "error", err)
+			sleep(ctx, stepPause)
+		}
+	}
+}
+
+// termPlanner holds the planner of the present term, once it has been built.
+type termPlanner struct {
+	mu      sync.Mutex
+	planner *Planner
+	changed chan struct{}
+}
+
+func (t *termPlanner) set(p *Planner) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.planner = p; t.changed != nil {
+		close(t.changed)
+		t.changed = nil
+	}
+}
+
+// plannerPatience covers building the view of a large cluster after an election.
+const plannerPatience = 30 * time.Second
+
+// Planner returns the planner of the present term, waiting for one that is being built.
+func (l *Leader) Planner(ctx context.Context) (*Planner, error) {
+	t := &l.planner
+	for timeout := time.After(plannerPatience); ; {
+		t.mu.Lock()
+		if t.changed == nil {
+			t.changed = make(chan struct{})
+		}
+		p, changed := t.planner, t.changed
+		t.mu.Unlock()
+		if p != nil {
+			return p, nil
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return nil, errors.New("this server is not scheduling; it may have lost leadership")
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Plan says what registering a job would do, and changes nothing.
+func (l *Leader) Plan(ctx context.Context, job *model.Job) (reply *model.JobPlanResponse, err error) {
+	p, err := l.Planner(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.Consult(func(s *scheduler.Scheduler, st state.Scheduling) {
+		fork, entry := state.Fork(st.ReadTx), state.NewEntry(state.RegisterJob{Job: job})
+		if err = fork.Execute(entry).Err; err != nil {
+			return
+		}
+		preview := s.Preview(state.Scheduling{ReadTx: fork.Read()}, job.Key(), entry.Time)
+		reply = &model.JobPlanResponse{FailedTGAllocs: preview.Unplaced, Annotations: &model.PlanAnnotations{DesiredTGUpdates: preview.Changes}}
+		for _, victim := range preview.Evicted {
+			reply.Annotations.PreemptedAllocs = append(reply.Annotations.PreemptedAllocs, victim.Stub())
+		}
+	})
+	return reply, err
+}
+
+// Why explains what a job waits for. It returns nil if there is no such job.
+func (l *Leader) Why(ctx context.Context, job model.JobKey) (why *model.Why, err error) {
+	p, err := l.Planner(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.Consult(func(s *scheduler.Scheduler, st state.Scheduling) { why = s.Why(st, job, time.Now()) })
+	return why, nil
+}

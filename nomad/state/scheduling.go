@@ -1,0 +1,39 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+)
+
+// Scheduling offers a version of the state to the scheduler, which cannot import this package.
+type Scheduling struct{ ReadTx }
+
+// Job returns a job's record, or nil.
+func (s Scheduling) Job(key model.JobKey) *jobstate.Record { return Job(s.ReadTx, key) }
+
+// JobAllocs returns a job's allocations.
+func (s Scheduling) JobAllocs(key model.JobKey) iter.Seq[*model.Allocation] {
+	return AllocsOfJob(s.ReadTx, key)
+}
+
+// Alloc returns an allocation, or nil.
+func (s Scheduling) Alloc(id string) *model.Allocation { return Allocs.Get(s.ReadTx, id) }
+
+// Deployment returns a deployment, or nil.
+func (s Scheduling) Deployment(id string) *model.Deployment { return Deployments.Get(s.ReadTx, id) }
+
+// Rows returns every row of every table, allocations last.
+func Rows(tx ReadTx) iter.Seq[any] {
+	return func(yield func(any) bool) {
+		for _, t := range tables {
+			all := must(tx.txn.Get(t.schema().Name, primary))
+			for row := all.Next(); row != nil; row = all.Next() {
+				if !yield(row) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,270 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
+	"github.com/caravan-scheduler/nomad/scheduler/plan"
+	"github.com/caravan-scheduler/nomad/scheduler/reconcile"
+)
+
+// decision turns what one job needs into its part of the plan.
+type decision struct {
+	*Cycle
+	job   *jobstate.Record // nil if it was purged
+	needs *reconcile.Result
+	part  *plan.Part
+
+	shapes  map[*model.TaskGroup]*placement.Shape
+	staying []*model.Allocation
+	budget  int // of placements
+
+	shortages []shortage
+	evicted   []*model.Allocation
+	// unfinished says that the budget ran out.
+	unfinished bool
+	// explain, if set, is told of each group that lacks nodes.
+	explain func(p *placement.Placer, unplaced []reconcile.Want)
+}
+
+func (c *Cycle) decide(key model.JobKey, budget int) *decision {
+	d := c.reconcile(key)
+	d.place(budget)
+	return d
+}
+
+// reconcile works out what a job needs, and puts into its part all that takes no node.
+func (c *Cycle) reconcile(key model.JobKey) *decision {
+	d := &decision{Cycle: c, job: c.state.Job(key), part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{}}
+	in := reconcile.Input{
+		Job: d.job, Allocs: slices.Collect(c.state.JobAllocs(key)), View: c.s.view, Shape: d.shape, NewID: c.s.ids.Next, Now: c.now,
+		Ended: func(id string) bool {
+			a := c.state.Alloc(id)
+			return a == nil || a.Ended()
+		},
+	}
+	if d.job != nil {
+		if d.part.SpecIndex = d.job.Spec().JobModifyIndex; d.job.DeploymentID != "" {
+			in.Deployment = c.state.Deployment(d.job.DeploymentID)
+		}
+	}
+	d.needs = reconcile.Job(in)
+	for _, stop := range d.needs.Stops {
+		d.stop(stop.Alloc, plan.Stop{Reason: stop.Reason, Kind: stop.Kind})
+	}
+	d.part.Updates, d.part.Releases, d.part.Delayed = idsOf(d.needs.Updates), idsOf(d.needs.Releases), idsOf(d.needs.Delayed)
+	d.part.Queued, d.part.RetryAt, d.part.RevertTo = d.needs.Queued, d.needs.RetryAt, d.needs.RevertTo
+	return d
+}
+
+func idsOf(allocs []*model.Allocation) (ids []string) {
+	for _, a := range allocs {
+		ids = append(ids, a.ID)
+	}
+	return ids
+}
+
+func (d *decision) shape(spec *model.Job, group *model.TaskGroup) *placement.Shape {
+	if d.shapes[group] == nil {
+		d.shapes[group] = d.s.view.Shape(spec, group, placement.Extra{})
+	}
+	return d.shapes[group]
+}
+
+func (d *decision) stop(a *model.Allocation, stop plan.Stop) {
+	stop.ID = a.ID
+	d.part.Stops = append(d.part.Stops, stop)
+	d.s.view.Stop(a)
+}
+
+func (d *decision) queue(group string, members int) {
+	if d.part.Queued == nil {
+		d.part.Queued = map[string]int{}
+	}
+	d.part.Queued[group] += members
+}
+
+// place finds nodes for the members that the job wants, and completes its part.
+func (d *decision) place(budget int) {
+	if d.budget = budget; len(d.needs.Wants) > 0 {
+		d.staying = d.needs.Staying()
+	}
+	// Members of one group and version share a placer. Both are told by the group's address.
+	var groups []*model.TaskGroup
+	wants := map[*model.TaskGroup][]reconcile.Want{}
+	for rest := d.needs.Wants; len(rest) > 0; {
+		group, n := rest[0].Group, 1
+		for n < len(rest) && rest[n].Group == group {
+			n++
+		}
+		if wants[group] == nil {
+			groups, wants[group] = append(groups, group), rest[:n:n]
+		} else {
+			wants[group] = append(wants[group], rest[:n]...)
+		}
+		rest = rest[n:]
+	}
+	for _, group := range groups {
+		d.placeGroup(wants[group])
+	}
+	for _, group := range d.needs.Homeless {
+		placer := d.s.view.Placer(d.shape(d.job.Spec(), group), d.job.Spec(), group, nil)
+		if d.fail(group.Name, placer.Census(0)); d.explain != nil {
+			d.explain(placer, nil)
+		}
+	}
+	d.part.Deployment = d.needs.Deployment()
+	d.part.WakeAt = d.needs.WakeAt
+}
+
+func (d *decision) placeGroup(wants []reconcile.Want) {
+	spec, group := wants[0].Spec, wants[0].Group
+	shape := d.shape(spec, group)
+	placer := d.s.view.Placer(shape, spec, group, d.staying)
+	defer placer.Close()
+	placer.Preempt = d.s.view.Config().PreemptionConfig.Allows(spec.Type)
+
+	var unplaced []reconcile.Want
+	for i, w := range wants {
+		if d.budget == 0 {
+			d.unfinished = true
+			d.queue(group.Name, len(wants)-i)
+			break
+		}
+		// Members that bring no room of their own are alike: if one does not fit, none does.
+		hopeless := len(unplaced) > 0 && w.Node == nil && !w.Outdated && !unplaced[len(unplaced)-1].Outdated && !shape.PerMember()
+		if hopeless || !d.placeMember(placer, shape, w) {
+			unplaced = append(unplaced, w)
+		}
+	}
+	if len(unplaced) == 0 {
+		return
+	}
+	short, census := shortage{shape: shape, preempt: placer.Preempt}, (*model.AllocMetrics)(nil)
+	if spec.Type.PerNode() {
+		nodes := make([]*placement.Node, len(unplaced))
+		short.nodes = map[*placement.Node]bool{}
+		for i, w := range unplaced {
+			nodes[i], short.nodes[w.Node] = w.Node, true
+		}
+		census = placer.CensusOf(nodes, 0)
+	} else {
+		census = placer.Census(unplaced[0].Index)
+	}
+	// What an outdated member would give up does not show in its shape.
+	short.own = slices.ContainsFunc(unplaced, func(w reconcile.Want) bool { return w.Outdated })
+	census.CoalescedFailures = len(unplaced) - 1
+	d.shortages = append(d.shortages, short)
+	d.queue(group.Name, len(unplaced))
+	if d.fail(group.Name, census); d.explain != nil {
+		d.explain(placer, unplaced)
+	}
+}
+
+func (d *decision) fail(group string, census *model.AllocMetrics) {
+	if d.part.Unplaced == nil {
+		d.part.Unplaced = map[string]*model.AllocMetrics{}
+	}
+	d.part.Unplaced[group] = census
+}
+
+func (d *decision) placeMember(placer *placement.Placer, shape *placement.Shape, w reconcile.Want) bool {
+	view, mark, previous := d.s.view, d.s.view.Mark(), w.Previous
+	if w.Outdated {
+		view.Stop(previous)
+		placer.Count(previous, -1)
+	}
+	placed, ok := placer.Place(d.request(w))
+	if !ok {
+		if view.Rollback(mark); w.Outdated {
+			placer.Count(previous, +1)
+		}
+		return false
+	}
+
+	a, awaits := placed.Alloc, placed.Awaits
+	m := plan.Member{
+		ID: a.ID, Index: w.Index, NodeID: a.NodeID, Ports: a.AllocatedResources.Shared.Ports,
+		Canary: w.Canary, Reschedule: w.Reschedule, Preempted: idsOf(placed.Evicted),
+	}
+	if !shape.Uniform() {
+		m.Tasks = a.AllocatedResources.Tasks
+	}
+	if previous != nil {
+		m.Previous = previous.ID
+		if w.Outdated {
+			d.stop(previous, plan.Stop{Reason: reconcile.ReasonUpdated})
+		} else if w.Reschedule != nil {
+			d.stop(previous, plan.Stop{Reason: reconcile.ReasonRescheduled})
+		}
+		// Two runs of one member do not overlap, as far as the servers can see.
+		if !previous.Ended() && view.Stopping(previous) && !slices.Contains(awaits, previous) {
+			awaits = append(awaits, previous)
+		}
+	}
+	if len(awaits) > 0 {
+		m.Hold = &model.Hold{Allocs: idsOf(awaits)}
+	}
+	for _, victim := range placed.Evicted {
+		d.stop(victim, plan.Stop{Kind: plan.Evicted, For: a.ID, Reason: fmt.Sprintf("Preempted by alloc ID %s", a.ID)})
+	}
+	p := d.placement(shape, w)
+	p.Members = append(p.Members, m)
+	d.needs.Placed(w, a.ID)
+	d.staying, d.evicted = append(d.staying, a), append(d.evicted, placed.Evicted...)
+	d.budget--
+	return true
+}
+
+func (d *decision) request(w reconcile.Want) placement.Request {
+	r := placement.Request{ID: d.s.ids.Next(), Index: w.Index, On: w.Node}
+	if w.Previous != nil {
+		r.Vacated = d.s.view.Node(w.Previous.NodeID)
+		if w.Group.EphemeralDisk.Sticky {
+			r.Prefer = r.Vacated
+		}
+	}
+	for _, event := range model.Value(w.Reschedule).Events {
+		if n := d.s.view.Node(event.PrevNodeID); n != nil {
+			r.Avoid = append(r.Avoid, n)
+		}
+	}
+	return r
+}
+
+// placement returns the part's placement that a member belongs to.
+func (d *decision) placement(shape *placement.Shape, w reconcile.Want) *plan.Placement {
+	older := w.Spec.JobModifyIndex
+	if older == d.part.SpecIndex {
+		older = 0
+	}
+	for _, p := range slices.Backward(d.part.Placements) {
+		if p.Group == w.Group.Name && p.SpecIndex == older && p.DeploymentID == w.DeploymentID {
+			return p
+		}
+	}
+	p := &plan.Placement{
+		Group: w.Group.Name, SpecIndex: older, DeploymentID: w.DeploymentID,
+		Tasks: shape.Tasks(), DiskMB: shape.Need().DiskMB, Metrics: d.s.view.Metrics(),
+	}
+	d.part.Placements = append(d.part.Placements, p)
+	return p
+}
+
+// changesSomething reports whether the part is worth a write. A parked job that
+// was tried in vain is not.
+func (d *decision) changesSomething() bool {
+	p, job := d.part, d.job
+	if acts := len(p.Evals) > 0 || p.Size() > 0 || p.Deployment != nil; acts || job == nil {
+		return acts
+	}
+	for name, counts := range job.Groups {
+		if counts.Queued != p.Queued[name] {
+			return true
+		}
+	}
+	return !p.WakeAt.Equal(job.WakeAt) || len(p.Unplaced) > 0 != (job.BlockedEval != "") || p.RetryAt.IsZero() != (job.DelayedEval == "")
+}

@@ -1,0 +1,271 @@
+// Package reconcile says what should run: it compares a job with its allocations
+// and returns the difference. It never picks nodes.
+//
+// Invariants:
+//   - A member of a batch job that has succeeded in this run is never wanted again.
+//   - Applying the result and reconciling again wants nothing more, until a
+//     report arrives or WakeAt has come.
+package reconcile
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
+	"github.com/caravan-scheduler/nomad/scheduler/plan"
+)
+
+// Input is a job and its surroundings.
+type Input struct {
+	// Job is nil once the job has been purged.
+	Job        *jobstate.Record
+	Allocs     []*model.Allocation
+	Deployment *model.Deployment // the latest, if any
+	View       *placement.View
+	// Shape returns the shape of a group in one version of the job.
+	Shape func(*model.Job, *model.TaskGroup) *placement.Shape
+	// Ended reports whether an allocation of any job has ended, or is gone.
+	Ended func(allocID string) bool
+	NewID func() string
+	Now   time.Time
+}
+
+// Want is a member that needs a node.
+type Want struct {
+	// Spec is the version to run, and Group is one of its groups.
+	Spec  *model.Job
+	Group *model.TaskGroup
+	Index int
+	// Node is set for a job that runs on every node.
+	Node *placement.Node
+	// Previous is the allocation that it replaces. If that is Outdated, it runs
+	// on until the replacement has a node.
+	Previous     *model.Allocation
+	Outdated     bool
+	Canary       bool
+	Reschedule   *model.RescheduleTracker
+	DeploymentID string
+}
+
+// Stop is an allocation that should stop.
+type Stop struct {
+	Alloc  *model.Allocation
+	Reason string
+	Kind   plan.StopKind
+}
+
+// Result is the difference between what runs and what should.
+type Result struct {
+	Stops    []Stop
+	Updates  []*model.Allocation // in place
+	Releases []*model.Allocation
+	// Wants has those of one group together.
+	Wants []Want
+	// Queued counts the members that wait for something other than a node.
+	Queued map[string]int
+	// Homeless lists the groups of a per-node job that no node suits.
+	Homeless []*model.TaskGroup
+	// Delayed are failed allocations that wait out a backoff, the first until RetryAt.
+	Delayed []*model.Allocation
+	RetryAt time.Time
+	WakeAt  time.Time
+	// RevertTo is the version that a deployment which has just failed goes back to.
+	RevertTo *uint64
+	// Changes counts the above for people.
+	Changes map[string]*model.DesiredUpdates
+
+	in       Input
+	rollout  *rollout
+	restarts map[versionOfGroup]bool
+}
+
+type versionOfGroup struct {
+	specIndex uint64
+	group     string
+}
+
+// Why allocations are stopped, in Nomad's words where it has them.
+const (
+	reasonNotNeeded   = "alloc not needed due to job update"
+	reasonMigrating   = "alloc is being migrated"
+	reasonTainted     = "alloc not needed as node is tainted"
+	reasonReconnected = "alloc not needed due to disconnected client reconnect"
+	reasonLost        = "alloc is lost since its node stayed disconnected"
+	reasonTimedOut    = "it ran longer than max_run_duration"
+	// ReasonUpdated is for an outdated allocation whose replacement has a node.
+	ReasonUpdated = "alloc is being updated due to job update"
+	// ReasonRescheduled is for a failed allocation whose replacement has a node.
+	ReasonRescheduled = "alloc was rescheduled because it failed"
+)
+
+// Job reconciles one job.
+func Job(in Input) *Result {
+	r := &Result{in: in, Changes: map[string]*model.DesiredUpdates{}}
+	byGroup := map[string][]*model.Allocation{}
+	for _, a := range in.Allocs {
+		switch {
+		case in.Job != nil && !in.Job.Halted() && in.Job.Owns(a) && in.Job.Spec().Group(a.TaskGroup) != nil:
+			byGroup[a.TaskGroup] = append(byGroup[a.TaskGroup], a)
+		case a.Live():
+			r.stop(a, reasonNotNeeded)
+		}
+	}
+	if in.Job == nil || in.Job.Halted() {
+		return r
+	}
+	spec := in.Job.Spec()
+	r.rollout = r.reviewDeployment()
+	for _, group := range spec.TaskGroups {
+		r.changes(group.Name)
+		switch allocs := byGroup[group.Name]; {
+		case len(in.Job.Awaiting) > 0:
+			r.queue(group, *group.Count)
+		case spec.Type.PerNode():
+			r.perNode(group, allocs)
+		default:
+			r.counted(group, allocs)
+		}
+	}
+	r.releaseHolds()
+	return r
+}
+
+func (r *Result) changes(group string) *model.DesiredUpdates {
+	if r.Changes[group] == nil {
+		r.Changes[group] = &model.DesiredUpdates{}
+	}
+	return r.Changes[group]
+}
+
+func (r *Result) stop(a *model.Allocation, reason string) {
+	r.Stops = append(r.Stops, Stop{Alloc: a, Reason: reason})
+	if reason == reasonMigrating {
+		r.changes(a.TaskGroup).Migrate++
+	} else if !a.Ended() {
+		r.changes(a.TaskGroup).Stop++
+	}
+}
+
+func (r *Result) queue(group *model.TaskGroup, members int) {
+	if members == 0 {
+		return
+	}
+	if r.Queued == nil {
+		r.Queued = map[string]int{}
+	}
+	r.Queued[group.Name] += members
+}
+
+// due reports whether a moment has come. If not, the job will be woken then.
+func (r *Result) due(at time.Time) bool {
+	if !at.After(r.in.Now) {
+		return true
+	}
+	r.WakeAt = earliest(r.WakeAt, at)
+	return false
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// fate is what becomes of a live allocation, whatever the job's type.
+type fate uint8
+
+const (
+	stays    fate = iota
+	silent        // on a disconnected node, and may yet return
+	leaves        // was just stopped, and needs a replacement
+	timedOut      // was just stopped for good
+)
+
+func (r *Result) decideFate(a *model.Allocation, group *model.TaskGroup, shape *placement.Shape) fate {
+	node := r.in.View.Node(a.NodeID)
+	switch {
+	case a.ClientStatus == model.ClientUnknown:
+		if !r.due(time.Unix(0, a.SilentSince).Add(model.Value(group.MaxClientDisconnect))) {
+			return silent
+		}
+		r.stop(a, reasonLost)
+	case group.MaxRunDuration != nil && a.StartTime != 0 && r.due(time.Unix(0, a.StartTime).Add(*group.MaxRunDuration)):
+		r.Stops = append(r.Stops, Stop{Alloc: a, Reason: reasonTimedOut, Kind: plan.TimedOut})
+		return timedOut
+	case a.DesiredTransition.Migrate, node.Fault(a) != "":
+		r.stop(a, reasonMigrating)
+	case shape.Expels(node):
+		r.stop(a, reasonTainted)
+	default:
+		return stays
+	}
+	return leaves
+}
+
+func (r *Result) current(a *model.Allocation) bool {
+	return a.SpecIndex == r.in.Job.Spec().JobModifyIndex
+}
+
+// needsRestart reports whether an allocation of an earlier version cannot take the current one in place.
+func (r *Result) needsRestart(a *model.Allocation) bool {
+	key := versionOfGroup{a.SpecIndex, a.TaskGroup}
+	restart, known := r.restarts[key]
+	if !known {
+		if r.restarts == nil {
+			r.restarts = map[versionOfGroup]bool{}
+		}
+		restart = jobspec.NeedsRestart(a.Job, r.in.Job.Spec(), a.TaskGroup)
+		r.restarts[key] = restart
+	}
+	return restart
+}
+
+func (r *Result) updateInPlace(a *model.Allocation) {
+	r.Updates = append(r.Updates, a)
+	r.changes(a.TaskGroup).InPlaceUpdate++
+}
+
+// releaseHolds lets reservations go to their nodes once what they waited for has ended.
+func (r *Result) releaseHolds() {
+	var leaving map[*model.Allocation]bool
+	for _, a := range r.in.Allocs {
+		if a.Hold == nil || !a.Live() || slices.ContainsFunc(a.Hold.Allocs, func(id string) bool { return !r.in.Ended(id) }) {
+			continue
+		}
+		if leaving == nil {
+			leaving = r.leaving()
+		}
+		if !leaving[a] {
+			r.Releases = append(r.Releases, a)
+		}
+	}
+}
+
+func (r *Result) leaving() map[*model.Allocation]bool {
+	leaving := make(map[*model.Allocation]bool, len(r.Stops))
+	for _, stop := range r.Stops {
+		leaving[stop.Alloc] = true
+	}
+	return leaving
+}
+
+// Staying returns the job's allocations that are live and not among the stops.
+func (r *Result) Staying() []*model.Allocation {
+	leaving := r.leaving()
+	return slices.DeleteFunc(slices.Clone(r.in.Allocs), func(a *model.Allocation) bool {
+		return !a.Live() || leaving[a] || a.ClientStatus == model.ClientUnknown
+	})
+}
+
+// newer returns the later of two allocations. The first may be nil.
+func newer(a, b *model.Allocation) *model.Allocation {
+	if a == nil || cmp.Or(cmp.Compare(b.CreateIndex, a.CreateIndex), cmp.Compare(b.ID, a.ID)) > 0 {
+		return b
+	}
+	return a
+}

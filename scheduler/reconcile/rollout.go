@@ -1,0 +1,229 @@
+package reconcile
+
+import (
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// rollout is the deployment of the job's current version, as one reconciliation changes it.
+type rollout struct {
+	r *Result
+	// d is nil if this version has none, or none yet.
+	d *model.Deployment
+	// idle lists the groups that have no member on its way to health.
+	idle map[string]bool
+}
+
+// reviewDeployment brings the deployment up to date with its members' health,
+// and promotes, fails or completes it if that is due.
+func (r *Result) reviewDeployment() *rollout {
+	o := &rollout{r: r, idle: map[string]bool{}}
+	stored := r.in.Deployment
+	if stored == nil || stored.JobModifyIndex != r.in.Job.Spec().JobModifyIndex {
+		return o
+	}
+	if o.d = stored; !stored.Active() {
+		return o
+	}
+	o.d = stored.Editable()
+	failure, done := "", true
+	for _, name := range slices.Sorted(maps.Keys(o.d.TaskGroups)) {
+		if reason := o.review(r.in.Job.Spec().Group(name)); failure == "" {
+			failure = reason
+		}
+		state := o.d.TaskGroups[name]
+		done = done && !state.AwaitsPromotion() && state.HealthyAllocs >= state.DesiredTotal
+	}
+	switch waits, automatic := promotion(o.d); {
+	case o.paused():
+	case failure != "":
+		r.RevertTo = Fail(o.d, r.in.Job, failure)
+	case done:
+		o.d.Status, o.d.StatusDescription = model.DeploymentSuccessful, "Deployment completed successfully"
+	case waits && automatic:
+		_ = Promote(o.d, nil, r.in.Allocs, r.in.Now) // refused until every canary is healthy
+	}
+	return o
+}
+
+// review counts one group's members, and returns why the deployment fails, if it does.
+func (o *rollout) review(group *model.TaskGroup) (failure string) {
+	state := o.d.TaskGroups[group.Name]
+	placed, healthy, unhealthy, inFlight, outdated := 0, 0, 0, 0, 0
+	for _, a := range o.r.in.Allocs {
+		if a.TaskGroup != group.Name {
+			continue
+		}
+		if a.DeploymentID != o.d.ID {
+			if a.Live() {
+				outdated++
+			}
+			continue
+		}
+		placed++
+		good, judged := a.Health()
+		if good && a.Live() {
+			healthy++
+			state = withProgressAt(state, a.DeploymentStatus.Timestamp)
+			continue
+		}
+		died := failed(a) && a.NextAllocation == ""
+		if a.Live() || died {
+			inFlight++
+		}
+		if judged && !good || failed(a) {
+			unhealthy++
+			if _, _, replaceable := retry(a, group.ReschedulePolicy); state.ProgressDeadline == 0 || died && !replaceable {
+				failure = "Failed due to unhealthy allocations"
+			}
+		}
+	}
+	// Allocations that were collected still count.
+	state.PlacedAllocs, state.HealthyAllocs, state.UnhealthyAllocs = max(state.PlacedAllocs, placed), healthy, max(state.UnhealthyAllocs, unhealthy)
+	o.d.TaskGroups[group.Name] = state
+
+	// The clock stops for an operator's promotion, and for a first roll-out that only waits for room.
+	o.idle[group.Name] = inFlight == 0 && (outdated == 0 || state.AwaitsPromotion() && healthy >= state.DesiredCanaries)
+	if failure == "" && !o.paused() && !o.idle[group.Name] && healthy < state.DesiredTotal &&
+		!state.RequireProgressBy.IsZero() && o.r.due(state.RequireProgressBy) {
+		failure = "Failed due to progress deadline"
+	}
+	return failure
+}
+
+// begin starts the version's deployment, if it needs one, for a group that has work to do.
+func (o *rollout) begin(group *model.TaskGroup, replaces bool) {
+	spec := o.r.in.Job.Spec()
+	if spec.Type != model.JobService || group.Update == nil || *group.Update.MaxParallel == 0 {
+		return
+	}
+	if o.d == nil {
+		o.d = &model.Deployment{
+			ID: o.r.in.NewID(), Namespace: spec.Namespace, JobID: spec.ID, JobVersion: spec.Version,
+			JobModifyIndex: spec.JobModifyIndex, JobSpecModifyIndex: spec.JobModifyIndex, JobCreateIndex: spec.CreateIndex,
+			Status: model.DeploymentRunning, TaskGroups: map[string]model.DeploymentState{},
+		}
+	}
+	if _, begun := o.d.TaskGroups[group.Name]; begun || !o.d.Active() {
+		return
+	}
+	update := group.Update
+	state := model.DeploymentState{
+		AutoRevert: *update.AutoRevert, AutoPromote: *update.AutoPromote, ProgressDeadline: *update.ProgressDeadline,
+		DesiredTotal: *group.Count,
+	}
+	if replaces {
+		state.DesiredCanaries = min(*update.Canary, *group.Count)
+	}
+	o.d.TaskGroups[group.Name], o.idle[group.Name] = state, true
+	if describe(o.d); replaces {
+		o.startClock(group.Name)
+	}
+}
+
+func (o *rollout) startClock(group string) {
+	o.d.TaskGroups[group], o.idle[group] = withProgressAt(o.d.TaskGroups[group], o.r.in.Now), false
+	o.r.due(o.d.TaskGroups[group].RequireProgressBy)
+}
+
+func (o *rollout) id() string {
+	if o.d == nil {
+		return ""
+	}
+	return o.d.ID
+}
+
+func (o *rollout) is(status model.DeploymentStatus) bool { return o.d != nil && o.d.Status == status }
+
+func (o *rollout) paused() bool { return o.is(model.DeploymentPaused) }
+
+// joinedBy returns the ID of the deployment that a new member of the group joins, if any.
+func (o *rollout) joinedBy(group *model.TaskGroup) string {
+	if o.d == nil || !o.d.Active() || o.d.TaskGroups[group.Name].DesiredTotal == 0 {
+		return ""
+	}
+	return o.d.ID
+}
+
+// canaries returns how many canaries the group should have now.
+func (o *rollout) canaries(group *model.TaskGroup) int {
+	if o.joinedBy(group) == "" || !o.d.TaskGroups[group.Name].AwaitsPromotion() {
+		return 0
+	}
+	return o.d.TaskGroups[group.Name].DesiredCanaries
+}
+
+// promoted reports whether a canary has been promoted, if only just now.
+func (o *rollout) promoted(a *model.Allocation) bool {
+	return a.DeploymentID == o.id() && o.d != nil && o.d.TaskGroups[a.TaskGroup].Promoted
+}
+
+// holdsBack reports whether the current version may not spread further in the group.
+func (o *rollout) holdsBack(group *model.TaskGroup) bool {
+	return o.paused() || o.is(model.DeploymentFailed) || o.canaries(group) > 0
+}
+
+// failedWith reports whether the allocation is one that a deployment failed on.
+// Replacing it would only fail again.
+func (o *rollout) failedWith(a *model.Allocation) bool {
+	healthy, _ := a.Health()
+	return o.is(model.DeploymentFailed) && a.DeploymentID == o.d.ID && !healthy
+}
+
+// allowance returns how many outdated members may be replaced now, beside the
+// ones that this reconciliation has started already.
+func (o *rollout) allowance(group *model.TaskGroup, slots []slot, started int) int {
+	switch {
+	case o.holdsBack(group):
+		return 0
+	case o.joinedBy(group) == "":
+		return math.MaxInt
+	}
+	for i := range slots {
+		if a := slots[i].holder; a != nil && a.DeploymentID == o.d.ID {
+			if healthy, _ := a.Health(); !healthy || !a.Live() {
+				started++
+			}
+		}
+	}
+	return max(*group.Update.MaxParallel-started, 0)
+}
+
+// Placed tells the result that a want has become an allocation.
+func (r *Result) Placed(w Want, allocID string) {
+	if w.DeploymentID != "" {
+		r.rollout.join(w.Group.Name, allocID, w.Canary)
+	}
+}
+
+func (o *rollout) join(group, allocID string, canary bool) {
+	state := o.d.TaskGroups[group]
+	if state.PlacedAllocs++; canary {
+		state.PlacedCanaries = append(slices.Clip(state.PlacedCanaries), allocID)
+	}
+	if o.d.TaskGroups[group] = state; o.idle[group] {
+		o.startClock(group)
+	}
+}
+
+// Deployment returns the deployment to store, or nil if it is unchanged. Call it
+// once, after [Result.Placed]; it may bring WakeAt forward.
+func (r *Result) Deployment() *model.Deployment {
+	o := r.rollout
+	if o == nil || o.d == nil {
+		return nil
+	}
+	for _, a := range r.Updates {
+		if o.joinedBy(r.in.Job.Spec().Group(a.TaskGroup)) != "" {
+			o.join(a.TaskGroup, a.ID, false)
+		}
+	}
+	if reflect.DeepEqual(o.d, r.in.Deployment) {
+		return nil
+	}
+	return o.d
+}
