@@ -141,6 +141,7 @@ func (a *Alloc) Run(ctx context.Context) {
 		a.launch = func(t *task) { running.Go(func() { t.run(ctx) }) }
 		a.begin(setupErr)
 	})
+	a.refreshHosts() // the servers may have spoken since the agent restarted
 	select {
 	case <-a.settled:
 	case <-ctx.Done():
@@ -280,8 +281,12 @@ func (a *Alloc) status() model.ClientStatus {
 
 // Update takes the servers' latest word on the allocation.
 func (a *Alloc) Update(alloc *model.Allocation) {
+	defer a.refreshHosts()
 	a.change(func() {
 		old := a.record.Alloc
+		if model.Value(alloc.Member).Roster == nil {
+			alloc.Member = old.Member // its poststop tasks have yet to run
+		}
 		// A stopping allocation keeps its spec, since the job's latest may lack its group.
 		if !alloc.Live() || alloc.Job == nil || alloc.Group() == nil {
 			alloc.Job, alloc.SpecIndex = old.Job, old.SpecIndex

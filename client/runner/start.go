@@ -76,6 +76,9 @@ func (t *task) prepare(ctx, wanted context.Context) (*driver.Task, *startError) 
 			return nil, failure
 		}
 	}
+	if err := a.writeHosts(); err != nil {
+		return nil, newStartError(model.EventSetupFailure, err)
+	}
 	if err := t.fetchIdentity(wanted, spec); err != nil {
 		return nil, newStartError(model.EventSetupFailure, err)
 	}

@@ -51,6 +51,7 @@ func New(in Input) *Env {
 		e.addTask(in)
 		layers = append(layers, in.Task.Meta)
 	}
+	e.addGang(in.Alloc)
 	e.addMeta(in.Alloc.Job, layers)
 	maps.Copy(e.Vars, in.Extra) // first so that the env block can refer to it
 	if in.Task != nil {
