@@ -38,3 +38,9 @@ func (c *Client) Search(ctx context.Context, prefix string, among model.SearchCo
 func (c *Client) FuzzySearch(ctx context.Context, text string, among model.SearchContext) (model.SearchResponse[model.FuzzyMatch], error) {
 	return Put[model.SearchResponse[model.FuzzyMatch]](ctx, c, V1("search", "fuzzy"), model.SearchRequest{Text: text, Context: among})
 }
+
+// AgentStats asks the agent itself for its statistics, by part and name.
+func (c *Client) AgentStats(ctx context.Context) (map[string]map[string]string, error) {
+	self, err := NewQuery[struct{ Stats map[string]map[string]string }](c, V1("agent", "self")).Get(ctx)
+	return self.Stats, err
+}

@@ -5,10 +5,21 @@ package command
 import (
 	"slices"
 
+	"github.com/caravan-scheduler/nomad/command/acl"
+	"github.com/caravan-scheduler/nomad/command/alloc"
 	"github.com/caravan-scheduler/nomad/command/certs"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/command/deployment"
+	"github.com/caravan-scheduler/nomad/command/eval"
+	"github.com/caravan-scheduler/nomad/command/job"
+	"github.com/caravan-scheduler/nomad/command/namespace"
+	"github.com/caravan-scheduler/nomad/command/node"
+	"github.com/caravan-scheduler/nomad/command/scaling"
 	"github.com/caravan-scheduler/nomad/command/server"
+	"github.com/caravan-scheduler/nomad/command/service"
 	"github.com/caravan-scheduler/nomad/command/snapshot"
+	"github.com/caravan-scheduler/nomad/command/system"
+	"github.com/caravan-scheduler/nomad/command/variable"
 )
 
 // All returns every command.
@@ -18,6 +29,18 @@ func All() []cli.Command {
 		certs.Commands,
 		server.Commands,
 		snapshot.Commands,
+		[]cli.Command{agentInfo, fmtCommand, operatorAPI, statusCommand, uiCommand, versionCommand},
 		[]cli.Command{{Name: "operator", Summary: "Look after the cluster itself"}},
+		acl.Commands,
+		alloc.Commands,
+		deployment.Commands,
+		eval.Commands,
+		job.Commands,
+		namespace.Commands,
+		node.Commands,
+		scaling.Commands,
+		service.Commands,
+		system.Commands,
+		variable.Commands,
 	)
 }

@@ -84,6 +84,15 @@ func (c *Call) Arg(i int) string {
 // Given reports whether a flag was on the command line.
 func (c *Call) Given(flag string) bool { return c.flags.given(flag) }
 
+// Config returns the settings that [Call.API] was made from.
+func (c *Call) Config() api.Config { return c.flags.config }
+
+// Delegate runs another command on this call, with its own flags at their defaults.
+func (c *Call) Delegate(ctx context.Context, other *Command) error {
+	_, run := other.flags()
+	return run(ctx, c)
+}
+
 // arity returns how many arguments the usage line allows.
 func (cmd *Command) arity() (least, most int) {
 	for word := range strings.FieldsSeq(cmd.Args) {

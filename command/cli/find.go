@@ -32,6 +32,11 @@ func Find[T any](ctx context.Context, kind, prefix string, list api.Query[[]T], 
 	if err != nil {
 		return found, err
 	}
+	return Choose(kind, prefix, rows, describe)
+}
+
+// Choose is [Find] among rows that are known to match.
+func Choose[T any](kind, prefix string, rows []T, describe func(T) (id, hint string)) (found T, _ error) {
 	exact := slices.DeleteFunc(slices.Clone(rows), func(row T) bool {
 		id, _ := describe(row)
 		return id != prefix
@@ -39,10 +44,6 @@ func Find[T any](ctx context.Context, kind, prefix string, list api.Query[[]T], 
 	if len(exact) > 0 {
 		rows = exact
 	}
-	return only(kind, prefix, rows, describe)
-}
-
-func only[T any](kind, prefix string, rows []T, describe func(T) (id, hint string)) (found T, _ error) {
 	switch len(rows) {
 	case 0:
 		return found, noMatch{kind, prefix}
@@ -132,5 +133,5 @@ func (c *Call) FindNode(ctx context.Context, prefix string) (*model.NodeListStub
 	if err != nil {
 		return nil, err
 	}
-	return only("node", prefix, named, describe)
+	return Choose("node", prefix, named, describe)
 }

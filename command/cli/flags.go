@@ -5,6 +5,7 @@ import (
 	"flag"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -102,6 +103,18 @@ func (f *Flags) Pairs(name, usage string) map[string]string {
 		return nil
 	})
 	return pairs
+}
+
+// Choice adds a flag that takes one of some words, and is empty unless it is given.
+func (f *Flags) Choice(name, usage string, choices ...string) *string {
+	chosen := new(string)
+	f.Func(name, usage+": `"+strings.Join(choices, "|")+"`.", func(word string) error {
+		if *chosen = word; !slices.Contains(choices, word) {
+			return errors.New("want one of " + strings.Join(choices, ", "))
+		}
+		return nil
+	})
+	return chosen
 }
 
 // Index adds a flag for a Raft index or a version, where zero has a meaning. It

@@ -3,11 +3,14 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+
+	"github.com/caravan-scheduler/nomad/internal/hclfile"
 )
 
 // maxInputBytes is far above any job, policy or payload, and stops a mistaken
@@ -36,6 +39,32 @@ func (c *Call) ReadFile(path string) ([]byte, error) {
 func (c *Call) ReadText(path string) ([]byte, error) {
 	data, err := c.ReadFile(path)
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
+}
+
+// ReadHCL decodes a file by the hcl tags of the struct that target points to.
+func (c *Call) ReadHCL(path string, target any) error {
+	text, err := c.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return hclfile.Decode(path, text, target)
+}
+
+// ReadJSON decodes a file that is in the JSON of the API. An unknown field is an error.
+func (c *Call) ReadJSON(path string, target any) error {
+	text, err := c.ReadText(path)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(target); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if decoder.More() {
+		return fmt.Errorf("%s holds more than one JSON value", path)
+	}
+	return nil
 }
 
 // CreateFile writes a file that must not exist yet, and says so.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,9 @@ func Status[S ~string](status S) Styled {
 	return Styled{value: status}
 }
 
+// As gives another value the same style.
+func (s Styled) As(value any) Styled { return Styled{s.code, value} }
+
 // paint wraps text in the style's escape codes.
 func (s Styled) paint(text string, color bool) string {
 	if !color || s.code == "" {
@@ -71,6 +75,14 @@ func (c *Call) Printf(format string, args ...any) { c.fprintf(c.Stdout, format+"
 
 // Notef prints a line on standard error, which keeps it out of pipes.
 func (c *Call) Notef(format string, args ...any) { c.fprintf(c.Stderr, format+"\n", args) }
+
+// Done ends a command that changes something: it returns err, or if that is nil prints a line.
+func (c *Call) Done(err error, format string, args ...any) error {
+	if err == nil {
+		c.Printf(format, args...)
+	}
+	return err
+}
 
 // Warn prints a warning, unless it is empty.
 func (c *Call) Warn(warning string) {
@@ -187,4 +199,17 @@ func Span(d time.Duration) string {
 		return strings.TrimSuffix(d.Truncate(time.Minute).String(), "0s")
 	}
 	return d.Truncate(time.Second).String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellJoin returns a command line that a POSIX shell splits into these words.
+func ShellJoin(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }

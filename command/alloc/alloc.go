@@ -1,0 +1,98 @@
+// Package alloc is the "nomad alloc" family.
+package alloc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/cli"
+)
+
+// Commands are the verbs of the family.
+var Commands = []cli.Command{
+	{Name: "alloc", Summary: "Look into allocations, and act on their tasks"},
+	Status, logs, files, execute, checks, sendSignal, restart, stop,
+}
+
+// onAlloc makes a command whose first argument is a prefix of an allocation's ID.
+func onAlloc(run func(ctx context.Context, c *cli.Call, a *model.Allocation) error) cli.Run {
+	return func(ctx context.Context, c *cli.Call) error {
+		a, err := c.FindAlloc(ctx, c.Arg(0))
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, a)
+	}
+}
+
+// onAllocOrJob is onAlloc with the flag -job, which makes the argument a job.
+func onAllocOrJob(f *cli.Flags, run func(ctx context.Context, c *cli.Call, a *model.Allocation) error) cli.Run {
+	byJob := f.Bool("job", false, "The argument is a job: use its newest allocation, a running one if it has any.")
+	f.Verbose()
+	return func(ctx context.Context, c *cli.Call) (err error) {
+		if *byJob {
+			if c.Args[0], err = allocOfJob(ctx, c, c.Args[0]); err != nil {
+				return err
+			}
+		}
+		return onAlloc(run)(ctx, c)
+	}
+}
+
+func allocOfJob(ctx context.Context, c *cli.Call, prefix string) (string, error) {
+	id, err := c.FindJob(ctx, prefix)
+	if err != nil {
+		return "", err
+	}
+	allocs, err := c.API.JobAllocs(id).Get(ctx)
+	if err != nil {
+		return "", err
+	}
+	if len(allocs) == 0 {
+		return "", fmt.Errorf("job %q has no allocations; \"nomad job why\" says why", id)
+	}
+	rank := map[model.ClientStatus]int{model.ClientRunning: 1, model.ClientPending: -1}
+	best := slices.MaxFunc(allocs, func(a, b *model.AllocListStub) int {
+		return cmp.Or(cmp.Compare(rank[a.ClientStatus], rank[b.ClientStatus]), cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(b.Name, a.Name))
+	})
+	if c.Verbose {
+		c.Notef("Using allocation %s (%s)", best.ID, best.Name)
+	}
+	return best.ID, nil
+}
+
+// namedTask checks a task that was named by -task or by an argument. It returns "" if none was.
+func namedTask(a *model.Allocation, flag, arg string) (string, error) {
+	name := cmp.Or(flag, arg)
+	if arg != "" && arg != name {
+		return "", fmt.Errorf("the task is named twice, as %q and as %q", flag, arg)
+	}
+	if name != "" && a.Group().Task(name) == nil {
+		return "", fmt.Errorf("the allocation has no task %q; its tasks are %s", name, taskNames(a))
+	}
+	return name, nil
+}
+
+// oneTask is namedTask for commands that need one. The only task, or the only main one, needs no naming.
+func oneTask(a *model.Allocation, flag, arg string) (string, error) {
+	if name, err := namedTask(a, flag, arg); name != "" || err != nil {
+		return name, err
+	}
+	mains := slices.DeleteFunc(slices.Clone(a.Group().Tasks), func(t *model.Task) bool { return t.Lifecycle != nil })
+	if len(mains) != 1 {
+		return "", fmt.Errorf("choose one of the allocation's tasks with -task: %s", taskNames(a))
+	}
+	return mains[0].Name, nil
+}
+
+func taskNames(a *model.Allocation) string {
+	var names []string
+	for _, task := range a.Group().Tasks {
+		names = append(names, task.Name)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,141 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api"
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/cli"
+)
+
+// resultPace keeps a job of thousands of short tasks from flooding a log.
+const resultPace = 250 * time.Millisecond
+
+// Result follows the evaluation of a batch job, if there is one, and then the job
+// to its end. Its error is an [cli.Exit] with the code of the task that failed
+// last, or 1 if the job failed in another way or was stopped.
+func Result(ctx context.Context, c *cli.Call, evalID, jobID string) error {
+	if evalID != "" {
+		if _, err := Placements(ctx, c, evalID); err != nil {
+			return err
+		}
+	}
+	step(c, "Waiting for job %q", jobID)
+	job, err := awaitEnd(ctx, c, jobID)
+	if err != nil {
+		return err
+	}
+	step(c, "Job %q %s", jobID, cli.Status(cmp.Or(job.Result, model.JobStopped)))
+	if job.Result == model.JobSucceeded {
+		return nil
+	}
+	if job.StatusDescription != "" {
+		c.Printf("    %s", job.StatusDescription)
+	}
+	allocs, err := c.API.JobAllocs(jobID).Get(ctx)
+	if err != nil || job.Result != model.JobFailed {
+		return cmp.Or[error](err, cli.Exit(1))
+	}
+	// An exit code is one byte, and 256 must not pass for success.
+	return cli.Exit(cmp.Or(explainFailures(c, allocs)&0xff, 1))
+}
+
+// awaitEnd shows a job's counts until it is dead.
+func awaitEnd(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
+	p := progress{c: c}
+	counting, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for summary, err := range c.API.JobSummary(jobID).Watch(counting) {
+			if err == nil { // the watch of the job reports what is wrong
+				p.show(summaryLines(summary))
+			}
+			select {
+			case <-counting.Done():
+			case <-time.After(resultPace):
+			}
+		}
+	})
+	job, err := untilDead(ctx, c, jobID)
+	stop()
+	wg.Wait()
+	if err != nil {
+		return nil, err
+	}
+	summary, err := c.API.JobSummary(jobID).Get(ctx)
+	if err == nil {
+		p.show(summaryLines(summary))
+	}
+	return job, err
+}
+
+// outagePatience is how long a wait of hours survives a restarting agent or an election.
+const outagePatience = 2 * time.Minute
+
+func untilDead(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
+	for lastHeard := time.Now(); ; time.Sleep(time.Second) {
+		job, err := c.API.Job(jobID).Until(ctx, func(j *model.Job) bool { return j.Status == model.JobDead })
+		if job != nil {
+			lastHeard = time.Now()
+		}
+		refusal, refused := errors.AsType[*api.Error](err)
+		if err == nil || refused && refusal.StatusCode < http.StatusInternalServerError || ctx.Err() != nil || time.Since(lastHeard) > outagePatience {
+			return job, err
+		}
+	}
+}
+
+func summaryLines(summary *model.JobSummary) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(summary.Summary)) {
+		g := summary.Summary[name]
+		if counts := counted("queued starting running complete failed lost unknown",
+			g.Queued, g.Starting, g.Running, g.Complete, g.Failed, g.Lost, g.Unknown); counts != "" {
+			lines = append(lines, name+": "+counts)
+		}
+	}
+	return lines
+}
+
+// shownFailures is how many failed tasks are listed. Their fellows mostly failed alike.
+const shownFailures = 3
+
+// explainFailures names the tasks that failed last, and returns the latest exit code that is not zero.
+func explainFailures(c *cli.Call, allocs []*model.AllocListStub) (exitCode int) {
+	slices.SortFunc(allocs, func(a, b *model.AllocListStub) int { return cmp.Compare(b.ModifyIndex, a.ModifyIndex) })
+	shown := 0
+	for _, a := range allocs {
+		for _, task := range slices.Sorted(maps.Keys(a.TaskStates)) {
+			state := a.TaskStates[task]
+			if !state.Failed {
+				continue
+			}
+			code, _ := state.ExitCode()
+			exitCode = cmp.Or(exitCode, code)
+			if shown++; shown <= shownFailures {
+				c.Printf("    Task %q of %s failed: %s", task, a.Name, cause(state))
+				c.Printf("      nomad alloc logs -stderr %s %s", c.ID(a.ID), cli.ShellJoin(task))
+			}
+		}
+	}
+	return exitCode
+}
+
+// cause returns the latest event that says what went wrong, and not what was done about it.
+func cause(state *model.TaskState) string {
+	for _, event := range slices.Backward(state.Events) {
+		switch event.Type {
+		case model.EventNotRestarting, model.EventRestarting, model.EventKilling, model.EventKilled, model.EventUnhealthy:
+		default:
+			return fmt.Sprintf("%s (%s)", event.Type, event.DisplayMessage)
+		}
+	}
+	return "no event says why"
+}

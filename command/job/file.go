@@ -1,0 +1,121 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+const fileHelp = `The file is HCL or JSON, and "-" is standard input. Variables get their values
+from NOMAD_VAR_name, -var-file and -var; a later one of these wins.`
+
+// file is the flags that say how a job file is read.
+type file struct {
+	json, hcl1, strict      bool
+	vars                    map[string]string
+	varFiles                *[]string
+	consulToken, vaultToken string
+}
+
+func fileFlags(f *cli.Flags) *file {
+	j := &file{
+		vars:     f.Pairs("var", "Set a variable, as `name=value`."),
+		varFiles: f.Strings("var-file", "Set variables from a `file`."),
+	}
+	f.BoolVar(&j.json, "json", false, "Read the file as JSON, with or without an outer \"Job\".")
+	f.BoolVar(&j.hcl1, "hcl1", false, "Read the file as HCL version 1.")
+	f.BoolVar(&j.strict, "hcl2-strict", true, "Refuse a value for a variable that is not declared.")
+	f.StringVar(&j.consulToken, "consul-token", "", "The `secret` of a Consul token for the job (CONSUL_HTTP_TOKEN).")
+	f.StringVar(&j.vaultToken, "vault-token", "", "The `secret` of a Vault token for the job (VAULT_TOKEN).")
+	return j
+}
+
+// read parses the file that is the first argument. A region or namespace in it overrides the flags'.
+func (j *file) read(c *cli.Call) (*model.Job, *model.JobSubmission, error) {
+	source, err := j.source(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	job, err := jobspec.Parse(source)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.API = c.API.InRegion(cmp.Or(job.Region, c.API.CurrentRegion())).InNamespace(cmp.Or(job.Namespace, c.API.CurrentNamespace()))
+
+	submission := &model.JobSubmission{Source: string(source.Text), Format: string(source.Format), VariableFlags: j.vars}
+	for _, vars := range source.VarFiles {
+		submission.Variables += string(vars.Text) + "\n"
+	}
+	return job, submission, nil
+}
+
+func (j *file) source(c *cli.Call) (source jobspec.Source, err error) {
+	source = jobspec.Source{Path: c.Arg(0), Format: jobspec.HCL2, Vars: j.vars, Env: os.Environ(), AllowFiles: true, Strict: j.strict}
+	if source.Text, err = c.ReadText(source.Path); err != nil {
+		return source, err
+	}
+	switch {
+	case j.json && j.hcl1:
+		return source, errors.New("-json and -hcl1 cannot be used together")
+	case j.hcl1:
+		source.Format = jobspec.HCL1
+	case j.json || hclfile.IsJSON(source.Text):
+		source.Format = jobspec.JSON
+	}
+	if source.Format != jobspec.HCL2 && len(j.vars)+len(*j.varFiles) > 0 {
+		return source, errors.New("-var and -var-file apply only to HCL2 files")
+	}
+	for _, path := range *j.varFiles {
+		text, err := c.ReadText(path)
+		if err != nil {
+			return source, err
+		}
+		source.VarFiles = append(source.VarFiles, jobspec.File{Path: path, Text: text})
+	}
+	return source, nil
+}
+
+// addTokens is apart from read so that -output never prints the environment's tokens.
+// Those are sent only with a job that has a use for them.
+func (j *file) addTokens(job *model.Job) {
+	job.ConsulToken, job.VaultToken = cmp.Or(j.consulToken, job.ConsulToken), cmp.Or(j.vaultToken, job.VaultToken)
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if task.Vault != nil {
+				job.VaultToken = cmp.Or(job.VaultToken, os.Getenv("VAULT_TOKEN"))
+			}
+			if slices.ContainsFunc(slices.Concat(group.Services, task.Services), func(s *model.Service) bool { return s.Provider != model.ProviderNomad }) {
+				job.ConsulToken = cmp.Or(job.ConsulToken, os.Getenv("CONSUL_HTTP_TOKEN"))
+			}
+		}
+	}
+}
+
+// arguments returns the end of a command line that reads the same job again.
+func (j *file) arguments(c *cli.Call) string {
+	var words []string
+	for name, value := range map[string]string{"region": c.API.CurrentRegion(), "namespace": c.API.CurrentNamespace()} {
+		if c.Given(name) {
+			words = append(words, "-"+name+"="+value)
+		}
+	}
+	for flag, set := range map[string]bool{"-json": j.json, "-hcl1": j.hcl1, "-hcl2-strict=false": !j.strict} {
+		if set {
+			words = append(words, flag)
+		}
+	}
+	for name, value := range j.vars {
+		words = append(words, "-var="+name+"="+value)
+	}
+	slices.Sort(words)
+	for _, path := range *j.varFiles {
+		words = append(words, "-var-file="+path)
+	}
+	return cli.ShellJoin(append(words, c.Arg(0))...)
+}
