@@ -1,0 +1,198 @@
+package simulate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
+)
+
+// invariants hold of every state. Each counts afresh what the product keeps incrementally.
+var invariants = []func(state.ReadTx) error{
+	nodesAreNotOvercommitted,
+	countsMatchRows,
+	membersAreUnique,
+	evictionsHaveBeneficiaries,
+}
+
+// Check returns the invariants that the present state breaks.
+func (c *Cluster) Check() error {
+	var errs []error
+	for _, invariant := range invariants {
+		errs = append(errs, invariant(c.Store.Read()))
+	}
+	return errors.Join(errs...)
+}
+
+func nodesAreNotOvercommitted(tx state.ReadTx) error {
+	for node := range state.Nodes.All(tx) {
+		var used placement.Vector
+		holders := map[string]string{}
+		for a := range state.AllocsOfNode(tx, node.ID) {
+			if a.Ended() || a.Hold != nil {
+				continue
+			}
+			held := placement.VectorOf(a)
+			used = placement.Vector{CPU: used.CPU + held.CPU, MemoryMB: used.MemoryMB + held.MemoryMB, DiskMB: used.DiskMB + held.DiskMB}
+			for _, thing := range exclusives(a) {
+				if other, taken := holders[thing]; taken {
+					return fmt.Errorf("%s of node %s is given to %s and to %s", thing, node.Name, other, a.Name)
+				}
+				holders[thing] = a.Name
+			}
+		}
+		if has := node.NodeResources; used.CPU > has.CPU.Shares || used.MemoryMB > has.Memory.MemoryMB || used.DiskMB > has.Disk.DiskMB {
+			return fmt.Errorf("node %s is overcommitted: %+v in use", node.Name, used)
+		}
+	}
+	return nil
+}
+
+// exclusives names the ports, cores and devices of an allocation.
+func exclusives(a *model.Allocation) (things []string) {
+	for _, port := range a.AllocatedResources.Shared.Ports {
+		things = append(things, fmt.Sprintf("port %s:%d", port.HostIP, port.Value))
+	}
+	for _, task := range a.AllocatedResources.Tasks {
+		for _, core := range task.CPU.ReservedCores {
+			things = append(things, fmt.Sprintf("core %d", core))
+		}
+		for _, devices := range task.Devices {
+			for _, id := range devices.DeviceIDs {
+				things = append(things, "device "+devices.Name+" "+id)
+			}
+		}
+	}
+	return things
+}
+
+func countsMatchRows(tx state.ReadTx) error {
+	type counts struct{ live, unended, starting, running, unknown, evals int }
+	count := func(n *int, is bool) {
+		if is {
+			*n++
+		}
+	}
+	for job := range state.Jobs.All(tx) {
+		kept, found := counts{live: job.Live, unended: job.Unended, evals: job.PendingEvals}, counts{}
+		for name, g := range job.Groups {
+			if min(g.Queued, g.Starting, g.Running, g.Complete, g.Failed, g.Lost, g.Unknown) < 0 {
+				return fmt.Errorf("group %s of %s has a negative count: %+v", name, job.Key(), g)
+			}
+			kept.starting, kept.running, kept.unknown = kept.starting+g.Starting, kept.running+g.Running, kept.unknown+g.Unknown
+		}
+		for _, a := range ownAllocs(tx, job) {
+			count(&found.live, a.Live())
+			count(&found.unended, !a.Ended())
+			count(&found.starting, a.ClientStatus == model.ClientPending)
+			count(&found.running, a.ClientStatus == model.ClientRunning)
+			count(&found.unknown, a.ClientStatus == model.ClientUnknown)
+		}
+		for e := range state.EvalsOfJob(tx, job.Key()) {
+			count(&found.evals, e.Status == model.EvalPending && e.WaitUntil.IsZero() && e.CreateIndex >= job.CreateIndex)
+		}
+		if kept != found {
+			return fmt.Errorf("job %s counts %+v, but has %+v", job.Key(), kept, found)
+		}
+	}
+	return nil
+}
+
+func ownAllocs(tx state.ReadTx, job *jobstate.Record) []*model.Allocation {
+	return slices.DeleteFunc(slices.Collect(state.AllocsOfJob(tx, job.Key())), func(a *model.Allocation) bool { return !job.Owns(a) })
+}
+
+// membersAreUnique checks that no member which has succeeded is started again,
+// and that a job is not shown as a success while a member's work is not done.
+func membersAreUnique(tx state.ReadTx) error {
+	for job := range state.Jobs.All(tx) {
+		spec := job.Spec()
+		if !spec.Type.RunsOnce() || spec.Gang != nil {
+			continue
+		}
+		member := func(a *model.Allocation) string {
+			if spec.Type.PerNode() {
+				return a.TaskGroup + " on " + a.NodeName
+			}
+			return a.Name
+		}
+		allocs, done := slices.DeleteFunc(ownAllocs(tx, job), func(a *model.Allocation) bool { return !job.InRun(a) }), map[string]*model.Allocation{}
+		for _, a := range allocs {
+			if first := done[member(a)]; a.Succeeded() && (first == nil || a.EndTime < first.EndTime) {
+				done[member(a)] = a
+			}
+		}
+		for _, a := range allocs {
+			if first := done[member(a)]; first != nil && a.CreateTime > first.EndTime {
+				return fmt.Errorf("%s of %s was placed again after it had succeeded", member(a), job.Key())
+			}
+			stillCounted := spec.Group(a.TaskGroup) != nil && a.Index() < *spec.Group(a.TaskGroup).Count && !spec.Type.PerNode()
+			if job.Result == model.JobSucceeded && stillCounted && done[member(a)] == nil && !spec.Stop && spec.Queue == "" {
+				return fmt.Errorf("%s has succeeded, but %s has not", job.Key(), member(a))
+			}
+		}
+	}
+	return nil
+}
+
+func evictionsHaveBeneficiaries(tx state.ReadTx) error {
+	for a := range state.Allocs.All(tx) {
+		if a.DesiredStatus != model.DesiredEvict || a.Ended() || a.PreemptedByAllocation == "" {
+			continue
+		}
+		if winner := state.Allocs.Get(tx, a.PreemptedByAllocation); winner != nil && winner.Live() && winner.Hold == nil {
+			return fmt.Errorf("%s was let start before its victim %s had ended", winner.Name, a.Name)
+		}
+	}
+	return nil
+}
+
+// CheckAtRest is for a settled cluster. A scheduler that starts afresh must find
+// nothing to do for any job: work that fits has not stayed waiting.
+func (c *Cluster) CheckAtRest() error {
+	fork := NewFrom(state.Fork(c.Store.Read()), c.Now, 0)
+	for job := range state.Jobs.All(fork.Store.Read()) {
+		fork.Do(state.EvaluateJob{Job: job.Key()})
+	}
+	var err error
+	for cycle := (*scheduler.Cycle)(nil); err == nil; fork.Commit(cycle) {
+		if cycle, _ = fork.Planner.Cycle(c.Now); cycle == nil {
+			break
+		}
+		for _, part := range cycle.Plan.Parts {
+			if part.Size() > 0 {
+				err = fmt.Errorf("%s was left with %d stops, %d updates, %d releases and %d placements to make",
+					part.Job, len(part.Stops), len(part.Updates), len(part.Releases), len(part.Placements))
+			}
+		}
+	}
+	return err
+}
+
+// CheckReplica applies a whole log to a new store, in batches of a given size
+// and through a snapshot half-way, and compares the outcome with the cluster's.
+func (c *Cluster) CheckReplica(log []*raft.Log, batch int) error {
+	replica := state.New()
+	for i, half := range [][]*raft.Log{log[:len(log)/2], log[len(log)/2:]} {
+		for entries := range slices.Chunk(half, batch) {
+			replica.ApplyBatch(entries)
+		}
+		if i > 0 {
+			break
+		}
+		var snapshot bytes.Buffer
+		if err := errors.Join(replica.Save(&snapshot), replica.Restore(io.NopCloser(&snapshot))); err != nil {
+			return err
+		}
+	}
+	return state.Compare(c.Store.Read(), replica.Read())
+}

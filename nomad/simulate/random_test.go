@@ -1,0 +1,196 @@
+package simulate
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 60, "how many seeded runs to make")
+	firstSeed = flag.Uint64("seed", 0, "the first seed; with -seeds=1 -v it replays one run")
+)
+
+// run is one seeded history of a cluster.
+type run struct {
+	*Cluster
+	rng *rand.Rand
+	log []*raft.Log
+	// inFlight is a plan that has been made and not yet committed.
+	inFlight *scheduler.Cycle
+}
+
+// An event changes the cluster in one way that users, nodes or servers can.
+type event struct {
+	name   string
+	weight int
+	happen func(*run) error
+}
+
+var jobEvents = []event{
+	{"submit", 14, (*run).submit},
+	{"stop", 2, func(r *run) error { return r.Do(state.StopJob{Job: r.jobKey(), Purge: r.chance(3)}).Err }},
+	{"scale", 3, func(r *run) error {
+		return refusable(r.Do(state.ScaleJob{Job: r.jobKey(), Group: "g0", Event: model.ScalingEvent{Count: new(r.rng.IntN(2))}}))
+	}},
+	{"revert", 1, func(r *run) error {
+		return refusable(r.Do(state.RevertJob{Job: r.jobKey(), Version: r.rng.Uint64N(3)}))
+	}},
+	{"steer", 4, (*run).steer},
+	{"configure", 1, func(r *run) error {
+		config := model.DefaultSchedulerConfig()
+		config.PreemptionConfig.ServiceSchedulerEnabled, config.PreemptionConfig.BatchSchedulerEnabled = r.chance(2), r.chance(2)
+		return r.Do(state.SetSchedulerConfig{Config: config}).Err
+	}},
+}
+
+var nodeEvents = []event{
+	{"register", 4, func(r *run) error { return r.Do(state.RegisterNode{Node: r.node(r.rng.IntN(nodeCount))}).Err }},
+	{"flap", 4, func(r *run) error {
+		return r.Do(state.SetNodeStatus{NodeIDs: []string{r.nodeID()}, Status: pick(r, model.NodeDown, model.NodeReady, model.NodeReady)}).Err
+	}},
+	{"drain", 2, func(r *run) error {
+		spec := pick(r, nil, nil, &model.DrainSpec{Deadline: time.Minute}, &model.DrainSpec{Deadline: -1})
+		return refusable(r.Do(state.SetNodeDrain{NodeID: r.nodeID(), Spec: spec, MarkEligible: true}))
+	}},
+	{"purge node", 1, func(r *run) error { return r.Do(state.PurgeNodes{NodeIDs: []string{r.nodeID()}}).Err }},
+	{"work", 12, func(r *run) error { r.Work(); return nil }},
+	{"report", 16, func(r *run) error { // also late, and twice
+		if a := pick(r, slices.Collect(state.Allocs.All(r.Store.Read()))...); a != nil {
+			r.Report(a, pick(r, Starts, Runs, Ails, Succeeds, Succeeds, Fails, Fails, Stops))
+		}
+		return nil
+	}},
+	{"stop alloc", 2, func(r *run) error {
+		if a := pick(r, slices.Collect(state.Allocs.All(r.Store.Read()))...); a != nil {
+			return r.Do(state.MigrateAllocs{IDs: []string{a.ID}}).Err
+		}
+		return nil
+	}},
+}
+
+var leaderEvents = []event{
+	{"plan or commit", 24, (*run).planOrCommit},
+	{"settle", 4, func(r *run) error {
+		r.land()
+		return errors.Join(r.Advance(0), r.CheckAtRest())
+	}},
+	{"pass time", 5, func(r *run) error {
+		r.Now = r.Now.Add(pick(r, time.Second, 10*time.Second, time.Minute))
+		return nil
+	}},
+	{"collect", 2, func(r *run) error { r.Collect(); return nil }},
+	{"lose the answer", 1, func(r *run) error {
+		if cycle := r.inFlight; cycle != nil {
+			if r.inFlight = nil; r.chance(2) {
+				r.Do(state.ApplyPlan{Plan: cycle.Plan})
+			}
+			r.Planner.Settle(cycle, state.Result{}, raft.ErrLeadershipLost)
+		}
+		return nil
+	}},
+	{"change leader", 2, func(r *run) error {
+		stale := r.inFlight
+		r.inFlight = nil
+		err := r.Restart()
+		if stale != nil { // the old leader's plan may still be committed, before the new one's or after
+			_ = r.planOrCommit()
+			r.Do(state.ApplyPlan{Plan: stale.Plan})
+		}
+		return err
+	}},
+}
+
+func TestRandomRunsKeepTheInvariants(t *testing.T) {
+	runSeeds(t, slices.Concat(jobEvents, nodeEvents, leaderEvents))
+}
+
+func runSeeds(t *testing.T, events []event) {
+	var weighted []event
+	for _, e := range events {
+		weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
+	}
+	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+		r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
+		r.Applied = func(log *raft.Log, _ state.Result) { r.log = append(r.log, log) }
+		if err := r.play(t, weighted); err != nil {
+			t.Fatalf("%v\nreplay with: go test ./nomad/simulate -run %s -v -seeds=1 -seed=%d", err, t.Name(), seed)
+		}
+	}
+}
+
+func (r *run) play(t *testing.T, events []event) error {
+	for i := range nodeCount - 1 {
+		r.Do(state.RegisterNode{Node: r.node(i)})
+	}
+	for step := range 200 {
+		e, from := pick(r, events...), r.Store.Subscribe()
+		err := errors.Join(e.happen(r), r.Check())
+		if *seedCount == 1 {
+			t.Logf("step %d: %s\n%s", step, e.name, Narrate(&from))
+		}
+		if err != nil {
+			return fmt.Errorf("step %d (%s): %w", step, e.name, err)
+		}
+	}
+	r.land()
+	from := r.Store.Subscribe()
+	err := errors.Join(r.Advance(time.Hour), r.Check(), r.CheckAtRest(), r.CheckReplica(r.log, 1+r.rng.IntN(20)))
+	if *seedCount == 1 {
+		t.Logf("once faults stop:\n%s", Narrate(&from))
+	}
+	return err
+}
+
+// planOrCommit leaves time between the two, in which the state may change under the plan.
+func (r *run) planOrCommit() error {
+	if r.inFlight == nil {
+		r.inFlight, _ = r.Planner.Cycle(r.Now)
+	} else {
+		r.land()
+	}
+	return nil
+}
+
+func (r *run) land() {
+	if r.inFlight != nil {
+		r.Commit(r.inFlight)
+		r.inFlight = nil
+	}
+}
+
+func (r *run) steer() error {
+	d := pick(r, slices.Collect(state.Deployments.All(r.Store.Read()))...)
+	if d == nil {
+		return nil
+	}
+	return refusable(r.Do(pick[state.Command](r,
+		state.PromoteDeployment{ID: d.ID}, state.PromoteDeployment{ID: d.ID}, state.PauseDeployment{ID: d.ID, Pause: r.chance(2)}, state.FailDeployment{ID: d.ID})))
+}
+
+// refusable allows for the refusals that a command made at random may meet.
+func refusable(result state.Result) error {
+	if errors.Is(result.Err, state.ErrNotFound) || errors.Is(result.Err, state.ErrInvalid) {
+		return nil
+	}
+	return result.Err
+}
+
+func (r *run) chance(oneIn int) bool { return r.rng.IntN(oneIn) == 0 }
+
+func pick[T any](r *run, choices ...T) (choice T) {
+	if len(choices) > 0 {
+		choice = choices[r.rng.IntN(len(choices))]
+	}
+	return choice
+}
