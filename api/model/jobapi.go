@@ -165,5 +165,5 @@ type JobScaleStatus struct {
 // GroupScaleStatus is one group of a [JobScaleStatus]. Events come newest first.
 type GroupScaleStatus struct {
 	Desired, Placed, Running, Healthy, Unhealthy int
-	Events                                       []*ScalingEvent
+	Events                                       []ScalingEvent
 }

@@ -34,7 +34,7 @@ func (r *Request) Decode(v any) error {
 	if err := checkShape(text); err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, v); err != nil {
+	if err := r.route.unmarshal(text, v); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return BadRequest("invalid JSON on line %d: %w", bytes.Count(text[:syntax.Offset], []byte("\n"))+1, err)
 		}

@@ -14,6 +14,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -55,8 +56,8 @@ type Mux struct {
 	Statuses map[error]int
 	Log      hclog.Logger
 
-	mux    http.ServeMux
-	routes []Route
+	mux, pools http.ServeMux
+	routes     []Route
 }
 
 // Route describes one operation.
@@ -67,6 +68,8 @@ type Route struct {
 	MaxBody      int64
 	// Blocking routes take ?index and ?wait.
 	Blocking bool
+
+	unmarshal func([]byte, any) error
 }
 
 // Option changes a route's defaults.
@@ -77,6 +80,11 @@ func On(target Target) Option { return func(r *Route) { r.Target = target } }
 
 // MaxBody replaces [DefaultMaxBody].
 func MaxBody(bytes int64) Option { return func(r *Route) { r.MaxBody = bytes } }
+
+// Unmarshal replaces [json.Unmarshal] for a route's body.
+func Unmarshal(unmarshal func([]byte, any) error) Option {
+	return func(r *Route) { r.unmarshal = unmarshal }
+}
 
 // Routes returns the table, in order of registration.
 func (m *Mux) Routes() []Route { return slices.Clone(m.routes) }
@@ -108,7 +116,7 @@ func HandleJSON[In, Out any](m *Mux, pattern string, need acl.Capability, handle
 // PUT stands for POST too.
 func HandleRaw(m *Mux, pattern string, need acl.Capability, handler func(http.ResponseWriter, *Request) error, options ...Option) {
 	method, path, _ := strings.Cut(pattern, " ")
-	route := Route{Method: method, Path: path, Need: need, Target: Leader, MaxBody: DefaultMaxBody}
+	route := Route{Method: method, Path: path, Need: need, Target: Leader, MaxBody: DefaultMaxBody, unmarshal: json.Unmarshal}
 	if method == http.MethodGet {
 		route.Target = VerifiedLeader
 	}
@@ -126,9 +134,9 @@ func HandleRaw(m *Mux, pattern string, need acl.Capability, handler func(http.Re
 		}
 	})
 	serve := func(w http.ResponseWriter, req *http.Request) { m.dispatch(w, newRequest(req, &route), local) }
-	m.mux.HandleFunc(pattern, serve)
+	m.muxFor(path).HandleFunc(pattern, serve)
 	if method == http.MethodPut {
-		m.mux.HandleFunc("POST "+path, serve)
+		m.muxFor(path).HandleFunc("POST "+path, serve)
 	}
 }
 
@@ -193,13 +201,22 @@ func (m *Mux) authorize(r *Request) (err error) {
 
 // ServeHTTP answers a request from the table.
 func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	m.mux.ServeHTTP(w, m.escapeJobID(r))
+	m.muxFor(r.URL.Path).ServeHTTP(w, m.escapeJobID(r))
 }
 
 // Serves reports whether a route has the request's method and path.
 func (m *Mux) Serves(r *http.Request) bool {
-	_, pattern := m.mux.Handler(r)
+	_, pattern := m.muxFor(r.URL.Path).Handler(r)
 	return pattern != ""
+}
+
+// muxFor keeps /v1/node/pool/{pool} apart from /v1/node/{node}/drain, which one
+// [http.ServeMux] would refuse as ambiguous.
+func (m *Mux) muxFor(path string) *http.ServeMux {
+	if strings.HasPrefix(path, "/v1/node/pool/") {
+		return &m.pools
+	}
+	return &m.mux
 }
 
 // escapeJobID lets people type the slashes in the ID of a child job as they are.

@@ -1,0 +1,156 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// ACLConfig says whether tokens are checked, and how they are made.
+type ACLConfig struct {
+	Enabled bool
+	// AuthoritativeRegion keeps policies, roles and global tokens. The default is this region.
+	AuthoritativeRegion string
+	// MinTokenTTL and MaxTokenTTL bound the life of a token that expires.
+	MinTokenTTL, MaxTokenTTL time.Duration
+	// ResetFile allows a second bootstrap if it holds the index of the first.
+	ResetFile string
+}
+
+func (c ACLConfig) withDefaults(region string) ACLConfig {
+	c.AuthoritativeRegion = cmp.Or(c.AuthoritativeRegion, region)
+	c.MinTokenTTL, c.MaxTokenTTL = cmp.Or(c.MinTokenTTL, time.Minute), cmp.Or(c.MaxTokenTTL, 24*time.Hour)
+	return c
+}
+
+var (
+	errUnknownToken = fmt.Errorf("%w: ACL token not found", acl.ErrDenied)
+	errExpiredToken = fmt.Errorf("%w: ACL token expired", acl.ErrDenied)
+	errACLDisabled  = httpapi.BadRequest("ACL support disabled")
+)
+
+// authenticate returns what the holder of a token, or of a workload identity, may do now.
+func (s *Server) authenticate(ctx context.Context, secret string) (*acl.ACL, error) {
+	tx := s.Store.Read()
+	if secret == "" {
+		return &acl.ACL{Rules: s.compile(tx, []string{model.AnonymousPolicy})}, nil
+	}
+	if token := state.TokenWithSecret(tx, secret); token != nil {
+		if token.Expired(time.Now()) {
+			return nil, errExpiredToken
+		}
+		return &acl.ACL{Accessor: token.AccessorID, Management: token.Type == model.ManagementToken, Rules: s.compile(tx, policiesOf(tx, token))}, nil
+	}
+	identity, signed := s.Keys.Verify(ctx, secret)
+	if !signed {
+		return nil, errUnknownToken
+	}
+	a := state.Allocs.Get(tx, identity.AllocID)
+	if a == nil || a.Ended() {
+		return nil, errExpiredToken
+	}
+	return s.taskACL(tx, a, identity.Task), nil
+}
+
+// policiesOf names a token's policies, those of its roles included.
+func policiesOf(tx state.ReadTx, token *model.ACLToken) []string {
+	names := slices.Clip(token.Policies)
+	for _, link := range token.Roles {
+		for _, policy := range model.Value(state.Roles.Get(tx, link.ID)).Policies {
+			names = append(names, policy.Name)
+		}
+	}
+	return names
+}
+
+// taskACL lets a task find services, read its job's variables, and do whatever
+// the policies that are attached to it allow. A child job counts as its parent.
+func (s *Server) taskACL(tx state.ReadTx, a *model.Allocation, task string) *acl.ACL {
+	job := cmp.Or(a.Job.ParentID, a.JobID)
+	var attached []string
+	for policy := range state.Policies.All(tx) {
+		if to := policy.JobACL; to != nil && to.Namespace == a.Namespace && to.JobID == job &&
+			cmp.Or(to.Group, a.TaskGroup) == a.TaskGroup && cmp.Or(to.Task, task) == task {
+			attached = append(attached, policy.Name)
+		}
+	}
+	rules := s.compile(tx, attached)
+	rules.Grant(a.Namespace, acl.ReadServices)
+	path := ""
+	for _, segment := range []string{jobVariables, "/" + job, "/" + a.TaskGroup, "/" + task} {
+		// A name that cannot be in a path, such as "*", must not become a pattern.
+		if path += segment; validPath.MatchString(path) {
+			rules.Grant(acl.VariableScope(a.Namespace, path), acl.ReadVariable|acl.ListVariables)
+		}
+	}
+	return &acl.ACL{Accessor: "alloc:" + a.ID, Rules: rules}
+}
+
+// compile adds up policies. A name with no policy grants nothing.
+func (s *Server) compile(tx state.ReadTx, names []string) acl.Rules {
+	rules := acl.Rules{}
+	for _, name := range names {
+		if policy := state.Policies.Get(tx, name); policy != nil {
+			rules.Merge(s.policies.parse(policy.Rules))
+		}
+	}
+	return rules
+}
+
+const maxCachedPolicies = 4096
+
+// policyCache is keyed by a policy's text, so nothing in it can be out of date.
+type policyCache struct {
+	mu     sync.Mutex
+	parsed map[string]acl.Rules
+}
+
+func (c *policyCache) parse(text string) acl.Rules {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	rules, cached := c.parsed[text]
+	if !cached {
+		if c.parsed == nil || len(c.parsed) == maxCachedPolicies {
+			c.parsed = map[string]acl.Rules{}
+		}
+		rules, _ = acl.Parse(text) // it was checked when stored; if not, it grants nothing
+		c.parsed[text] = rules
+	}
+	return rules
+}
+
+// writeACL commits a change to ACLs, in the authoritative region if all regions share it.
+func (s *Server) writeACL(r *request, shared bool, command state.Command) (state.Result, error) {
+	if err := s.checkACLRegion(shared); err != nil {
+		return state.Result{}, err
+	}
+	return s.commit(r, command)
+}
+
+func (s *Server) checkACLRegion(shared bool) error {
+	switch {
+	case !s.ACL.Enabled:
+		return errACLDisabled
+	case shared && s.ACL.AuthoritativeRegion != s.Region:
+		return httpapi.Elsewhere{Region: s.ACL.AuthoritativeRegion}
+	}
+	return nil
+}
+
+// aclQuery adds a read that has no meaning while ACLs are off.
+func aclQuery[Out any](s *Server, pattern string, need acl.Capability, handler func(*request, state.ReadTx) (Out, error)) {
+	query(s, pattern, need, func(r *request, tx state.ReadTx) (out Out, err error) {
+		if !s.ACL.Enabled {
+			return out, errACLDisabled
+		}
+		return handler(r, tx)
+	})
+}

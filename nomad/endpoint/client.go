@@ -1,0 +1,77 @@
+package endpoint
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// clientRoutes pass requests on to the node that can answer them. The node checks
+// the caller's token again, and more exactly where that depends on the task.
+func (s *Server) clientRoutes() {
+	const files, logs = acl.ReadFS | acl.PerObject, acl.ReadLogs | acl.ReadFS | acl.PerObject
+	const read, lifecycle = acl.ReadJob | acl.PerObject, acl.AllocLifecycle | acl.PerObject
+	relay := func(pattern string, need acl.Capability, handler func(http.ResponseWriter, *request) error) {
+		httpapi.HandleRaw(s.Mux, pattern, need, handler, httpapi.On(httpapi.AnyServer))
+	}
+	relay("GET /v1/client/fs/ls/{alloc}", files, s.toAllocNode)
+	relay("GET /v1/client/fs/stat/{alloc}", files, s.toAllocNode)
+	relay("GET /v1/client/fs/cat/{alloc}", files, s.toAllocNode)
+	relay("GET /v1/client/fs/readat/{alloc}", files, s.toAllocNode)
+	relay("GET /v1/client/fs/stream/{alloc}", files, s.toAllocNode)
+	relay("GET /v1/client/fs/logs/{alloc}", logs, s.toAllocNode)
+	relay("GET /v1/client/allocation/{alloc}/stats", read, s.toAllocNode)
+	relay("GET /v1/client/allocation/{alloc}/checks", read, s.toAllocNode)
+	relay("GET /v1/client/allocation/{alloc}/exec", acl.AllocExec|acl.PerObject, s.toAllocNode)
+	relay("PUT /v1/client/allocation/{alloc}/signal", lifecycle, s.toAllocNode)
+	relay("PUT /v1/client/allocation/{alloc}/restart", lifecycle, s.toAllocNode)
+	relay("GET /v1/client/allocation/{alloc}/gc", acl.SubmitJob|acl.PerObject, s.toAllocNode)
+	relay("PUT /v1/client/allocation/{alloc}/gc", acl.SubmitJob|acl.PerObject, s.toAllocNode)
+	relay("GET /v1/allocation/{alloc}/checks", read, s.toAllocChecks)
+	relay("GET /v1/client/stats", acl.ReadNode, s.toNamedNode)
+	relay("GET /v1/client/gc", acl.WriteNode, s.toNamedNode)
+	relay("PUT /v1/client/gc", acl.WriteNode, s.toNamedNode)
+	relay("GET /v1/client/metadata", acl.ReadNode, s.toNamedNode)
+	relay("PUT /v1/client/metadata", acl.WriteNode, s.toNamedNode)
+}
+
+func (s *Server) toAllocNode(w http.ResponseWriter, r *request) error {
+	a, err := findAlloc(r, s.Store.Read())
+	if err != nil {
+		return err
+	}
+	return s.toNode(w, r.Request, a.NodeID)
+}
+
+// toAllocChecks serves the second path that Nomad has for an allocation's checks.
+func (s *Server) toAllocChecks(w http.ResponseWriter, r *request) error {
+	r.Request = r.Clone(r.Context())
+	r.URL.Path = "/v1/client" + strings.TrimPrefix(r.URL.Path, "/v1")
+	return s.toAllocNode(w, r)
+}
+
+func (s *Server) toNamedNode(w http.ResponseWriter, r *request) error {
+	var body struct{ NodeID string }
+	if err := r.Decode(&body); err != nil {
+		return err
+	}
+	id := cmp.Or(r.Param("node_id"), body.NodeID)
+	if id == "" {
+		return httpapi.BadRequest("this agent is not a client; name a node with node_id")
+	}
+	return s.toNode(w, r.Resend(s.Region), id)
+}
+
+func (s *Server) toNode(w http.ResponseWriter, r *http.Request, id string) error {
+	node := state.Nodes.Get(s.Store.Read(), id)
+	if node == nil {
+		return httpapi.NotFound("node")
+	}
+	s.Cluster.ToNode(w, r, transport.Identity{ID: node.ID, Secret: node.SecretID})
+	return nil
+}

@@ -1,0 +1,70 @@
+package endpoint
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, error) {
+	warnings, err := s.admit(r, in.Job, in.Envelope)
+	if err != nil {
+		return nil, err
+	}
+	var old *model.Job
+	if stored := state.Job(s.Store.Read(), in.Job.Key()); stored != nil {
+		old = stored.Spec()
+	}
+	plan, err := s.Leader.Plan(r.Context(), in.Job)
+	if err != nil {
+		return nil, err
+	}
+	plan.JobModifyIndex, plan.Warnings = model.Value(old).JobModifyIndex, bullets(warnings)
+	plan.NextPeriodicLaunch = leader.NextLaunch(in.Job, time.Now())
+	plan.Annotations.PreemptedAllocs = slices.DeleteFunc(plan.Annotations.PreemptedAllocs, func(a *model.AllocListStub) bool {
+		return !r.ACL.Allows(a.Namespace, acl.ReadJob|acl.SubmitJob)
+	})
+	if in.Diff {
+		plan.Diff = jobspec.Diff(old, in.Job)
+		for _, group := range plan.Diff.TaskGroups {
+			group.Updates = describeUpdates(model.Value(plan.Annotations.DesiredTGUpdates[group.Name]))
+		}
+	}
+	return plan, nil
+}
+
+// describeUpdates uses the words that Nomad's CLI colours.
+func describeUpdates(u model.DesiredUpdates) map[string]int {
+	updates := map[string]int{
+		"ignore": u.Ignore, "create": u.Place, "destroy": u.Stop, "migrate": u.Migrate, "canary": u.Canary,
+		"in-place update": u.InPlaceUpdate, "create/destroy update": u.DestructiveUpdate,
+	}
+	maps.DeleteFunc(updates, func(_ string, count int) bool { return count == 0 })
+	return updates
+}
+
+func (s *Server) explainJob(r *request) (*model.Why, error) {
+	job, err := findJob(r, s.Store.Read())
+	if err != nil {
+		return nil, err
+	}
+	why, err := s.Leader.Why(r.Context(), job.Key())
+	if err != nil {
+		return nil, err
+	}
+	// How much room others hold is part of the answer. Who they are may not be.
+	for _, group := range why.Groups {
+		for i, holder := range group.Holders {
+			if !r.ACL.Allows(holder.Namespace, acl.ReadJob|acl.ListJobs) {
+				group.Holders[i].Namespace, group.Holders[i].JobID = "", "(hidden)"
+			}
+		}
+	}
+	return why, nil
+}

@@ -1,0 +1,165 @@
+package endpoint
+
+import (
+	"cmp"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+func (s *Server) jobRoutes() {
+	query(s, "GET /v1/jobs", acl.ListJobs, listJobs)
+	query(s, "GET /v1/jobs/finished", acl.ReadJob, listFinishedJobs)
+	query(s, "GET /v1/job/{job}", acl.ReadJob, readJob)
+	query(s, "GET /v1/job/{job}/summary", acl.ReadJob, readJobSummary)
+	query(s, "GET /v1/job/{job}/versions", acl.ReadJob, readJobVersions)
+	query(s, "GET /v1/job/{job}/submission", acl.ReadJob, readJobSubmission)
+	httpapi.Handle(s.Mux, "GET /v1/job/{job}/why", acl.ReadJob, s.explainJob, httpapi.On(httpapi.Leader))
+	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/evaluate", acl.SubmitJob, s.evaluateJob)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/stable", acl.SubmitJob, s.setJobStability)
+	httpapi.Handle(s.Mux, "DELETE /v1/job/{job}", acl.SubmitJob, s.stopJob)
+}
+
+// jobKey returns the job that the URL names.
+func jobKey(r *request) (model.JobKey, error) {
+	if r.AllNamespaces() {
+		return model.JobKey{}, httpapi.BadRequest("a job is in one namespace; name it in place of %q", model.AllNamespaces)
+	}
+	return model.JobKey{Namespace: r.Namespace, ID: r.PathValue("job")}, nil
+}
+
+func findJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {
+	key, err := jobKey(r)
+	if err != nil {
+		return nil, err
+	}
+	job, err := find(r, tx, state.Jobs, "job", state.Key(key.Namespace, key.ID))
+	if err == nil {
+		r.Index = job.ModifyIndex
+	}
+	return job, err
+}
+
+func jobListing(r *request) httpapi.Listing[*jobstate.Record] {
+	withMeta := r.Flag("meta")
+	return httpapi.Listing[*jobstate.Record]{
+		Key: func(job *jobstate.Record) httpapi.Key {
+			return httpapi.Key{Namespace: job.Spec().Namespace, ID: job.Spec().ID}
+		},
+		View: func(job *jobstate.Record) any { return jobStub(job, withMeta) },
+		Subject: func(job *jobstate.Record) any {
+			if r.ACL.Allows(job.Spec().Namespace, acl.ReadJob) {
+				return job.Job()
+			}
+			return jobStub(job, true)
+		},
+	}
+}
+
+func jobStub(job *jobstate.Record, withMeta bool) *model.JobListStub {
+	spec := job.Spec()
+	stub := &model.JobListStub{
+		ID: spec.ID, ParentID: spec.ParentID, Name: spec.Name, Namespace: spec.Namespace,
+		Datacenters: spec.Datacenters, NodePool: spec.NodePool, Queue: spec.Queue, Type: spec.Type, Priority: spec.Priority,
+		Periodic: spec.Periodic != nil, ParameterizedJob: spec.IsParameterized(), Stop: spec.Stop,
+		Status: job.Status, StatusDescription: job.Reason, Result: job.Result, JobSummary: job.Summary(),
+		SubmitTime: spec.SubmitTime, CreateIndex: job.CreateIndex, ModifyIndex: job.ModifyIndex, JobModifyIndex: spec.JobModifyIndex,
+	}
+	if withMeta {
+		stub.Meta = spec.Meta
+	}
+	return stub
+}
+
+func listJobs(r *request, tx state.ReadTx) (*page, error) {
+	r.Index = state.Jobs.Index(tx)
+	return httpapi.List(r, jobListing(r), state.Jobs.Prefix(tx, keyPrefix(r)))
+}
+
+func listFinishedJobs(r *request, tx state.ReadTx) (*page, error) {
+	r.Index = state.FinishedJobs.Index(tx)
+	return httpapi.List(r, httpapi.Listing[*model.FinishedJob]{
+		Key: func(f *model.FinishedJob) httpapi.Key {
+			return httpapi.Key{Order: f.CreateIndex, Namespace: f.Namespace, ID: f.ID}
+		},
+	}, state.FinishedJobs.Prefix(tx, keyPrefix(r)))
+}
+
+func readJob(r *request, tx state.ReadTx) (*model.Job, error) {
+	job, err := findJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	return job.Job(), nil
+}
+
+func readJobSummary(r *request, tx state.ReadTx) (*model.JobSummary, error) {
+	job, err := findJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	return job.Summary(), nil
+}
+
+func readJobVersions(r *request, tx state.ReadTx) (*model.JobVersionsResponse, error) {
+	job, err := findJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	reply := new(model.JobVersionsResponse)
+	for i, version := range job.Versions {
+		reply.Versions = append(reply.Versions, job.Show(version))
+		if i > 0 && r.Flag("diffs") {
+			reply.Diffs = append(reply.Diffs, jobspec.Diff(version.Spec, job.Versions[i-1].Spec))
+		}
+	}
+	return reply, nil
+}
+
+func readJobSubmission(r *request, tx state.ReadTx) (*model.JobSubmission, error) {
+	job, err := findJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	number := job.Spec().Version
+	if r.Param("version") != "" {
+		if number, err = r.Uint("version"); err != nil {
+			return nil, err
+		}
+	}
+	if version, _ := job.Version(number); version.Submission != nil {
+		return version.Submission, nil
+	}
+	return nil, httpapi.NotFound("job source")
+}
+
+func (s *Server) evaluateJob(r *request, in *model.JobEvaluateRequest) (*model.JobResponse, error) {
+	key, err := jobKey(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeJob(r, key, state.EvaluateJob{Job: key, ForceReschedule: in.EvalOptions.ForceReschedule})
+}
+
+func (s *Server) setJobStability(r *request, in *model.JobStabilityRequest) (*model.JobResponse, error) {
+	key, err := jobKey(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeJob(r, key, state.SetJobStability{Job: key, Version: in.JobVersion, Stable: in.Stable})
+}
+
+func (s *Server) stopJob(r *request) (*model.JobResponse, error) {
+	key, keyErr := jobKey(r)
+	purge, purgeErr := r.Bool("purge", false)
+	noDelay, delayErr := r.Bool("no_shutdown_delay", false)
+	priority, priorityErr := r.Uint("eval_priority")
+	if err := cmp.Or(keyErr, purgeErr, delayErr, priorityErr, checkEvalPriority(int(priority))); err != nil {
+		return nil, err
+	}
+	return s.changeJob(r, key, state.StopJob{Job: key, Purge: purge, NoShutdownDelay: noDelay, EvalPriority: int(priority)})
+}

@@ -1,0 +1,82 @@
+package endpoint
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+// Nomad states resources twice, and its CLI still reads the older form. That form
+// is never stored: it is derived here, for each reply.
+
+type flatResources struct {
+	CPU, Cores            int
+	MemoryMB, MemoryMaxMB int
+	DiskMB                int
+	Networks              []*model.Network
+}
+
+type allocView struct {
+	model.Allocation
+	Resources     flatResources
+	TaskResources map[string]flatResources
+}
+
+func showAlloc(a *model.Allocation) *allocView {
+	view := &allocView{Allocation: *a, TaskResources: map[string]flatResources{}}
+	view.AllocatedResources = withNetworks(a)
+	view.Metrics = cmp.Or(a.Metrics, new(model.AllocMetrics))
+	total := &view.Resources
+	total.DiskMB, total.Networks = a.AllocatedResources.Shared.DiskMB, view.AllocatedResources.Shared.Networks
+	for name, held := range a.AllocatedResources.Tasks {
+		task := flatResources{
+			CPU: held.CPU.Shares, Cores: len(held.CPU.ReservedCores), MemoryMB: held.Memory.MemoryMB, MemoryMaxMB: held.Memory.MemoryMaxMB,
+			Networks: portsAsNetworks(a, name, a.Group().Task(name).Resources.Networks),
+		}
+		view.TaskResources[name] = task
+		total.CPU, total.Cores = total.CPU+task.CPU, total.Cores+task.Cores
+		total.MemoryMB, total.MemoryMaxMB = total.MemoryMB+task.MemoryMB, total.MemoryMaxMB+max(task.MemoryMB, task.MemoryMaxMB)
+	}
+	return view
+}
+
+func withNetworks(a *model.Allocation) *model.AllocatedResources {
+	resources := *a.AllocatedResources
+	resources.Shared.Networks = portsAsNetworks(a, "", a.Group().Networks)
+	return &resources
+}
+
+// portsAsNetworks returns the networks that a task or its group asked for, with the ports that they got.
+func portsAsNetworks(a *model.Allocation, task string, asked []*model.Network) (networks []*model.Network) {
+	for _, wanted := range asked {
+		network := *wanted
+		network.DynamicPorts = slices.Clone(network.DynamicPorts)
+		for _, port := range a.AllocatedResources.Shared.Ports {
+			if port.Task != task {
+				continue
+			}
+			network.IP = cmp.Or(network.IP, port.HostIP)
+			if i := slices.IndexFunc(network.DynamicPorts, func(p model.Port) bool { return p.Label == port.Label }); i >= 0 {
+				network.DynamicPorts[i].Value, network.DynamicPorts[i].To = port.Value, port.To
+			}
+		}
+		networks = append(networks, &network)
+	}
+	return networks
+}
+
+type nodeView struct {
+	*model.Node
+	Resources, Reserved flatResources
+}
+
+func showNode(node *model.Node) *nodeView {
+	all, kept := node.NodeResources, node.ReservedResources
+	return &nodeView{
+		Node:      jobspec.Redact(node),
+		Resources: flatResources{CPU: all.CPU.Shares, MemoryMB: all.Memory.MemoryMB, DiskMB: all.Disk.DiskMB, Networks: all.Networks},
+		Reserved:  flatResources{CPU: kept.CPU.Shares, MemoryMB: kept.Memory.MemoryMB, DiskMB: kept.Disk.DiskMB},
+	}
+}

@@ -1,0 +1,93 @@
+package endpoint
+
+import (
+	"net"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// maxSettingsBytes bounds a request that is stored whole and is not a job or a variable.
+const maxSettingsBytes = 256 << 10
+
+var smallBody = httpapi.MaxBody(maxSettingsBytes)
+
+func (s *Server) nodeRoutes() {
+	query(s, "GET /v1/nodes", acl.ReadNode, listNodes)
+	query(s, "GET /v1/node/{node}", acl.ReadNode, readNode)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/node/{node}/drain", acl.WriteNode, s.drainNode, smallBody)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/node/{node}/eligibility", acl.WriteNode, s.setEligibility)
+	httpapi.Handle(s.Mux, "PUT /v1/node/{node}/evaluate", acl.WriteNode, s.evaluateNode)
+	httpapi.Handle(s.Mux, "PUT /v1/node/{node}/purge", acl.WriteNode, s.purgeNode)
+}
+
+func findNode(r *request, tx state.ReadTx) (*model.Node, error) {
+	return find(r, tx, state.Nodes, "node", r.PathValue("node"))
+}
+
+func nodeListing(r *request) httpapi.Listing[*model.Node] {
+	withResources, withOS := r.Flag("resources"), r.Flag("os")
+	return httpapi.Listing[*model.Node]{
+		Key: func(n *model.Node) httpapi.Key { return httpapi.Key{ID: n.ID} },
+		View: func(n *model.Node) any {
+			address, _, _ := net.SplitHostPort(n.HTTPAddr) // a node without one has no address
+			stub := &model.NodeListStub{
+				ID: n.ID, Name: n.Name, Address: address, Datacenter: n.Datacenter, NodeClass: n.NodeClass, NodePool: n.NodePool,
+				Version: n.Attributes["nomad.version"], Drain: n.Drain, SchedulingEligibility: n.SchedulingEligibility,
+				Status: n.Status, StatusDescription: n.StatusDescription, Drivers: n.Drivers, HostVolumes: n.HostVolumes,
+				LastDrain: n.LastDrain, CreateIndex: n.CreateIndex, ModifyIndex: n.ModifyIndex,
+			}
+			if withResources {
+				stub.NodeResources, stub.ReservedResources = &n.NodeResources, &n.ReservedResources
+			}
+			if withOS {
+				stub.Attributes = map[string]string{"os.name": n.Attributes["os.name"]}
+			}
+			return stub
+		},
+		Subject: func(n *model.Node) any { return jobspec.Redact(n) },
+	}
+}
+
+func listNodes(r *request, tx state.ReadTx) (*page, error) {
+	return listTable(r, tx, state.Nodes, nodeListing(r))
+}
+
+func readNode(r *request, tx state.ReadTx) (*nodeView, error) {
+	node, err := findNode(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	r.Index = node.ModifyIndex
+	return showNode(node), nil
+}
+
+// changeNode commits a command about the node that the URL names.
+func (s *Server) changeNode(r *request, command state.Command) (*model.NodeResponse, error) {
+	if _, err := findNode(r, s.Store.Read()); err != nil {
+		return nil, err
+	}
+	result, err := s.commit(r, command)
+	return &model.NodeResponse{NodeModifyIndex: result.Index, Index: result.Index}, err
+}
+
+func (s *Server) drainNode(r *request, in *model.NodeDrainRequest) (*model.NodeResponse, error) {
+	return s.changeNode(r, state.SetNodeDrain{
+		NodeID: r.PathValue("node"), Spec: in.DrainSpec, MarkEligible: in.MarkEligible, AccessorID: r.ACL.Accessor, Meta: in.Meta,
+	})
+}
+
+func (s *Server) setEligibility(r *request, in *model.NodeEligibilityRequest) (*model.NodeResponse, error) {
+	return s.changeNode(r, state.SetNodeEligibility{NodeID: r.PathValue("node"), Eligibility: in.Eligibility})
+}
+
+func (s *Server) evaluateNode(r *request) (*model.NodeResponse, error) {
+	return s.changeNode(r, state.EvaluateNode{NodeID: r.PathValue("node")})
+}
+
+func (s *Server) purgeNode(r *request) (*model.NodeResponse, error) {
+	return s.changeNode(r, state.PurgeNodes{NodeIDs: []string{r.PathValue("node")}})
+}

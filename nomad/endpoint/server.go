@@ -1,0 +1,167 @@
+// Package endpoint holds a server's HTTP handlers: the public API, and what nodes
+// call. There is no layer between them and the state.
+//
+// Invariants:
+//   - A handler checks what does not depend on the state, and its command checks
+//     the rest as it is applied.
+//   - A write may be run again after an election, and is then given the first
+//     run's result. So a reply is built from the result, never from IDs or
+//     secrets that the handler made.
+//   - Stored rows are shared: a reply that adds or hides something is a copy.
+package endpoint
+
+import (
+	"context"
+	"iter"
+	"net/http"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/nomad/keyring"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// Cluster is what handlers need of the other servers.
+type Cluster interface {
+	Commit(context.Context, state.Command) (state.Result, error)
+	// Forward is an [httpapi.Forwarder].
+	Forward(w http.ResponseWriter, r *http.Request, region string, to httpapi.Target, local http.Handler)
+	ToNode(w http.ResponseWriter, r *http.Request, node transport.Identity)
+	ServerAddrs() []string
+}
+
+// Config is what handlers work with.
+type Config struct {
+	Store   *state.Store
+	Cluster Cluster
+	Leader  *leader.Leader
+	Keys    *keyring.Keyring
+	Region  string
+	ACL     ACLConfig
+	Log     hclog.Logger
+}
+
+// Server holds a server's routes.
+type Server struct {
+	Config
+	// Mux is the public API. Nodes is the node protocol, for the RPC port only.
+	Mux, Nodes *httpapi.Mux
+
+	policies policyCache
+}
+
+var statuses = map[error]int{
+	state.ErrNotFound:    http.StatusNotFound,
+	state.ErrConflict:    http.StatusConflict,
+	state.ErrInvalid:     http.StatusBadRequest,
+	state.ErrWrongSecret: http.StatusForbidden,
+	state.ErrSpent:       http.StatusForbidden,
+}
+
+// New returns a server with all its routes.
+func New(cfg Config) *Server {
+	cfg.ACL = cfg.ACL.withDefaults(cfg.Region)
+	s := &Server{
+		Config: cfg,
+		Mux:    &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
+		Nodes:  &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
+	}
+	if cfg.ACL.Enabled {
+		s.Mux.Authenticate = s.authenticate
+	}
+	s.submitRoutes()
+	s.jobRoutes()
+	s.launchRoutes()
+	s.scalingRoutes()
+	s.evalRoutes()
+	s.allocRoutes()
+	s.deploymentRoutes()
+	s.serviceRoutes()
+	s.nodeRoutes()
+	s.clientRoutes()
+	s.poolRoutes()
+	s.namespaceRoutes()
+	s.searchRoutes()
+	s.systemRoutes()
+	s.policyRoutes()
+	s.tokenRoutes()
+	s.variableRoutes()
+
+	s.nodeProtocolRoutes()
+	s.taskRoutes()
+	return s
+}
+
+type (
+	request = httpapi.Request
+	page    = httpapi.Page
+	// nothing is the reply of a write that has only its index to tell.
+	nothing = *struct{}
+)
+
+// query adds a read, which can block.
+func query[Out any](s *Server, pattern string, need acl.Capability, handler func(*request, state.ReadTx) (Out, error)) {
+	httpapi.HandleQuery(s.Mux, pattern, need, s.Store.Watch, handler)
+}
+
+// commit applies a command, and gives the reply its index.
+func (s *Server) commit(r *request, command state.Command) (state.Result, error) {
+	result, err := s.Cluster.Commit(r.Context(), command)
+	r.Index = result.Index
+	return result, err
+}
+
+// write is commit for a handler with nothing to reply.
+func (s *Server) write(r *request, command state.Command) (nothing, error) {
+	_, err := s.commit(r, command)
+	return nil, err
+}
+
+// find returns a row, or says that there is no such kind of thing. The reply is
+// as old as the table unless the handler knows better.
+func find[T any](r *request, tx state.ReadTx, table *state.Table[T], kind, key string) (*T, error) {
+	r.Index = table.Index(tx)
+	if row := table.Get(tx, key); row != nil {
+		return row, nil
+	}
+	return nil, httpapi.NotFound(kind)
+}
+
+// listTable lists a table whose keys are the IDs that ?prefix is about.
+func listTable[T any](r *request, tx state.ReadTx, table *state.Table[T], listing httpapi.Listing[*T]) (*page, error) {
+	r.Index = table.Index(tx)
+	return httpapi.List(r, listing, table.Prefix(tx, r.Param("prefix")))
+}
+
+// keyPrefix returns the start of the keys that a list asks for, in a table that
+// is keyed by namespace and ID.
+func keyPrefix(r *request) string {
+	if r.AllNamespaces() {
+		return ""
+	}
+	return state.Key(r.Namespace, r.Param("prefix"))
+}
+
+// checkIndex returns ?cas, or nil if there is none.
+func checkIndex(r *request) (*uint64, error) {
+	if r.Param("cas") == "" {
+		return nil, nil
+	}
+	index, err := r.Uint("cas")
+	return &index, err
+}
+
+// where leaves out the rows that keep turns down.
+func where[T any](rows iter.Seq[T], keep func(T) bool) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for row := range rows {
+			if keep(row) && !yield(row) {
+				return
+			}
+		}
+	}
+}

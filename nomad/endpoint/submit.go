@@ -1,0 +1,244 @@
+package endpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// maxSubmissionBytes bounds the job file that is kept with each version.
+const maxSubmissionBytes = 1 << 20
+
+const maxEvalPriority = 100
+
+func (s *Server) submitRoutes() {
+	const submit = acl.SubmitJob | acl.PerObject
+	strict := httpapi.Unmarshal(jobspec.UnmarshalJSON)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/jobs/parse", acl.ParseJob|acl.SubmitJob, parseJob, httpapi.On(httpapi.AnyServer))
+	httpapi.HandleJSON(s.Mux, "PUT /v1/validate/job", acl.ReadJob|submit, s.validateJob, strict)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/jobs", submit, s.registerJob, strict)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}", submit, s.registerJob, strict)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/plan", submit, s.planJob, strict)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/revert", acl.SubmitJob, s.revertJob)
+}
+
+// Envelope is what Nomad's clients send beside a job. Tokens count only in
+// headers, and there are no Sentinel policies to override.
+type Envelope struct {
+	Region, Namespace, SecretID string
+	PolicyOverride              bool
+}
+
+type (
+	validateRequest struct {
+		model.JobValidateRequest
+		Envelope
+	}
+	registerRequest struct {
+		model.JobRegisterRequest
+		Envelope
+	}
+	planRequest struct {
+		model.JobPlanRequest
+		Envelope
+	}
+)
+
+func parseJob(_ *request, in *model.JobParseRequest) (*model.Job, error) {
+	source := jobspec.Source{Path: "input.hcl", Text: []byte(in.JobHCL)}
+	if in.HCLv1 {
+		source.Format = jobspec.HCL1
+	}
+	if in.Variables != "" {
+		source.VarFiles = []jobspec.File{{Path: "variables.hcl", Text: []byte(in.Variables)}}
+	}
+	job, err := jobspec.Parse(source)
+	if err != nil {
+		return nil, httpapi.BadRequest("%w", err)
+	}
+	if in.Canonicalize {
+		jobspec.SetDefaults(job)
+	}
+	return job, nil
+}
+
+// receive settles which region and namespace a submitted job is for, checks that
+// the caller may be there, and sets the job's defaults. The URL outranks the job.
+func (s *Server) receive(r *request, job *model.Job, envelope Envelope) error {
+	if job == nil {
+		return httpapi.BadRequest(`the request has no job; send {"Job": {...}}`)
+	}
+	job.Namespace = cmp.Or(r.Param("namespace"), envelope.Namespace, job.Namespace, model.DefaultNamespace)
+	if err := r.Permit(job.Namespace); err != nil {
+		return err
+	}
+	// Tools fill in the default region when they know of none.
+	if region := cmp.Or(r.Param("region"), envelope.Region, job.Region); region != "" && region != s.Region && region != model.DefaultRegion {
+		return httpapi.Elsewhere{Region: region}
+	}
+	job.Region = s.Region
+	jobspec.SetDefaults(job)
+	if id := r.PathValue("job"); id != "" && id != job.ID {
+		return httpapi.BadRequest("the URL names job %q, and the body %q", id, job.ID)
+	}
+	return nil
+}
+
+// admit is all that a job goes through between arriving and being stored or planned.
+func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings []string, err error) {
+	if err := s.receive(r, job, envelope); err != nil {
+		return nil, err
+	}
+	if fields := jobspec.Unsupported(job); len(fields) > 0 {
+		return nil, httpapi.BadRequest("Caravan does not support: %s", strings.Join(fields, "; "))
+	}
+	tx := s.Store.Read()
+	if warnings, err = validate(tx, job); err != nil {
+		return nil, httpapi.BadRequest("the job is invalid: %w", err)
+	}
+	jobspec.ClearServerFields(job)
+	job.Submitter = r.ACL.Accessor
+	return warnings, permitVolumes(r, job)
+}
+
+// validate adds the rules of the job's namespace and of the cluster to the job's own.
+func validate(tx state.ReadTx, job *model.Job) (warnings []string, err error) {
+	if warnings, err = jobspec.Validate(job); err != nil {
+		return warnings, err
+	}
+	var problems []error
+	limits := model.Value(model.Value(state.Namespaces.Get(tx, job.Namespace)).Capabilities)
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if slices.Contains(limits.DisabledTaskDrivers, task.Driver) ||
+				len(limits.EnabledTaskDrivers) > 0 && !slices.Contains(limits.EnabledTaskDrivers, task.Driver) {
+				problems = append(problems, fmt.Errorf("task %q uses the driver %q, which namespace %q does not allow", task.Name, task.Driver, job.Namespace))
+			}
+			if task.Resources.MemoryMaxMB != 0 && !state.SchedulerConfig(tx).MemoryOversubscriptionEnabled {
+				warnings = append(warnings, fmt.Sprintf("memory_max of task %q has no effect until memory oversubscription is enabled in the scheduler configuration", task.Name))
+			}
+		}
+	}
+	return warnings, errors.Join(problems...)
+}
+
+func permitVolumes(r *request, job *model.Job) error {
+	for _, group := range job.TaskGroups {
+		for _, volume := range group.Volumes {
+			need := acl.MountReadWrite
+			if volume.ReadOnly {
+				need = acl.MountReadOnly
+			}
+			if err := r.Require(volume.Source, need); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkOpen applies reject_job_registration, which only a management token gets past.
+func (s *Server) checkOpen(r *request) error {
+	if state.SchedulerConfig(s.Store.Read()).RejectJobRegistration && (!s.ACL.Enabled || !r.ACL.Management) {
+		return httpapi.Errorf(http.StatusForbidden, "the cluster takes no new work: reject_job_registration is set in the scheduler configuration")
+	}
+	return nil
+}
+
+func checkEvalPriority(priority int) error {
+	if priority < 0 || priority > maxEvalPriority {
+		return httpapi.BadRequest("the evaluation's priority must be between 1 and %d, not %d", maxEvalPriority, priority)
+	}
+	return nil
+}
+
+// bullets joins warnings into the one text that Nomad's clients print.
+func bullets(warnings []string) string {
+	if len(warnings) == 0 {
+		return ""
+	}
+	return "* " + strings.Join(warnings, "\n* ")
+}
+
+func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidateResponse, error) {
+	if err := s.receive(r, in.Job, in.Envelope); err != nil {
+		return nil, err
+	}
+	warnings, err := validate(s.Store.Read(), in.Job)
+	for _, field := range jobspec.Unsupported(in.Job) {
+		warnings = append(warnings, field+" is not supported, so the job would be refused")
+	}
+	reply := &model.JobValidateResponse{DriverConfigValidated: true, Warnings: bullets(warnings)}
+	if err != nil {
+		reply.Error, reply.ValidationErrors = err.Error(), strings.Split(err.Error(), "\n")
+	}
+	return reply, nil
+}
+
+func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobResponse, error) {
+	warnings, err := s.admit(r, in.Job, in.Envelope)
+	if err := cmp.Or(err, s.checkOpen(r), checkEvalPriority(in.EvalPriority)); err != nil {
+		return nil, err
+	}
+	command := state.RegisterJob{Job: in.Job, Submission: in.Submission, EvalPriority: in.EvalPriority, PreserveCounts: in.PreserveCounts}
+	if in.EnforceIndex {
+		command.EnforceIndex = &in.JobModifyIndex
+	}
+	if text := in.Submission; text != nil && len(text.Source)+len(text.Variables)+sizeOf(text.VariableFlags) > maxSubmissionBytes {
+		command.Submission = nil
+		warnings = append(warnings, fmt.Sprintf("the job's file is not kept, since it is larger than %d bytes", maxSubmissionBytes))
+	}
+	reply, err := s.changeJob(r, in.Job.Key(), command)
+	reply.Warnings = bullets(warnings)
+	return reply, err
+}
+
+func sizeOf(items map[string]string) (bytes int) {
+	for key, value := range items {
+		bytes += len(key) + len(value)
+	}
+	return bytes
+}
+
+// changeJob commits a command that changes a job.
+func (s *Server) changeJob(r *request, key model.JobKey, command state.Command) (*model.JobResponse, error) {
+	result, err := s.commit(r, command)
+	reply := &model.JobResponse{EvalID: result.EvalID, JobModifyIndex: result.Index, Index: result.Index}
+	if result.EvalID != "" {
+		reply.EvalCreateIndex = result.Index
+	}
+	// A command may leave the version as it was.
+	if job := state.Job(s.Store.Read(), key); job != nil {
+		reply.JobModifyIndex = min(result.Index, job.Spec().JobModifyIndex)
+	}
+	return reply, err
+}
+
+func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobResponse, error) {
+	tx := s.Store.Read()
+	job, err := findJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
+	// What an old version may do depends on who brings it back, and when.
+	if version, kept := job.Version(in.JobVersion); kept {
+		if _, err := validate(tx, version.Spec); err != nil {
+			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
+		}
+		if err := cmp.Or(permitVolumes(r, version.Spec), s.checkOpen(r)); err != nil {
+			return nil, err
+		}
+	}
+	return s.changeJob(r, job.Key(), state.RevertJob{
+		Job: job.Key(), Version: in.JobVersion, EnforcePriorVersion: in.EnforcePriorVersion, Submitter: r.ACL.Accessor,
+	})
+}
