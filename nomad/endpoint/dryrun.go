@@ -1,12 +1,12 @@
 package endpoint
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -40,12 +40,17 @@ func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, e
 }
 
 // describeUpdates uses the words that Nomad's CLI colours.
-func describeUpdates(u model.DesiredUpdates) map[string]int {
-	updates := map[string]int{
+func describeUpdates(u model.DesiredUpdates) map[string]uint64 {
+	counts := map[string]int{
 		"ignore": u.Ignore, "create": u.Place, "destroy": u.Stop, "migrate": u.Migrate, "canary": u.Canary,
 		"in-place update": u.InPlaceUpdate, "create/destroy update": u.DestructiveUpdate,
 	}
-	maps.DeleteFunc(updates, func(_ string, count int) bool { return count == 0 })
+	updates := map[string]uint64{}
+	for kind, count := range counts {
+		if count > 0 {
+			updates[kind] = uint64(count)
+		}
+	}
 	return updates
 }
 
@@ -57,6 +62,9 @@ func (s *Server) explainJob(r *request) (*model.Why, error) {
 	why, err := s.Leader.Why(r.Context(), job.Key())
 	if err != nil {
 		return nil, err
+	}
+	if why == nil {
+		return nil, httpapi.NotFound("job")
 	}
 	// How much room others hold is part of the answer. Who they are may not be.
 	for _, group := range why.Groups {
