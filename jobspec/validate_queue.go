@@ -47,7 +47,7 @@ func (r *report) queue(q *model.Queue) {
 	each(r, "admission_check", q.Checks, func(c *model.QueueCheck) string { return c.Name }, func(c *model.QueueCheck) {
 		for _, flavor := range c.Flavors {
 			if !slices.ContainsFunc(q.Quotas, func(f *model.FlavorQuota) bool { return f.Flavor == flavor }) {
-				r.fail("flavors: the queue has no quota of %q", flavor)
+				r.warn("flavors: the queue has no quota of %q, so the check never applies for it", flavor)
 			}
 		}
 	})
