@@ -72,7 +72,7 @@ func read(c *cli.Call, src jobspec.Source, units kueue.Units) (*model.QueueSet, 
 }
 
 func check(c *cli.Call, set *model.QueueSet) error {
-	jobspec.SetQueueDefaults(set, c.API.Config().Namespace)
+	jobspec.SetQueueDefaults(set, c.API.CurrentNamespace())
 	warnings, err := jobspec.ValidateQueues(set)
 	printChanges(c, model.QueueResponse{Warnings: warnings})
 	if err != nil {
