@@ -14,6 +14,7 @@ import (
 	"github.com/caravan-scheduler/nomad/command/job"
 	"github.com/caravan-scheduler/nomad/command/namespace"
 	"github.com/caravan-scheduler/nomad/command/node"
+	"github.com/caravan-scheduler/nomad/command/queue"
 	"github.com/caravan-scheduler/nomad/command/scaling"
 	"github.com/caravan-scheduler/nomad/command/server"
 	"github.com/caravan-scheduler/nomad/command/service"
@@ -38,6 +39,7 @@ func All() []cli.Command {
 		job.Commands,
 		namespace.Commands,
 		node.Commands,
+		queue.Commands,
 		scaling.Commands,
 		service.Commands,
 		system.Commands,

@@ -120,7 +120,7 @@ func (r *report) logs(l *model.LogConfig, diskMB int) {
 // inside checks a path that is relative to the task's folder. Its parent, the
 // allocation's folder, is as far as the path may go.
 func (r *report) inside(key, name string) {
-	if !strings.HasPrefix(path.Join("/allocation/task", name)+"/", "/allocation/") {
+	if strings.HasPrefix(path.Join("task", name)+"/", "../") {
 		r.fail("%s %q leads out of the allocation's folder", key, name)
 	}
 }

@@ -12,7 +12,7 @@ var Commands = []cli.Command{
 	{Name: "job", Summary: "Run, inspect and stop jobs"},
 	initCommand, validate, plan, run, Status, inspect, stop, why, finished,
 	allocs, deployments, history, revert, promote, evaluate,
-	scale, scalingEvents, dispatch,
+	scale, scalingEvents, dispatch, suspend, resume,
 	{Name: "job periodic", Summary: "Act on periodic jobs"},
 	periodicForce,
 }
