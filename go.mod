@@ -49,6 +49,8 @@ require (
 
 require github.com/BurntSushi/toml v1.5.0 // indirect
 
+require github.com/NVIDIA/go-nvml v0.13.4-1 // indirect
+
 require (
 	cyphar.com/go-pathrs v0.2.6 // indirect
 	dario.cat/mergo v1.0.1 // indirect

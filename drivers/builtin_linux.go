@@ -2,6 +2,7 @@ package drivers
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -9,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
+	"github.com/caravan-scheduler/nomad/drivers/docker"
 	"github.com/caravan-scheduler/nomad/drivers/exec"
 	"github.com/caravan-scheduler/nomad/drivers/rawexec"
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
@@ -23,6 +26,7 @@ func (s *Set) addBuiltIn(cfg Config) error {
 	s.closers = append(s.closers, client.Close)
 	cfg.CgroupParent = cmp.Or(cfg.CgroupParent, defaultCgroupParent())
 	constructors := map[string]func(Config, *supervisor.Client) (driver.Driver, error){
+		"docker":   s.newDocker,
 		"exec":     newExec,
 		"raw_exec": newRawExec,
 	}
@@ -88,6 +92,37 @@ func newExec(cfg Config, client *supervisor.Client) (driver.Driver, error) {
 		return nil, err
 	}
 	return exec.New(client, config)
+}
+
+func (s *Set) newDocker(cfg Config, client *supervisor.Client) (driver.Driver, error) {
+	config := docker.DefaultConfig()
+	err := cfg.decode("docker", &config, map[string]any{
+		"docker.endpoint":             &config.Endpoint,
+		"docker.tls.cert":             &config.TLS.Cert,
+		"docker.tls.key":              &config.TLS.Key,
+		"docker.tls.ca":               &config.TLS.CA,
+		"docker.auth.config":          &config.Auth.Config,
+		"docker.auth.helper":          &config.Auth.Helper,
+		"docker.cleanup.image":        &config.GC.Image,
+		"docker.cleanup.container":    &config.GC.Container,
+		"docker.volumes.enabled":      &config.Volumes.Enabled,
+		"docker.volumes.selinuxlabel": &config.Volumes.SELinuxLabel,
+		"docker.privileged.enabled":   &config.AllowPrivileged,
+		"docker.caps.allowlist":       &config.AllowCaps,
+		"docker.caps.whitelist":       &config.AllowCaps,
+	})
+	if err != nil {
+		return nil, err
+	}
+	d, err := docker.New(client, config, filepath.Join(cfg.StateDir, "docker"), cfg.Logger.Named("docker"))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var collecting sync.WaitGroup
+	collecting.Go(func() { d.Run(ctx) })
+	s.closers = append(s.closers, cancel, collecting.Wait)
+	return d, nil
 }
 
 // endWithAgent keeps a killed agent from leaving its plugins behind.

@@ -46,16 +46,19 @@ type DockerConfig struct {
 	Auth             *DockerAuth   `hcl:"auth,block"`
 	AuthSoftFail     bool          `hcl:"auth_soft_fail,optional"`
 
-	Entrypoint  []string          `hcl:"entrypoint,optional"`
-	Command     string            `hcl:"command,optional"`
-	Args        []string          `hcl:"args,optional"`
-	WorkDir     string            `hcl:"work_dir,optional"`
-	Init        bool              `hcl:"init,optional"`
-	Interactive bool              `hcl:"interactive,optional"`
-	TTY         bool              `hcl:"tty,optional"`
-	Runtime     string            `hcl:"runtime,optional"`
-	Labels      map[string]string `hcl:"labels,block"`
-	Logging     *DockerLogging    `hcl:"logging,block"`
+	Entrypoint   []string          `hcl:"entrypoint,optional"`
+	Command      string            `hcl:"command,optional"`
+	Args         []string          `hcl:"args,optional"`
+	WorkDir      string            `hcl:"work_dir,optional"`
+	Init         bool              `hcl:"init,optional"`
+	Interactive  bool              `hcl:"interactive,optional"`
+	TTY          bool              `hcl:"tty,optional"`
+	Runtime      string            `hcl:"runtime,optional"`
+	Labels       map[string]string `hcl:"labels,block"`
+	Logging      *DockerLogging    `hcl:"logging,block"`
+	Healthchecks struct {
+		Disable bool `hcl:"disable,optional"`
+	} `hcl:"healthchecks,block"`
 
 	NetworkMode      string         `hcl:"network_mode,optional"`
 	Hostname         string         `hcl:"hostname,optional"`
@@ -65,8 +68,13 @@ type DockerConfig struct {
 	DNSSearchDomains []string       `hcl:"dns_search_domains,optional"`
 	DNSOptions       []string       `hcl:"dns_options,optional"`
 	ExtraHosts       []string       `hcl:"extra_hosts,optional"`
+	NetworkAliases   []string       `hcl:"network_aliases,optional"`
+	IPv4Address      string         `hcl:"ipv4_address,optional"`
+	IPv6Address      string         `hcl:"ipv6_address,optional"`
+	AdvertiseIPv6    bool           `hcl:"advertise_ipv6_address,optional"`
 
-	Volumes []string `hcl:"volumes,optional"`
+	Volumes      []string `hcl:"volumes,optional"`
+	VolumeDriver string   `hcl:"volume_driver,optional"`
 	// Mount and Mounts are two spellings of one list.
 	Mount          []DockerMount     `hcl:"mount,block"`
 	Mounts         []DockerMount     `hcl:"mounts,block"`
@@ -81,10 +89,15 @@ type DockerConfig struct {
 	SecurityOpt []string          `hcl:"security_opt,optional"`
 	IPCMode     string            `hcl:"ipc_mode,optional"`
 	PIDMode     string            `hcl:"pid_mode,optional"`
+	UTSMode     string            `hcl:"uts_mode,optional"`
+	UsernsMode  string            `hcl:"userns_mode,optional"`
 	Sysctl      map[string]string `hcl:"sysctl,block"`
 
 	ShmSize         int64             `hcl:"shm_size,optional"`          // bytes
 	MemoryHardLimit int64             `hcl:"memory_hard_limit,optional"` // MB
+	CPUHardLimit    bool              `hcl:"cpu_hard_limit,optional"`
+	CPUCFSPeriod    int64             `hcl:"cpu_cfs_period,optional"` // microseconds
+	CpusetCPUs      string            `hcl:"cpuset_cpus,optional"`
 	PidsLimit       int64             `hcl:"pids_limit,optional"`
 	Ulimit          map[string]string `hcl:"ulimit,block"` // "soft:hard", or one number for both
 }
@@ -93,7 +106,7 @@ type DockerConfig struct {
 type DockerAuth struct {
 	Username      string `hcl:"username,optional"`
 	Password      string `hcl:"password,optional"`
-	Email         string `hcl:"email,optional"`
+	Email         string `hcl:"email,optional"` // no registry has read this since Docker 1.11
 	ServerAddress string `hcl:"server_address,optional"`
 }
 

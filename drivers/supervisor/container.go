@@ -50,7 +50,7 @@ func (c *container) start(stdout, stderr *os.File) (_ *process, err error) {
 		return nil, err
 	}
 	if dns := c.Spec.DNS; dns != nil {
-		if err := writeResolvConf(c.resolvConf(), dns); err != nil {
+		if err := WriteResolvConf(c.resolvConf(), dns); err != nil {
 			return nil, err
 		}
 	}

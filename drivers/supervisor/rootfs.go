@@ -173,8 +173,8 @@ func (c *container) resolvConf() string {
 	return filepath.Join(c.stateRoot(), c.Spec.ID, "resolv.conf")
 }
 
-// writeResolvConf writes the host's resolver settings, replacing each kind that dns has.
-func writeResolvConf(path string, dns *model.DNSConfig) error {
+// WriteResolvConf writes the host's resolver settings, replacing each kind that dns has.
+func WriteResolvConf(path string, dns *model.DNSConfig) error {
 	var text strings.Builder
 	host, _ := os.ReadFile("/etc/resolv.conf") // a host need not have one
 	inherit := func(keyword string) {
@@ -190,11 +190,11 @@ func writeResolvConf(path string, dns *model.DNSConfig) error {
 	if len(dns.Servers) == 0 {
 		inherit("nameserver")
 	}
-	for keyword, values := range map[string][]string{"search": dns.Searches, "options": dns.Options} {
-		if len(values) > 0 {
-			fmt.Fprintln(&text, keyword, strings.Join(values, " "))
+	for _, line := range [][]string{append([]string{"search"}, dns.Searches...), append([]string{"options"}, dns.Options...)} {
+		if len(line) > 1 {
+			fmt.Fprintln(&text, strings.Join(line, " "))
 		} else {
-			inherit(keyword)
+			inherit(line[0])
 		}
 	}
 	if err := os.WriteFile(path, []byte(text.String()), 0o644); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -33,6 +34,8 @@ type Spec struct {
 	CgroupParent string `json:",omitempty"`
 	// Container isolates the task, unless it is nil.
 	Container *Container `json:",omitempty"`
+	// Docker, in place of Args, makes this a task that only collects a container's output.
+	Docker *engine.Container `json:",omitempty"`
 }
 
 // Container is how a task is kept apart from its host. Its root is the task's folder.

@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,8 +55,10 @@ type task struct {
 	sandbox sandbox
 	main    *process
 	outputs []*output
-	failure error
-	ready   chan struct{}
+	// unfollow is set, in place of the three above, for a Docker container's output.
+	unfollow context.CancelFunc
+	failure  error
+	ready    chan struct{}
 
 	waiters atomic.Int32
 	exit    driver.Exit
@@ -66,10 +69,12 @@ func (t *task) recordPath() string { return filepath.Join(t.dir, "tasks", t.id) 
 
 func (t *task) running() bool { return t.main != nil && !t.main.gone() }
 
-// kill ends the main process, and supervise then sees to the rest.
+// kill ends the main process, and finish then sees to the rest.
 func (t *task) kill() {
 	if t.main != nil {
 		_ = t.main.signal(syscall.SIGKILL) // fails only if it has ended
+	} else if t.unfollow != nil {
+		t.unfollow()
 	}
 }
 
@@ -85,20 +90,29 @@ func (t *task) launch(spec *Spec) {
 	defer close(t.ready)
 	spec.Config = nil // the driver has read it, and it may hold credentials
 	t.record = record{Version: recordVersion, Spec: spec, Boot: t.boot}
-	t.chooseSandbox()
-	if t.failure = t.start(); t.failure != nil {
-		t.kill()
-		t.finish()
+	if spec.Docker == nil {
+		t.failure = t.start()
+	} else if t.failure = t.appendLine(t.record, false); t.failure == nil {
+		t.failure = t.follow(time.Time{})
+	}
+	if t.failure != nil {
 		_ = os.Remove(t.recordPath()) // there may be none
 		t.remove(t.id)
-		return
 	}
-	t.supervise()
 }
 
-func (t *task) start() error {
+func (t *task) start() (err error) {
+	t.chooseSandbox()
 	var ends []*os.File
-	defer func() { closeAll(ends...) }()
+	defer func() {
+		closeAll(ends...)
+		if err == nil {
+			t.supervise(t.finish)
+		} else {
+			t.kill()
+			t.finish()
+		}
+	}()
 	for _, stream := range streams {
 		out, end, err := t.createOutput(stream)
 		if err != nil {
@@ -117,14 +131,24 @@ func (t *task) start() error {
 // adopt takes over a task from its file.
 func (t *task) adopt() {
 	defer close(t.ready)
-	if ended, err := t.load(); ended || err != nil {
-		if err != nil {
-			t.log.Error("cannot read a task's record", "task", t.id, "error", err)
-			t.exit = lost()
-		}
-		close(t.ended)
-		return
+	ended, err := t.load()
+	switch {
+	case ended || err != nil:
+	case t.Spec.Docker != nil:
+		err = t.follow(t.lastOutput())
+	default:
+		t.resume()
 	}
+	if err != nil {
+		t.log.Error("cannot take over a task", "task", t.id, "error", err)
+		t.exit = lost()
+	}
+	if ended || err != nil {
+		close(t.ended)
+	}
+}
+
+func (t *task) resume() {
 	if t.Boot != t.boot {
 		t.Main, t.Reaper = identity{}, identity{} // others may have these numbers now
 	}
@@ -137,7 +161,7 @@ func (t *task) adopt() {
 			t.log.Error("cannot collect a task's output", "task", t.id, "error", err)
 		}
 	}
-	t.supervise()
+	t.supervise(t.finish)
 }
 
 func (t *task) load() (ended bool, err error) {
@@ -169,17 +193,14 @@ func (t *task) appendLine(value any, durable bool) error {
 	return errors.Join(err, file.Close())
 }
 
-// supervise sees the task to its end, in the background.
-func (t *task) supervise() {
+// supervise records the task's end, for which run waits, in the background.
+func (t *task) supervise(run func() driver.Exit) {
 	t.use(+1)
 	go func() {
 		defer t.use(-1)
 		<-t.ready
 		t.fenceCores(t)
-		if t.main != nil {
-			t.main.await()
-		}
-		t.exit = t.finish()
+		t.exit = run()
 		// An agent that is waiting stores the result itself. Otherwise ours is the only copy.
 		if err := t.appendLine(t.exit, t.waiters.Load() == 0); err != nil {
 			t.log.Error("cannot record an exit status", "task", t.id, "error", err)
@@ -191,8 +212,11 @@ func (t *task) supervise() {
 	}()
 }
 
-// finish clears away a task whose main process has ended, or never began.
+// finish waits for the main process, if there is one, and clears away the rest of the task.
 func (t *task) finish() driver.Exit {
+	if t.main != nil {
+		t.main.await()
+	}
 	// While the main process is not reaped, no stranger can have its session's number.
 	killErr := t.sandbox.killAll()
 	exit := lost()

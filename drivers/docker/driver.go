@@ -1,0 +1,272 @@
+//go:build linux
+
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/hashicorp/go-hclog"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
+	"github.com/caravan-scheduler/nomad/drivers/supervisor"
+	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+const (
+	// probeTimeout is how long a daemon may take to answer before it counts as unhealthy.
+	probeTimeout = 10 * time.Second
+	// createTimeout bounds the steps that are seen through even if the caller gives up.
+	createTimeout = 5 * time.Minute
+)
+
+// Driver is the docker driver.
+type Driver struct {
+	config Config
+	docker *client.Client
+	logs   *supervisor.Client
+	log    hclog.Logger
+	// dir holds "owner", images/<ID> for each image that we fetched, and runs/<task ID>/.
+	dir string
+	// owner tells this node's containers from those of others on the same daemon.
+	owner string
+
+	// imagesInUse is read-locked from fetching an image until a container holds it.
+	imagesInUse sync.RWMutex
+
+	mu       sync.Mutex
+	tracked  map[string]bool // the tasks that the agent knows of
+	detected bool
+}
+
+var _ driver.NetworkOwner = (*Driver)(nil)
+
+// New checks the settings and returns the driver, which keeps its state in dir.
+func New(logs *supervisor.Client, config Config, dir string, log hclog.Logger) (*Driver, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	docker, err := config.Client()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil {
+		return nil, err
+	}
+	owner, err := os.ReadFile(filepath.Join(dir, "owner"))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(owner) == 0 {
+		owner = []byte(rand.Text())
+		err = os.WriteFile(filepath.Join(dir, "owner"), owner, 0o600)
+	}
+	return &Driver{config: config, docker: docker, logs: logs, log: log, dir: dir, owner: string(owner), tracked: map[string]bool{}}, err
+}
+
+// Capabilities implements [driver.Driver].
+func (*Driver) Capabilities() driver.Capabilities {
+	return driver.Capabilities{Isolation: driver.IsolationImage, Mounts: true}
+}
+
+// Fingerprint implements [driver.Driver]. A daemon that was seen once stays detected.
+func (d *Driver) Fingerprint(ctx context.Context) model.DriverInfo {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	result, err := d.docker.Info(ctx, client.InfoOptions{})
+	d.mu.Lock()
+	d.detected = d.detected || err == nil
+	detected := d.detected
+	d.mu.Unlock()
+	if err != nil {
+		return model.DriverInfo{Detected: detected, HealthDescription: "Failed to connect to the Docker daemon: " + err.Error()}
+	}
+
+	attributes := map[string]string{
+		"driver.docker":          "true",
+		"driver.docker.version":  result.Info.ServerVersion,
+		"driver.docker.os_type":  result.Info.OSType,
+		"driver.docker.runtimes": strings.Join(slices.Sorted(maps.Keys(result.Info.Runtimes)), ","),
+	}
+	if d.config.AllowPrivileged {
+		attributes["driver.docker.privileged.enabled"] = "true"
+	}
+	if d.config.Volumes.Enabled {
+		attributes["driver.docker.volumes.enabled"] = "true"
+	}
+	if bridge, err := d.docker.NetworkInspect(ctx, "bridge", client.NetworkInspectOptions{}); err == nil {
+		if pools := bridge.Network.IPAM.Config; len(pools) > 0 && pools[0].Gateway.IsValid() {
+			attributes["driver.docker.bridge_ip"] = pools[0].Gateway.String()
+		}
+	}
+	return model.DriverInfo{Detected: true, Healthy: true, HealthDescription: "Healthy", Attributes: attributes}
+}
+
+// state is the driver's part of a handle.
+type state struct{ ContainerID string }
+
+// Start implements [driver.Driver].
+func (d *Driver) Start(ctx context.Context, task *driver.Task, progress func(string)) (driver.Handle, error) {
+	h := driver.Handle{ID: task.ID}
+	d.track(task.ID, true)
+	if err := d.start(ctx, task, &h, progress); err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+		defer cancel()
+		_ = d.destroy(ctx, h, true) // what remains is collected as dangling
+		return driver.Handle{}, err
+	}
+	return h, nil
+}
+
+func (d *Driver) start(ctx context.Context, task *driver.Task, h *driver.Handle, progress func(string)) error {
+	p := &plan{node: d.config, task: task, owner: d.owner, runDir: d.runDir(task.ID)}
+	if err := jobspec.DecodeConfig(task.Config, &p.config); err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	if err := p.build(); err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	if err := d.chooseGPURuntime(ctx, p, progress); err != nil {
+		return err
+	}
+	id, err := d.create(ctx, p.create, source{DockerConfig: &p.config, taskDir: task.Dir}, progress)
+	if err != nil {
+		return err
+	}
+	if h.State, err = json.Marshal(state{id}); err != nil {
+		return err
+	}
+
+	// The supervisor is told first, so that no crash leaves a container without logs.
+	if task.Logs.Dir != "" && !d.config.DisableLogCollection && p.create.HostConfig.LogConfig.Type != "none" {
+		logged := driver.Task{ID: task.ID, Name: task.Name, Logs: task.Logs, Resources: task.Resources}
+		if _, err := d.logs.Launch(ctx, &supervisor.Spec{Task: logged, Docker: &engine.Container{Daemon: d.config.Daemon, ID: id}}); err != nil {
+			return err
+		}
+	}
+	started, err := d.run(ctx, id)
+	if err != nil {
+		return err
+	}
+	p.describeNetwork(h, started.NetworkSettings)
+	return nil
+}
+
+// chooseGPURuntime has NVIDIA's runtime, if there is one, add the host's driver libraries.
+func (d *Driver) chooseGPURuntime(ctx context.Context, p *plan, progress func(string)) error {
+	if !p.hasGPUs() || p.config.Runtime != "" {
+		return nil
+	}
+	result, err := d.docker.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return err
+	}
+	if _, installed := result.Info.Runtimes[d.config.NvidiaRuntime]; installed {
+		p.create.HostConfig.Runtime = d.config.NvidiaRuntime
+	} else {
+		progress(fmt.Sprintf("Docker has no runtime %q: the task gets its GPUs, but not the host's NVIDIA libraries", d.config.NvidiaRuntime))
+	}
+	return nil
+}
+
+// create fetches the image and creates a container, in place of an ended one of ours of that name.
+func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptions, from source, progress func(string)) (string, error) {
+	d.imagesInUse.RLock()
+	defer d.imagesInUse.RUnlock()
+	if err := d.ensureImage(ctx, from, progress); err != nil {
+		return "", err
+	}
+	// The daemon finishes a creation that we abandon, and we would not learn of the container.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
+	defer cancel()
+	created, err := d.docker.ContainerCreate(ctx, options)
+	if errdefs.IsConflict(err) {
+		if old, inspectErr := d.inspect(ctx, options.Name); inspectErr == nil && old.Config.Labels[ownerLabel] == d.owner {
+			if err = d.remove(ctx, old.ID); err == nil {
+				created, err = d.docker.ContainerCreate(ctx, options)
+			}
+		}
+	}
+	if errdefs.IsInvalidArgument(err) {
+		return "", fmt.Errorf("%w: creating the container: %w", driver.ErrInvalid, err)
+	} else if err != nil {
+		return "", fmt.Errorf("creating the container: %w", err)
+	}
+	return created.ID, nil
+}
+
+func (d *Driver) run(ctx context.Context, id string) (container.InspectResponse, error) {
+	if _, err := d.docker.ContainerStart(ctx, id, client.ContainerStartOptions{}); errdefs.IsInvalidArgument(err) {
+		return container.InspectResponse{}, fmt.Errorf("%w: starting the container: %w", driver.ErrInvalid, err)
+	} else if err != nil {
+		return container.InspectResponse{}, fmt.Errorf("starting the container: %w", err)
+	}
+	return d.inspect(ctx, id)
+}
+
+func (d *Driver) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
+	result, err := d.docker.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	return result.Container, err
+}
+
+func (d *Driver) remove(ctx context.Context, id string) error {
+	_, err := d.docker.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// list returns this node's containers that have a label, given as "key" or "key=value".
+func (d *Driver) list(ctx context.Context, label string) ([]container.Summary, error) {
+	filters := client.Filters{}.Add("label", ownerLabel+"="+d.owner, label)
+	result, err := d.docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
+	return result.Items, err
+}
+
+// find returns a task's container.
+func (d *Driver) find(ctx context.Context, h driver.Handle) (container.InspectResponse, error) {
+	var s state
+	if len(h.State) == 0 {
+		found, err := d.list(ctx, runLabel+"="+h.ID)
+		if err != nil {
+			return container.InspectResponse{}, err
+		} else if len(found) == 0 {
+			return container.InspectResponse{}, driver.ErrNotFound
+		}
+		s.ContainerID = found[0].ID
+	} else if err := json.Unmarshal(h.State, &s); err != nil {
+		return container.InspectResponse{}, fmt.Errorf("%w: unreadable handle: %w", driver.ErrNotFound, err)
+	}
+	c, err := d.inspect(ctx, s.ContainerID)
+	if errdefs.IsNotFound(err) {
+		err = fmt.Errorf("%w: its container was removed", driver.ErrNotFound)
+	}
+	return c, err
+}
+
+func (d *Driver) track(id string, known bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if known {
+		d.tracked[id] = true
+	} else {
+		delete(d.tracked, id)
+	}
+}
+
+// runDir holds the files that are mounted into one run of a task.
+func (d *Driver) runDir(id string) string { return filepath.Join(d.dir, "runs", "run-"+id) }

@@ -1,0 +1,164 @@
+//go:build linux
+
+package docker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+var propagations = map[string]mount.Propagation{
+	"":              "",
+	"private":       "",
+	"host-to-task":  mount.PropagationRSlave,
+	"bidirectional": mount.PropagationRShared,
+}
+
+func (p *plan) mounts() error {
+	task, config, host := p.task, &p.config, p.create.HostConfig
+	p.bind(task.AllocDir, "/alloc")
+	p.bind(filepath.Join(task.Dir, "local"), "/local")
+	p.bind(filepath.Join(task.Dir, "secrets"), "/secrets")
+
+	// The operator chose these, as host volumes or through a device plugin.
+	for _, m := range task.Mounts {
+		propagation, known := propagations[m.Propagation]
+		if !known {
+			return fmt.Errorf("unknown propagation mode %q", m.Propagation)
+		}
+		host.Mounts = append(host.Mounts, mount.Mount{
+			Type: mount.TypeBind, Source: m.HostPath, Target: filepath.Join("/", m.TaskPath), ReadOnly: m.ReadOnly,
+			BindOptions: &mount.BindOptions{Propagation: propagation},
+		})
+	}
+	for _, device := range task.Devices {
+		p.addDevice(device.HostPath, device.TaskPath, device.Permissions)
+	}
+
+	var errs []error
+	for _, device := range config.Devices {
+		if !p.node.AllowPrivileged {
+			errs = append(errs, p.mayLeave("device "+device.HostPath))
+		}
+		p.addDevice(device.HostPath, device.ContainerPath, device.CgroupPermissions)
+	}
+	if host.VolumeDriver = config.VolumeDriver; host.VolumeDriver != "" {
+		errs = append(errs, p.mayLeave("volume_driver"))
+	}
+	for _, volume := range config.Volumes {
+		errs = append(errs, p.addVolume(volume))
+	}
+	for _, m := range slices.Concat(config.Mount, config.Mounts) {
+		errs = append(errs, p.addMount(m))
+	}
+	return errors.Join(errs...)
+}
+
+// mayLeave says whether the job may name something outside its allocation.
+func (p *plan) mayLeave(what string) error {
+	if p.node.Volumes.Enabled {
+		return nil
+	}
+	return fmt.Errorf("%s is outside the allocation, which needs volumes { enabled = true } in this node's docker plugin block", what)
+}
+
+// bind adds a bind mount with the options of docker run -v.
+func (p *plan) bind(source, target string, options ...string) {
+	host := p.create.HostConfig
+	if strings.Contains(source, ":") { // the short form, which alone can relabel, has no way to write it
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: slices.Contains(options, "ro")})
+		return
+	}
+	if label := p.node.Volumes.SELinuxLabel; label != "" && !slices.Contains(options, "z") && !slices.Contains(options, "Z") {
+		options = append(options, label)
+	}
+	host.Binds = append(host.Binds, strings.TrimSuffix(source+":"+target+":"+strings.Join(options, ","), ":"))
+}
+
+func (p *plan) addDevice(source, target, permissions string) {
+	p.create.HostConfig.Devices = append(p.create.HostConfig.Devices, container.DeviceMapping{
+		PathOnHost: source, PathInContainer: cmp.Or(target, source), CgroupPermissions: cmp.Or(permissions, "rwm"),
+	})
+}
+
+func (p *plan) addVolume(volume string) (err error) {
+	parts := strings.Split(volume, ":")
+	if len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") {
+		return fmt.Errorf(`volume %q must be "source:target" or "source:target:options"`, volume)
+	}
+	source, options := parts[0], []string(nil)
+	if len(parts) == 3 {
+		options = strings.Split(parts[2], ",")
+	}
+	if p.config.VolumeDriver == "" { // with one, a relative source names a volume
+		if source, err = p.hostPath(source); err != nil {
+			return err
+		}
+	}
+	p.bind(source, parts[1], options...)
+	return nil
+}
+
+func (p *plan) addMount(m jobspec.DockerMount) (err error) {
+	added := mount.Mount{Type: mount.Type(cmp.Or(m.Type, "volume")), Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
+	switch added.Type {
+	case mount.TypeBind:
+		added.BindOptions = &mount.BindOptions{Propagation: mount.Propagation(m.BindOptions.Propagation)}
+		added.Source, err = p.hostPath(m.Source)
+	case mount.TypeVolume:
+		options := m.VolumeOptions
+		added.VolumeOptions = &mount.VolumeOptions{NoCopy: options.NoCopy, Labels: options.Labels}
+		if options.DriverConfig.Name != "" || len(options.DriverConfig.Options) > 0 {
+			// Even the local driver binds any path of the host if its options say so.
+			err = p.mayLeave("a volume with driver_config")
+			added.VolumeOptions.DriverConfig = &mount.Driver{Name: options.DriverConfig.Name, Options: options.DriverConfig.Options}
+		}
+	case mount.TypeTmpfs:
+		added.TmpfsOptions = &mount.TmpfsOptions{SizeBytes: m.TmpfsOptions.Size, Mode: fs.FileMode(m.TmpfsOptions.Mode)}
+	default:
+		err = fmt.Errorf(`mount type %q must be "volume", "bind" or "tmpfs"`, m.Type)
+	}
+	p.create.HostConfig.Mounts = append(p.create.HostConfig.Mounts, added)
+	return err
+}
+
+// hostPath resolves a mount's source, which is relative to the task's folder. Unless the
+// operator allows more, it must stay in the allocation, also when links are followed.
+func (p *plan) hostPath(source string) (string, error) {
+	path := filepath.Clean(source)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(p.task.Dir, source)
+	}
+	outside := p.mayLeave(source)
+	if outside == nil {
+		return path, nil
+	}
+	allocation := filepath.Dir(p.task.Dir)
+	inside, err := filepath.Rel(allocation, path)
+	if err != nil || !filepath.IsLocal(inside) {
+		return "", outside
+	}
+	root, err := os.OpenRoot(allocation)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	if _, err = root.Stat(inside); errors.Is(err, fs.ErrNotExist) {
+		err = root.MkdirAll(inside, 0o755) // as Docker would, but without following a link out
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w (%w)", outside, err)
+	}
+	return filepath.EvalSymlinks(path)
+}

@@ -1,0 +1,48 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// follow copies a Docker container's output to its log files, from a time on. The task ends,
+// with an exit that means nothing, when the container has ended and all of it is copied.
+func (t *task) follow(since time.Time) error {
+	stdout, err := t.Spec.OpenLog("stdout")
+	if err != nil {
+		return err
+	}
+	stderr, err := t.Spec.OpenLog("stderr")
+	if err != nil {
+		return errors.Join(err, stdout.Close())
+	}
+	var ctx context.Context
+	ctx, t.unfollow = context.WithCancel(context.Background())
+	t.supervise(func() driver.Exit {
+		err := t.Spec.Docker.CopyOutput(ctx, since, t.dropOnError(stdout), t.dropOnError(stderr))
+		if err = errors.Join(err, stdout.Close(), stderr.Close()); err != nil && ctx.Err() == nil {
+			t.log.Error("cannot collect a container's output", "task", t.id, "error", err)
+		}
+		return driver.Exit{At: time.Now()}
+	})
+	return nil
+}
+
+// lastOutput returns when the task's logs were last written to, or zero if they are empty.
+func (t *task) lastOutput() (last time.Time) {
+	entries, _ := os.ReadDir(t.Spec.Logs.Dir) // opening the logs will say what is wrong
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && strings.HasPrefix(entry.Name(), t.Spec.Name+".std") && info.Size() > 0 && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}
