@@ -160,6 +160,8 @@ type Admission struct {
 	Awaits     []JobKey `cbor:",omitempty"`
 	ReservedAt time.Time
 	AdmittedAt time.Time `cbor:",omitzero"`
+	// Seen is the Raft index that the reservation was decided on. Its allocations are newer.
+	Seen uint64
 	// WasReady says that all members have run at once. UnreadySince is zero while they do.
 	WasReady     bool      `cbor:",omitempty"`
 	UnreadySince time.Time `cbor:",omitzero"`

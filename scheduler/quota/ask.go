@@ -33,7 +33,7 @@ type option struct {
 // Suits says why a group cannot use a flavor, or nothing if it can.
 type Suits func(group int, flavor *model.Flavor) (objection string)
 
-// NewAsk translates what a workload asks of an active queue. One that holds an
+// NewAsk translates what a workload asks of the queue. One that holds an
 // admission keeps its flavors, and is tested on the difference only. The error
 // says why the queue could never admit the workload, whatever its amounts.
 func (n *Node) NewAsk(groups []model.WorkloadGroup, held *model.Admission, suits Suits) (*Ask, error) {
@@ -70,13 +70,13 @@ func (n *Node) options(flavors []*model.FlavorQuota, g model.WorkloadGroup, has 
 		o := option{flavor: n.ledger.flavors[quota.Flavor]}
 		objection := ""
 		for _, r := range quota.Resources {
-			amount := charge(g.Requests, r.Name)
+			amount := Charge(g.Requests, r.Name)
 			if amount == 0 {
 				continue
 			}
 			var held int64
 			if flavor, ok := has.Flavors[r.Name]; flavor == quota.Flavor {
-				held = total(has.Count, charge(has.Requests, r.Name))
+				held = total(has.Count, Charge(has.Requests, r.Name))
 			} else if ok {
 				objection = "is not the one that the group runs on"
 			}
@@ -85,7 +85,9 @@ func (n *Node) options(flavors []*model.FlavorQuota, g model.WorkloadGroup, has 
 		if len(o.each) == 0 {
 			return nil, nil
 		}
-		if objection == "" {
+		if o.flavor == nil {
+			objection = "does not exist"
+		} else if objection == "" {
 			objection = suits(o.flavor)
 		}
 		if objection == "" {
@@ -108,7 +110,7 @@ func (n *Node) lists(g model.WorkloadGroup) error {
 		// Every task has some CPU, memory and disk. Cores would be a way around a CPU quota.
 		free := name == model.ResourceCPU || name == model.ResourceMemory || name == model.ResourceDisk ||
 			name == model.ResourceCores && !listed(model.ResourceCPU)
-		if !free && !listed(name) {
+		if !free && !listed(name) && n.Name != NoQueue {
 			return fmt.Errorf("queue %q has no quota for %q, which group %q asks for", n.Name, name, g.Name)
 		}
 	}
@@ -142,8 +144,8 @@ func covers(listed, requested string) bool {
 	return kind != "" && (listed == kind || listed == vendor+"/"+kind)
 }
 
-// charge returns what one member is charged of a resource that a queue lists.
-func charge(requests map[string]int64, listed string) (sum int64) {
+// Charge returns what one member is charged of a resource that a queue lists.
+func Charge(requests map[string]int64, listed string) (sum int64) {
 	if listed == model.ResourceAllocations {
 		return 1
 	}

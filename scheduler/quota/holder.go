@@ -22,7 +22,7 @@ func (n *Node) Hold(w *model.Workload) *Holder {
 	cells := len(n.cells)
 	for _, g := range w.Admission.Groups {
 		for _, resource := range slices.Sorted(maps.Keys(g.Flavors)) {
-			if amount := total(g.Count, charge(g.Requests, resource)); amount > 0 {
+			if amount := total(g.Count, Charge(g.Requests, resource)); amount > 0 {
 				h.Usage = h.Usage.Plus(n.cell(g.Flavors[resource], resource), amount)
 			}
 		}

@@ -29,6 +29,9 @@ type Ledger struct {
 	pairs   map[[2]string]Pair
 }
 
+// NoQueue names the queue of gangs that have none. It limits nothing.
+const NoQueue = ""
+
 // Pair stands for one resource of one flavor, throughout a ledger.
 type Pair int32
 
@@ -82,7 +85,7 @@ func NewLedger(set *model.QueueSet) *Ledger {
 	for _, c := range set.Cohorts {
 		attach(cohorts[c.Name], c.Parent, c.Weight)
 	}
-	for _, q := range set.Queues {
+	for _, q := range append(slices.Clip(set.Queues), &model.Queue{Name: NoQueue}) {
 		n := l.newNode(q.Name)
 		n.Queue, l.queues[q.Name] = q, n
 		n.diagnose(set)

@@ -1,0 +1,152 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/preempt"
+	"github.com/caravan-scheduler/nomad/scheduler/quota"
+)
+
+// Proposal is an admission that still needs nodes.
+type Proposal struct {
+	// Workload and Victims are as they will be stored.
+	Workload *model.Workload
+	Victims  []*model.Workload
+	// Growth says that the workload was admitted before, and gets more.
+	Growth bool
+}
+
+// Hold makes a new admission a reservation, whose members do not start yet.
+func (p *Proposal) Hold(until string) {
+	if w := p.Workload; !p.Growth && w.Phase == model.WorkloadAdmitted {
+		w.Admission.AdmittedAt, w.Admission.UnreadySince = time.Time{}, time.Time{}
+		w.Become(model.WorkloadReserved, model.ReasonReserved, "Reserved until "+until, w.ChangedAt)
+	}
+}
+
+// Held reports whether the members must wait even if their nodes have room.
+func (p *Proposal) Held() bool { return Holds(p.Workload) }
+
+// Holds reports whether a workload's new members must wait even if their nodes have room.
+func Holds(w *model.Workload) bool {
+	return w.Phase == model.WorkloadReserved || len(w.Admission.Awaits) > 0
+}
+
+// Refusal says which group found too few nodes, and why.
+type Refusal struct {
+	Group   string
+	Metrics *model.AllocMetrics
+	// Reason continues the sentence "Group g ...".
+	Reason string
+}
+
+func (e *Engine) propose(h *head, o *offer) *Proposal {
+	w := *h.Workload
+	p := &Proposal{Workload: &w, Growth: w.Admission != nil}
+	admission := model.Admission{Queue: h.queue.Name, ReservedAt: e.now, AdmittedAt: e.now, UnreadySince: e.now}
+	if p.Growth {
+		admission = *w.Admission
+	}
+	admission.Groups, admission.Seen = granted(w.Groups, &o.Assignment, w.Admission), e.seen
+	admission.SpecIndex = e.cluster.Spec(w.Key()).JobModifyIndex
+	admission.Awaits = slices.Concat(admission.Awaits, awaits(h.queue.Root, o))
+	w.Admission, w.Waiting = &admission, ""
+	for _, v := range o.victims {
+		victim := *v.Workload
+		victim.PreemptedBy = new(w.Key())
+		e.evict(&victim, v.Reason, fmt.Sprintf("Preempted for job %q of queue %q, %s", w.JobID, h.queue.Name, preemptionCauses[v.Reason]))
+		p.Victims = append(p.Victims, &victim)
+	}
+	if p.Growth {
+		w.Become(w.Phase, model.ReasonResized, "Admitted at its new size", e.now)
+		return p
+	}
+	w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
+	w.Groups = limited(w.Groups, &admission)
+	if w.Checks = e.applicableChecks(&w); len(admission.Awaits) > 0 {
+		p.Hold("the workloads evicted for it have stopped")
+	} else if len(w.Checks) > 0 {
+		p.Hold("its admission checks have passed")
+	}
+	return p
+}
+
+var preemptionCauses = map[model.WorkloadReason]string{
+	model.ReasonPreemptedInQueue:     "which ranks higher in the same queue",
+	model.ReasonReclaimed:            "which reclaims the quota that it lent",
+	model.ReasonReclaimedForBorrower: "which borrows at a higher priority",
+	model.ReasonFairSharing:          "which has less than its fair share",
+}
+
+func describeAdmission(w *model.Workload) string {
+	text := "Admitted"
+	if w.Admission.Queue != quota.NoQueue {
+		text += fmt.Sprintf(" by queue %q", w.Admission.Queue)
+	}
+	for _, g := range w.Admission.Groups {
+		if g.Limit > 0 {
+			text += fmt.Sprintf(" with only %d members of group %q", g.Limit, g.Name)
+		}
+	}
+	return text
+}
+
+// granted returns what an assignment gives each group. held is nil for a new admission.
+func granted(groups []model.WorkloadGroup, a *quota.Assignment, held *model.Admission) []model.AdmittedGroup {
+	admitted := make([]model.AdmittedGroup, len(groups))
+	for i, g := range groups {
+		admitted[i] = model.AdmittedGroup{Name: g.Name, Count: a.Counts[i], Requests: g.Requests, Flavors: a.Flavors(i)}
+		if held != nil {
+			admitted[i].Limit = model.Value(held.Group(g.Name)).Limit
+		} else if a.Counts[i] < g.Count {
+			admitted[i].Limit = a.Counts[i]
+		}
+	}
+	return admitted
+}
+
+// limited returns what a workload asks for once it has accepted an admission that is short.
+func limited(groups []model.WorkloadGroup, admission *model.Admission) []model.WorkloadGroup {
+	groups = slices.Clone(groups)
+	for i, g := range admission.Groups {
+		groups[i].Count = g.Count
+	}
+	return groups
+}
+
+// awaits returns the workloads that must have stopped before an offer's members
+// start: its victims, and if those do not free enough, those evicted earlier.
+func awaits(root *quota.Node, o *offer) (jobs []model.JobKey) {
+	each := func(do func(preempt.Victim)) {
+		for _, v := range o.victims {
+			do(v)
+		}
+	}
+	each(func(v preempt.Victim) { v.Usage.Sub(quota.Occupied); jobs = append(jobs, v.Key()) })
+	enough := o.Usage.Fits(quota.Occupied)
+	each(func(v preempt.Victim) { v.Usage.Add(quota.Occupied) })
+	for _, h := range root.Leaving {
+		if !enough && h.Usage.Shares(o.Usage) {
+			jobs = append(jobs, h.Key())
+		}
+	}
+	return jobs
+}
+
+// applicableChecks returns the checks of a workload's queue that concern its flavors.
+func (e *Engine) applicableChecks(w *model.Workload) (checks []model.WorkloadCheck) {
+	for _, use := range e.ledger.Queue(w.Admission.Queue).Queue.Checks {
+		if len(use.Flavors) > 0 && !slices.ContainsFunc(use.Flavors, w.Admission.Uses) {
+			continue
+		}
+		check := model.WorkloadCheck{Name: use.Name, State: model.VerdictPending, ChangedAt: e.now}
+		if at := slices.IndexFunc(w.Checks, func(c model.WorkloadCheck) bool { return c.Name == use.Name }); at >= 0 {
+			check = w.Checks[at]
+		}
+		checks = append(checks, check)
+	}
+	return checks
+}

@@ -1,0 +1,188 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+// requests returns what one member of a group is charged.
+func requests(g *model.TaskGroup) map[string]int64 {
+	sum := map[string]int64{}
+	add := func(resource string, amount int) {
+		if amount > 0 {
+			sum[resource] += int64(amount)
+		}
+	}
+	add(model.ResourceDisk, *g.EphemeralDisk.SizeMB)
+	for _, task := range g.Tasks {
+		add(model.ResourceCPU, model.Value(task.Resources.CPU))
+		add(model.ResourceCores, task.Resources.Cores)
+		add(model.ResourceMemory, *task.Resources.MemoryMB)
+		for _, device := range task.Resources.Devices {
+			add(device.Name, *device.Count)
+		}
+	}
+	return sum
+}
+
+// groupAsk returns what a group asks for when so many members have yet to finish.
+func groupAsk(spec *model.Job, g *model.TaskGroup, owed int) model.WorkloadGroup {
+	ask := model.WorkloadGroup{Name: g.Name, Count: *g.Count, Requests: requests(g)}
+	if spec.Gang == nil && (spec.Type.RunsOnce() || owed == 0) {
+		ask.Count = min(owed, cmp.Or(model.Value(g.Parallelism), owed))
+	}
+	if least := model.Value(g.MinCount); least < ask.Count {
+		ask.MinCount = least
+	}
+	return ask
+}
+
+// members sums up one group's allocations that have not ended.
+type members struct {
+	unended, running int
+	// specs are the versions that they run, and outdated says that one of the live
+	// ones must be restarted to run the current version.
+	specs    map[*model.Job]bool
+	outdated bool
+}
+
+func census(spec *model.Job, allocs []*model.Allocation) map[string]*members {
+	groups := map[string]*members{}
+	for _, a := range allocs {
+		if a.Ended() {
+			continue
+		}
+		m := groups[a.TaskGroup]
+		if m == nil {
+			m = &members{specs: map[*model.Job]bool{}}
+			groups[a.TaskGroup] = m
+		}
+		if m.unended++; a.Live() && a.ClientStatus == model.ClientRunning {
+			m.running++
+		}
+		if a.Live() && !m.specs[a.Job] && a.Job != spec && spec.Group(a.TaskGroup) != nil {
+			m.outdated = m.outdated || jobspec.NeedsRestart(a.Job, spec, a.TaskGroup)
+		}
+		m.specs[a.Job] = m.specs[a.Job] || a.Live()
+	}
+	return groups
+}
+
+// needs returns what a job must hold. Without an admission that is what it has yet
+// to run. With one, members are charged until they have stopped; and during an
+// update each is charged the larger of its versions, and canaries are added.
+func needs(spec *model.Job, owed map[string]int, present map[string]*members, held *model.Admission) []model.WorkloadGroup {
+	groups := make([]model.WorkloadGroup, len(spec.TaskGroups))
+	for i, g := range spec.TaskGroups {
+		groups[i] = groupAsk(spec, g, owed[g.Name])
+	}
+	if held == nil {
+		return groups
+	}
+	for _, has := range held.Groups {
+		if spec.Group(has.Name) == nil && present[has.Name] != nil {
+			groups = append(groups, model.WorkloadGroup{Name: has.Name, Requests: map[string]int64{}})
+		}
+	}
+	for i := range groups {
+		need := &groups[i]
+		has, m := model.Value(held.Group(need.Name)), model.Value(present[need.Name])
+		if has.Limit > 0 {
+			need.Count = min(need.Count, has.Limit)
+		}
+		if m.outdated && need.Count > 0 {
+			need.Count += model.Value(model.Value(spec.Group(need.Name).Update).Canary)
+		}
+		need.Count = max(need.Count, min(has.Count, m.unended))
+		for version := range m.specs {
+			for resource, amount := range requests(version.Group(need.Name)) {
+				need.Requests[resource] = max(need.Requests[resource], min(amount, has.Requests[resource]))
+			}
+		}
+	}
+	return groups
+}
+
+// grows reports whether any group asks for more than it holds.
+func grows(groups []model.WorkloadGroup, held *model.Admission) bool {
+	return slices.ContainsFunc(groups, func(g model.WorkloadGroup) bool {
+		has := model.Value(held.Group(g.Name))
+		for resource, amount := range g.Requests {
+			if g.Count > 0 && amount > has.Requests[resource] {
+				return true
+			}
+		}
+		return g.Count > has.Count
+	})
+}
+
+// shrunk returns what is left of an admission once it gives up what is not needed.
+func shrunk(held *model.Admission, groups []model.WorkloadGroup) (kept []model.AdmittedGroup) {
+	growing := grows(groups, held)
+	for _, need := range groups {
+		has := model.Value(held.Group(need.Name))
+		if has.Name, has.Count = need.Name, min(has.Count, need.Count); !growing {
+			has.Requests = need.Requests // otherwise the older version still runs
+		}
+		if has.Count == 0 {
+			has.Flavors = nil
+		}
+		kept = append(kept, has)
+	}
+	return kept
+}
+
+func sameGroups(a, b []model.WorkloadGroup) bool {
+	return slices.EqualFunc(a, b, func(a, b model.WorkloadGroup) bool {
+		return a.Name == b.Name && a.Count == b.Count && a.MinCount == b.MinCount && maps.Equal(a.Requests, b.Requests)
+	})
+}
+
+// Covered returns the job as far as an admission covers it: the version that was
+// admitted, with no more members at once than were. It is nil if that version is
+// neither listed nor run any more.
+func Covered(job *jobstate.Record, allocs []*model.Allocation, held *model.Admission) *model.Job {
+	var covered *model.Job
+	if at := slices.IndexFunc(job.Versions, func(v jobstate.Version) bool { return v.Spec.JobModifyIndex == held.SpecIndex }); at >= 0 {
+		covered = job.Versions[at].Spec
+	} else if at := slices.IndexFunc(allocs, func(a *model.Allocation) bool { return a.SpecIndex == held.SpecIndex }); at >= 0 {
+		covered = allocs[at].Job
+	} else {
+		return nil
+	}
+	spec := covered
+	for i, g := range covered.TaskGroups {
+		has, count := model.Value(held.Group(g.Name)), 0
+		if now := job.Spec().Group(g.Name); now != nil {
+			count = min(*g.Count, *now.Count) // shrinking never waits
+		}
+		limited := *g
+		switch {
+		case covered.Type.RunsOnce() && covered.Gang == nil:
+			limited.Count, limited.Parallelism = &count, new(min(has.Count, cmp.Or(model.Value(g.Parallelism), has.Count)))
+		case min(count, cmp.Or(has.Limit, count)) < *g.Count:
+			limited.Count = new(min(count, cmp.Or(has.Limit, count)))
+		default:
+			continue
+		}
+		if spec == covered {
+			spec = new(*covered)
+			spec.TaskGroups = slices.Clone(spec.TaskGroups)
+		}
+		spec.TaskGroups[i] = &limited
+	}
+	return spec
+}
+
+func countsOf(groups []model.WorkloadGroup) []int {
+	counts := make([]int, len(groups))
+	for i, g := range groups {
+		counts[i] = g.Count
+	}
+	return counts
+}

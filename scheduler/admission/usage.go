@@ -1,0 +1,112 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/plan"
+	"github.com/caravan-scheduler/nomad/scheduler/quota"
+)
+
+// pastUsage is a local queue's usage, averaged with exponential decay. Between
+// changes it follows a formula, so nothing needs to sample it.
+type pastUsage struct {
+	plan.PastUsage
+	// present is what its admitted workloads hold, by resource.
+	present map[string]int64
+}
+
+// count adds a workload to the figures of its local queue, or takes it off.
+func (e *Engine) count(en *entry, sign int) {
+	l := en.local
+	if l.phases[en.Phase] += sign; en.Phase != model.WorkloadAdmitted {
+		return
+	}
+	e.settle(l, 0)
+	if l.usage.present == nil {
+		l.usage.present = map[string]int64{}
+	}
+	addLimited(l.usage.present, en.Admission, sign)
+}
+
+// addLimited adds up the resources of an admission that its queue limits.
+func addLimited(sum map[string]int64, admission *model.Admission, sign int) {
+	for _, g := range admission.Groups {
+		for resource := range g.Flavors {
+			sum[resource] += int64(sign*g.Count) * quota.Charge(g.Requests, resource)
+		}
+	}
+}
+
+// penalize charges a new reservation as if it had run for one interval, so that
+// the very next choice of head sees it.
+func (e *Engine) penalize(l *local, admission *model.Admission) {
+	if l.node.Queue.OrderByUsage {
+		held := map[string]int64{}
+		addLimited(held, admission, +1)
+		e.settle(l, e.faded(cmp.Or(e.set.Config.Usage.Interval, model.DefaultUsageInterval))*e.price(held))
+		e.unsaved[l] = true
+	}
+}
+
+// settle brings a local queue's consumption up to now, before what it holds changes.
+func (e *Engine) settle(l *local, penalty float64) {
+	if l.node == nil || !l.node.Queue.OrderByUsage || e.now.IsZero() || !e.now.After(l.usage.At) && penalty == 0 {
+		return
+	}
+	l.usage.PastUsage = plan.PastUsage{Queue: l.key, Consumed: e.consumed(l) + penalty, At: e.now}
+	e.unsaved[l] = true
+}
+
+func (e *Engine) consumed(l *local) float64 {
+	if l.usage.At.IsZero() {
+		return e.price(l.usage.present)
+	}
+	faded := e.faded(max(0, e.now.Sub(l.usage.At)))
+	return (1-faded)*l.usage.Consumed + faded*e.price(l.usage.present)
+}
+
+// faded returns how much of the past is forgotten over a time.
+func (e *Engine) faded(over time.Duration) float64 {
+	return 1 - math.Exp2(-float64(over)/float64(cmp.Or(e.set.Config.Usage.HalfLife, model.DefaultUsageHalfLife)))
+}
+
+// priceUnits keeps memory, which is counted in MB, from swamping all else.
+var priceUnits = map[string]float64{model.ResourceCPU: 1000, model.ResourceMemory: 1024, model.ResourceDisk: 1024}
+
+func (e *Engine) price(amounts map[string]int64) (sum float64) {
+	for _, resource := range slices.Sorted(maps.Keys(amounts)) {
+		weight, set := e.set.Config.Usage.Weights[resource]
+		if !set {
+			weight = 1
+		}
+		sum += weight * float64(amounts[resource]) / cmp.Or(priceUnits[resource], 1)
+	}
+	return sum
+}
+
+// usageOf returns the figure by which local queues are ordered, lowest first.
+func (e *Engine) usageOf(l *local) float64 {
+	switch weight := model.Value(l.spec).Weight; {
+	case weight == nil:
+		return e.consumed(l)
+	case *weight == 0:
+		return math.MaxFloat64
+	default:
+		return e.consumed(l) / *weight
+	}
+}
+
+// UnsavedUsage returns the past usage that has changed since it was last asked for.
+func (e *Engine) UnsavedUsage() (changed []*plan.PastUsage) {
+	for l := range e.unsaved {
+		changed = append(changed, new(l.usage.PastUsage))
+	}
+	clear(e.unsaved)
+	slices.SortFunc(changed, func(a, b *plan.PastUsage) int { return compareLocalKeys(a.Queue, b.Queue) })
+	return changed
+}
