@@ -29,6 +29,12 @@ type Cycle struct {
 	stoppedBy map[string]int
 	// taken is the work behind each part, to do again if the part is not applied.
 	taken []work
+	// deferred are the jobs that wait for admission's turn, and is nil after it.
+	deferred map[model.JobKey]work
+	// writtenBy gives the last part that writes each workload.
+	writtenBy map[model.JobKey]int
+	// dry is set for a cycle that only answers a question.
+	dry bool
 }
 
 // Cycle takes the work that is ready, up to a bound, and decides it. If the cycle
@@ -40,6 +46,10 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 		return c
 	}
 	defer s.view.Rollback(0)
+	c.dry, c.deferred, c.writtenBy = false, map[model.JobKey]work{}, map[model.JobKey]int{}
+	for _, key := range s.queueing.engine.Due() {
+		s.enqueue(work{rank: rank{priority: model.DefaultPriority, job: key}})
+	}
 	for key, t, ok := s.timers.First(); ok && !t.at.After(now); key, t, ok = s.timers.First() {
 		s.timers.Delete(key)
 		s.wake(st, key)
@@ -60,24 +70,29 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 			again = append(again, *rest)
 		}
 	}
-	for _, w := range again {
+	for _, w := range append(again, c.admit()...) {
 		s.enqueue(w)
 	}
-	if len(c.Plan.Parts) == 0 {
+	if len(c.Plan.Parts)+len(c.Plan.Usage) == 0 {
 		c.Plan = nil
 	}
 	return c
 }
 
 func (s *Scheduler) newCycle(st State, now time.Time) *Cycle {
-	return &Cycle{
+	s.Queues(st, now)
+	s.queueing.cycle = &Cycle{
 		Plan: &plan.Plan{Previous: st.LastPlan(), Seen: st.Index()},
-		s:    s, state: st, now: now, stoppedBy: map[string]int{},
+		s:    s, state: st, now: now, stoppedBy: map[string]int{}, dry: true,
 	}
+	return s.queueing.cycle
 }
 
 // take decides one job, and returns what is left of its work for the next cycle.
 func (c *Cycle) take(w work) (rest *work) {
+	if c.defers(w) {
+		return nil
+	}
 	d := c.decide(w.job, maxPlacements)
 	if d.job != nil {
 		c.s.park(rankOf(d.job), d.shortages)
@@ -90,7 +105,10 @@ func (c *Cycle) take(w work) (rest *work) {
 		rest = &work{w.rank, w.evals}
 		rest.yielded, w.evals = c.s.turn, nil
 	}
-	if d.part.Evals = w.evals; d.changesSomething() {
+	if d.part.Evals = w.evals; d.workload != nil {
+		d.storeWorkload()
+	}
+	if d.changesSomething() {
 		c.add(d.part, w)
 	}
 	return rest
@@ -98,6 +116,7 @@ func (c *Cycle) take(w work) (rest *work) {
 
 // add puts a part into the plan, after those whose stops it counts on.
 func (c *Cycle) add(part *plan.Part, behind work) {
+	c.orderWorkloads(part)
 	for _, p := range part.Placements {
 		for _, m := range p.Members {
 			for _, id := range model.Value(m.Hold).Allocs {
@@ -119,6 +138,9 @@ func (c *Cycle) add(part *plan.Part, behind work) {
 func (c *Cycle) Settle(rejected []plan.Rejection) {
 	for _, r := range rejected {
 		c.s.enqueue(c.taken[r.Part])
+		for _, w := range c.Plan.Parts[r.Part].Workloads {
+			c.s.queueing.doubted = append(c.s.queueing.doubted, w.Key())
+		}
 	}
 	if len(rejected) > 0 {
 		c.s.view.FreeAll() // others were parked for room that those parts did not take after all

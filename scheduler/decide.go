@@ -6,6 +6,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/scheduler/admission"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 	"github.com/caravan-scheduler/nomad/scheduler/reconcile"
@@ -14,9 +15,10 @@ import (
 // decision turns what one job needs into its part of the plan.
 type decision struct {
 	*Cycle
-	job   *jobstate.Record // nil if it was purged
-	needs *reconcile.Result
-	part  *plan.Part
+	job      *jobstate.Record // nil if it was purged
+	workload *model.Workload  // nil if it has none
+	needs    *reconcile.Result
+	part     *plan.Part
 
 	shapes  map[*model.TaskGroup]*placement.Shape
 	staying []*model.Allocation
@@ -38,26 +40,40 @@ func (c *Cycle) decide(key model.JobKey, budget int) *decision {
 
 // reconcile works out what a job needs, and puts into its part all that takes no node.
 func (c *Cycle) reconcile(key model.JobKey) *decision {
-	d := &decision{Cycle: c, job: c.state.Job(key), part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{}}
-	in := reconcile.Input{
-		Job: d.job, Allocs: slices.Collect(c.state.JobAllocs(key)), View: c.s.view, Shape: d.shape, NewID: c.s.ids.Next, Now: c.now,
-		Ended: func(id string) bool {
-			a := c.state.Alloc(id)
-			return a == nil || a.Ended()
-		},
-	}
+	d, allocs := c.newDecision(key), slices.Collect(c.state.JobAllocs(key))
+	d.workload = c.review(key, d.job, allocs)
+	d.compare(allocs)
+	return d
+}
+
+func (c *Cycle) newDecision(key model.JobKey) *decision {
+	return &decision{Cycle: c, job: c.state.Job(key), part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{}}
+}
+
+// ended reports whether an allocation has ended, or is gone.
+func (c *Cycle) ended(id string) bool {
+	a := c.state.Alloc(id)
+	return a == nil || a.Ended()
+}
+
+// compare sets a job against its allocations.
+func (d *decision) compare(allocs []*model.Allocation) {
+	in := reconcile.Input{Job: d.job, Allocs: allocs, View: d.s.view, Shape: d.shape, NewID: d.s.ids.Next, Now: d.now, Ended: d.ended}
 	if d.job != nil {
 		if d.part.SpecIndex = d.job.Spec().JobModifyIndex; d.job.DeploymentID != "" {
-			in.Deployment = c.state.Deployment(d.job.DeploymentID)
+			in.Deployment = d.state.Deployment(d.job.DeploymentID)
 		}
 	}
-	d.needs = reconcile.Job(in)
+	if d.workload == nil {
+		d.needs = reconcile.Job(in)
+	} else {
+		d.needs = d.reconcileUnder(d.workload, in)
+	}
 	for _, stop := range d.needs.Stops {
 		d.stop(stop.Alloc, plan.Stop{Reason: stop.Reason, Kind: stop.Kind})
 	}
 	d.part.Updates, d.part.Releases, d.part.Delayed = idsOf(d.needs.Updates), idsOf(d.needs.Releases), idsOf(d.needs.Delayed)
 	d.part.Queued, d.part.RetryAt, d.part.RevertTo = d.needs.Queued, d.needs.RetryAt, d.needs.RevertTo
-	return d
 }
 
 func idsOf(allocs []*model.Allocation) (ids []string) {
@@ -69,7 +85,7 @@ func idsOf(allocs []*model.Allocation) (ids []string) {
 
 func (d *decision) shape(spec *model.Job, group *model.TaskGroup) *placement.Shape {
 	if d.shapes[group] == nil {
-		d.shapes[group] = d.s.view.Shape(spec, group, placement.Extra{})
+		d.shapes[group] = d.s.view.Shape(spec, group, d.extra(group.Name))
 	}
 	return d.shapes[group]
 }
@@ -92,23 +108,8 @@ func (d *decision) place(budget int) {
 	if d.budget = budget; len(d.needs.Wants) > 0 {
 		d.staying = d.needs.Staying()
 	}
-	// Members of one group and version share a placer. Both are told by the group's address.
-	var groups []*model.TaskGroup
-	wants := map[*model.TaskGroup][]reconcile.Want{}
-	for rest := d.needs.Wants; len(rest) > 0; {
-		group, n := rest[0].Group, 1
-		for n < len(rest) && rest[n].Group == group {
-			n++
-		}
-		if wants[group] == nil {
-			groups, wants[group] = append(groups, group), rest[:n:n]
-		} else {
-			wants[group] = append(wants[group], rest[:n]...)
-		}
-		rest = rest[n:]
-	}
-	for _, group := range groups {
-		d.placeGroup(wants[group])
+	for _, wants := range d.wantsByGroup() {
+		d.placeGroup(wants)
 	}
 	for _, group := range d.needs.Homeless {
 		placer := d.s.view.Placer(d.shape(d.job.Spec(), group), d.job.Spec(), group, nil)
@@ -118,6 +119,24 @@ func (d *decision) place(budget int) {
 	}
 	d.part.Deployment = d.needs.Deployment()
 	d.part.WakeAt = d.needs.WakeAt
+}
+
+// wantsByGroup gathers the members of one group and version, which share a placer.
+// Both are told by the group's address.
+func (d *decision) wantsByGroup() (groups [][]reconcile.Want) {
+	for rest := d.needs.Wants; len(rest) > 0; {
+		group, n := rest[0].Group, 1
+		for n < len(rest) && rest[n].Group == group {
+			n++
+		}
+		if at := slices.IndexFunc(groups, func(wants []reconcile.Want) bool { return wants[0].Group == group }); at < 0 {
+			groups = append(groups, rest[:n:n])
+		} else {
+			groups[at] = append(groups[at], rest[:n]...)
+		}
+		rest = rest[n:]
+	}
+	return groups
 }
 
 func (d *decision) placeGroup(wants []reconcile.Want) {
@@ -184,8 +203,13 @@ func (d *decision) placeMember(placer *placement.Placer, shape *placement.Shape,
 		}
 		return false
 	}
+	d.record(shape, w, placed)
+	return true
+}
 
-	a, awaits := placed.Alloc, placed.Awaits
+// record puts a member that has been given a node into the part.
+func (d *decision) record(shape *placement.Shape, w reconcile.Want, placed placement.Placed) {
+	view, previous, a, awaits := d.s.view, w.Previous, placed.Alloc, placed.Awaits
 	m := plan.Member{
 		ID: a.ID, Index: w.Index, NodeID: a.NodeID, Ports: a.AllocatedResources.Shared.Ports,
 		Canary: w.Canary, Reschedule: w.Reschedule, Preempted: idsOf(placed.Evicted),
@@ -205,7 +229,7 @@ func (d *decision) placeMember(placer *placement.Placer, shape *placement.Shape,
 			awaits = append(awaits, previous)
 		}
 	}
-	if len(awaits) > 0 {
+	if len(awaits) > 0 || admission.Holds(d.workload) {
 		m.Hold = &model.Hold{Allocs: idsOf(awaits)}
 	}
 	for _, victim := range placed.Evicted {
@@ -216,7 +240,6 @@ func (d *decision) placeMember(placer *placement.Placer, shape *placement.Shape,
 	d.needs.Placed(w, a.ID)
 	d.staying, d.evicted = append(d.staying, a), append(d.evicted, placed.Evicted...)
 	d.budget--
-	return true
 }
 
 func (d *decision) request(w reconcile.Want) placement.Request {
@@ -258,7 +281,7 @@ func (d *decision) placement(shape *placement.Shape, w reconcile.Want) *plan.Pla
 // was tried in vain is not.
 func (d *decision) changesSomething() bool {
 	p, job := d.part, d.job
-	if acts := len(p.Evals) > 0 || p.Size() > 0 || p.Deployment != nil; acts || job == nil {
+	if acts := len(p.Evals)+len(p.Workloads)+p.Size() > 0 || p.Deployment != nil; acts || job == nil {
 		return acts
 	}
 	for name, counts := range job.Groups {

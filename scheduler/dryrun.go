@@ -15,19 +15,24 @@ type Preview struct {
 	Changes  map[string]*model.DesiredUpdates
 	Unplaced map[string]*model.AllocMetrics
 	Evicted  []*model.Allocation
+	// Waiting says why a job that has a workload would not be admitted now.
+	Waiting string
 }
 
 // Preview decides a job and keeps nothing of it. st is the state that the
 // scheduler has observed, but may hold another version of this job.
 func (s *Scheduler) Preview(st State, key model.JobKey, now time.Time) *Preview {
 	defer s.view.Rollback(0)
-	d := s.newCycle(st, now).decide(key, math.MaxInt)
+	d, waiting := s.newCycle(st, now).decide(key, math.MaxInt), ""
+	if d.workload != nil {
+		d, waiting = d.previewAdmission()
+	}
 	for _, p := range d.part.Placements {
 		for _, m := range p.Members {
 			d.needs.Changes[p.Group].Preemptions += len(m.Preempted)
 		}
 	}
-	return &Preview{Changes: d.needs.Changes, Unplaced: d.part.Unplaced, Evicted: d.evicted}
+	return &Preview{Changes: d.needs.Changes, Unplaced: d.part.Unplaced, Evicted: d.evicted, Waiting: waiting}
 }
 
 // Why explains what a job waits for. It returns nil if there is no such job.
@@ -49,7 +54,8 @@ func (s *Scheduler) Why(st State, key model.JobKey, now time.Time) *model.Why {
 	}
 	d.place(math.MaxInt)
 	why.Position, why.InLine = s.lines.position(key)
-	if reasons := d.waits(why); len(reasons) > 0 {
+	reasons := d.waits(why)
+	if reasons = append(d.explainAdmission(why), reasons...); len(reasons) > 0 {
 		why.Waiting, why.Reason, why.Details = true, reasons[0], reasons[1:]
 	} else {
 		why.Reason = d.standing()
@@ -103,7 +109,7 @@ func (d *decision) waits(why *model.Why) (reasons []string) {
 		add("Its deployment %.8s is not complete: %s.", deployment.ID, deployment.StatusDescription)
 	}
 	for _, group := range d.job.Spec().TaskGroups {
-		if waiting := d.needs.Queued[group.Name]; waiting > 0 && group.Parallelism != nil && len(d.job.Awaiting) == 0 {
+		if waiting := d.needs.Queued[group.Name]; waiting > 0 && group.Parallelism != nil && d.job.Live > 0 {
 			add("Group %q runs %d at a time, and %d wait their turn.", group.Name, *group.Parallelism, waiting)
 		}
 	}

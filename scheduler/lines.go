@@ -53,6 +53,7 @@ func (l *lines) any() bool { return len(l.of) > 0 }
 // openLines readies the head of each line that a freed node could help.
 func (s *Scheduler) openLines() {
 	freed := s.view.TakeFreed()
+	s.queueing.nodesFreed(freed)
 	s.lines.all = slices.DeleteFunc(s.lines.all, func(l *line) bool {
 		if l.jobs.Len() == 0 {
 			delete(s.lines.byKey, l.key)

@@ -22,6 +22,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/ids"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
+	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
 // State is the stored state that the scheduler has been told of, change by change.
@@ -33,12 +34,17 @@ type State interface {
 	JobAllocs(model.JobKey) iter.Seq[*model.Allocation]
 	Alloc(id string) *model.Allocation
 	Deployment(id string) *model.Deployment
+	Workload(model.JobKey) *model.Workload
+	QueueSet() *model.QueueSet
+	Namespace(name string) *model.Namespace
+	PastUsage(model.LocalQueueKey) *plan.PastUsage
 }
 
 // Scheduler is for one goroutine at a time.
 type Scheduler struct {
-	view *placement.View
-	ids  *ids.Source
+	view     *placement.View
+	ids      *ids.Source
+	queueing *queueing
 
 	ready  *heaps.Keyed[model.JobKey, *work]
 	timers *heaps.Keyed[model.JobKey, timer]
@@ -87,12 +93,14 @@ func New(seed []byte) *Scheduler {
 		awaited: map[string][]model.JobKey{},
 	}
 	s.view = placement.NewView(rand.New(rand.NewChaCha8([32]byte([]byte(s.ids.Next())))))
+	s.queueing = newQueueing(s.view)
 	return s
 }
 
 // Observe follows one change of a stored row. st holds this change, and perhaps
 // later ones. To start, observe every row as new, nodes before allocations.
 func (s *Scheduler) Observe(st State, before, after any) {
+	s.queueing.observe(st, before, after)
 	switch cmp.Or(after, before).(type) {
 	case *model.Allocation:
 		s.observeAlloc(st, as[model.Allocation](before), as[model.Allocation](after))
@@ -181,7 +189,10 @@ func (s *Scheduler) Due(now time.Time) (due bool, next time.Time) {
 		return false, time.Time{}
 	}
 	_, first, _ := s.timers.First()
-	return s.ready.Len() > 0 || s.lines.any() && s.view.HasFreed() || !first.at.IsZero() && !first.at.After(now), first.at
+	if due, next = s.queueing.next(now); next.IsZero() || !first.at.IsZero() && first.at.Before(next) {
+		next = first.at
+	}
+	return due || s.ready.Len() > 0 || s.lines.any() && s.view.HasFreed() || !next.IsZero() && !next.After(now), next
 }
 
 // Stats counts the jobs that are ready for a cycle, and those that are parked for lack of nodes.

@@ -95,6 +95,12 @@ func (r *Record) Version(number uint64) (Version, bool) {
 	return Version{}, false
 }
 
+// Lists reports whether a spec is among the versions that are kept.
+func (r *Record) Lists(spec *model.Job) bool {
+	v, kept := r.Version(spec.Version)
+	return kept && v.Spec.JobModifyIndex == spec.JobModifyIndex
+}
+
 // LastStable returns the newest stable version before the current one, or nil.
 func (r *Record) LastStable() *model.Job {
 	for _, v := range r.Versions[1:] {

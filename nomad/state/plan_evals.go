@@ -23,6 +23,9 @@ func (tx *Txn) answerEvals(part *plan.Part, job *jobstate.Record) {
 		tx.updateEval(e, func(e *model.Evaluation) {
 			e.Status, e.BlockedEval, e.DeploymentID = model.EvalComplete, job.BlockedEval, deploymentID
 			e.FailedTGAllocs, e.QueuedAllocations = part.Unplaced, part.Queued
+			if job.Whole {
+				e.StatusDescription = model.Value(Workload(tx, part.Job)).Waiting
+			}
 		})
 	}
 }

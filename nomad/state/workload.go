@@ -113,10 +113,13 @@ func checkQueueing(tx *Txn, spec *model.Job) error {
 // submitWorkload brings a job's workload in line with its new version.
 func (tx *Txn) submitWorkload(job *jobstate.Record) {
 	spec := job.Spec()
+	queue, old := LocalQueueOf(tx, spec), Workload(tx, spec.Key())
 	if spec.Stop || spec.IsParent() {
+		if old != nil && old.Phase != model.WorkloadFinished {
+			tx.updateWorkload(old, func(w *model.Workload) { w.Groups = nil })
+		}
 		return
 	}
-	queue, old := LocalQueueOf(tx, spec), Workload(tx, spec.Key())
 	if job.Whole = queue != "" || spec.Gang != nil || old != nil; !job.Whole {
 		return
 	}

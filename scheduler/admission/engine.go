@@ -22,6 +22,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
@@ -155,14 +156,17 @@ func (e *Engine) Workload(job model.JobKey) *model.Workload {
 
 // Observe takes note of a job's workload as it now is. Nil means that it has none.
 func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
+	if w != nil && w.ChangedAt.After(e.now) {
+		e.now = w.ChangedAt
+	}
 	if w != nil && w.Phase == model.WorkloadFinished {
 		w = nil
 	}
 	en := e.entries[job]
+	if w == model.Value(en).Workload {
+		return
+	}
 	if en == nil {
-		if w == nil {
-			return
-		}
 		en = &entry{}
 		e.entries[job] = en
 	}
@@ -215,7 +219,9 @@ func (e *Engine) hold(en *entry) {
 		e.leaving[en.Key()] = en
 	}
 	for _, victim := range en.Admission.Awaits {
-		if !slices.Contains(e.awaited[victim], en.Key()) {
+		if e.leaving[victim] == nil {
+			e.due[en.Key()] = true
+		} else if !slices.Contains(e.awaited[victim], en.Key()) {
 			e.awaited[victim] = append(e.awaited[victim], en.Key())
 		}
 	}
@@ -246,12 +252,33 @@ func (e *Engine) MemberEnded(job model.JobKey) {
 	}
 }
 
-// NodesFreed says that nodes have room that they did not have before.
-func (e *Engine) NodesFreed() {
+// Starved reports whether any workload waits for nodes.
+func (e *Engine) Starved() bool { return len(e.starved) > 0 }
+
+// NodesFreed says that some nodes have more room. helps reports whether that could
+// seat a member of a shape, by itself or with preempts together with evictions.
+func (e *Engine) NodesFreed(helps func(shape *placement.Shape, preempts bool) bool) {
 	for s := range e.starved {
-		e.unpark(s)
+		q := s.local.queue
+		preempts := q.Name == quota.NoQueue || q.Queue.Preemption.WithinQueue.Enabled() || q.Queue.Preemption.ReclaimWithinCohort.Enabled()
+		if slices.ContainsFunc(s.lacks, func(shape *placement.Shape) bool { return helps(shape, preempts) }) {
+			e.unpark(s)
+		}
 	}
 }
+
+// Doubt is [Engine.Observe] for a workload whose change was decided but may not
+// have been stored. Whatever was turned down because of it gets another turn.
+func (e *Engine) Doubt(job model.JobKey, stored *model.Workload) {
+	e.Observe(job, stored)
+	if en := e.entries[job]; en != nil && en.local.queue != nil {
+		clear(en.local.queue.tree.fought)
+		e.woken[en.local.queue.tree] = true
+	}
+}
+
+// InLine reports whether a job's workload waits for quota.
+func (e *Engine) InLine(job model.JobKey) bool { return model.Value(e.entries[job]).shape != nil }
 
 // Due returns the jobs that must be reviewed now although no evaluation asks for it.
 func (e *Engine) Due() []model.JobKey {

@@ -38,7 +38,7 @@ func (e *Engine) Waiting(job model.JobKey) string {
 	q := en.local.queue
 	if q.strict() {
 		if first := e.first(q); first != en {
-			return fmt.Sprintf("queue %q admits in order, and job %q is first", q.Name, first.JobID)
+			return behind(first)
 		}
 	}
 	return e.turnedDown(en.shape)
@@ -56,11 +56,11 @@ func (e *Engine) turnedDown(s *shape) string {
 	case o.claimed:
 		return "the quota that it would borrow is kept for the first job of a strict queue"
 	case o.refusal != nil && q.Name == quota.NoQueue:
-		return fmt.Sprintf("group %q %s", o.refusal.Group, o.refusal.Reason)
+		return "it lacks nodes: " + o.refusal.Reason
 	case o.refusal != nil && len(o.Contested) > 0:
-		return fmt.Sprintf("group %q %s, even with every job gone that it may preempt", o.refusal.Group, o.refusal.Reason)
+		return "no jobs that it may preempt would free its nodes: " + o.refusal.Reason
 	case o.refusal != nil:
-		return fmt.Sprintf("queue %q has the quota, but group %q %s", q.Name, o.refusal.Group, o.refusal.Reason)
+		return fmt.Sprintf("queue %q has the quota, but it lacks nodes: %s", q.Name, o.refusal.Reason)
 	case o.Outcome == quota.NoFit:
 		return describeShortage(o.Short)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
 
@@ -41,6 +42,8 @@ type shape struct {
 	cannot error
 	// parked is set from when the shape is turned down until something changes.
 	parked *offer
+	// lacks are the shapes of members that found no nodes, on any of the flavors tried.
+	lacks []*placement.Shape
 }
 
 func (s *shape) first() *entry {
@@ -86,7 +89,7 @@ func (e *Engine) bind(l *local) {
 		e.active[l.queue] = true
 	}
 	for _, s := range l.shapes {
-		s.ask, s.cannot, s.parked = nil, nil, nil
+		s.ask, s.cannot, s.parked, s.lacks = nil, nil, nil, nil
 		l.ready.ReplaceOrInsert(s.first())
 	}
 }
@@ -175,13 +178,13 @@ func (e *Engine) park(s *shape, why *offer) {
 	s.parked = why
 	s.local.ready.Delete(s.first())
 	s.local.queue.tree.parked[s] = true
-	if why.refusal != nil {
+	if s.lacks != nil {
 		e.starved[s] = true
 	}
 }
 
 func (e *Engine) unpark(s *shape) {
-	s.parked = nil
+	s.parked, s.lacks = nil, nil
 	s.local.ready.ReplaceOrInsert(s.first())
 	delete(e.starved, s)
 	if q := s.local.queue; q != nil {

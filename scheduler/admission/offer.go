@@ -106,7 +106,7 @@ func (e *Engine) offerFor(h *head, counts []int, onNodes bool) *offer {
 		}
 		if o.Outcome == quota.Fit {
 			if onNodes {
-				o.refusal = e.cluster.Try(e.propose(h, o))
+				o.refusal = e.try(h, o)
 			}
 			if o.viable = o.refusal == nil; o.viable {
 				return o
@@ -141,7 +141,7 @@ func (e *Engine) firstWithVictims(h *head, offers []*offer, onNodes bool) *offer
 		if onNodes {
 			// Any workload of these flavors may be the one that is in the way.
 			contested, nodes = o.Usage, func(victims []preempt.Victim) bool {
-				refusal := e.cluster.Try(e.propose(h, &offer{Assignment: o.Assignment, victims: victims}))
+				refusal := e.try(h, &offer{Assignment: o.Assignment, victims: victims})
 				if refusal != nil && o.refusal == nil {
 					o.refusal = refusal
 				}
@@ -154,4 +154,19 @@ func (e *Engine) firstWithVictims(h *head, offers []*offer, onNodes bool) *offer
 		}
 	}
 	return nil
+}
+
+// try asks the nodes about an offer.
+func (e *Engine) try(h *head, o *offer) *Refusal {
+	return h.shape.note(e.cluster.Try(e.propose(h, o)))
+}
+
+// note remembers what a refusal, if there is one, says would help.
+func (s *shape) note(refusal *Refusal) *Refusal {
+	for _, lacked := range model.Value(refusal).Shapes {
+		if !slices.Contains(s.lacks, lacked) {
+			s.lacks = append(s.lacks, lacked)
+		}
+	}
+	return refusal
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/preempt"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
@@ -27,26 +28,27 @@ func (p *Proposal) Hold(until string) {
 	}
 }
 
-// Held reports whether the members must wait even if their nodes have room.
-func (p *Proposal) Held() bool { return Holds(p.Workload) }
-
 // Holds reports whether a workload's new members must wait even if their nodes have room.
 func Holds(w *model.Workload) bool {
-	return w.Phase == model.WorkloadReserved || len(w.Admission.Awaits) > 0
+	return w != nil && w.Admission != nil && (w.Phase == model.WorkloadReserved || len(w.Admission.Awaits) > 0)
 }
 
 // Refusal says which group found too few nodes, and why.
 type Refusal struct {
-	Group   string
-	Metrics *model.AllocMetrics
-	// Reason continues the sentence "Group g ...".
+	Group  string
 	Reason string
+	// Shape is that group's, and Shapes are those of all the groups.
+	Shape  *placement.Shape
+	Shapes []*placement.Shape
 }
 
 func (e *Engine) propose(h *head, o *offer) *Proposal {
 	w := *h.Workload
 	p := &Proposal{Workload: &w, Growth: w.Admission != nil}
-	admission := model.Admission{Queue: h.queue.Name, ReservedAt: e.now, AdmittedAt: e.now, UnreadySince: e.now}
+	admission := model.Admission{Queue: h.queue.Name, ReservedAt: e.now, AdmittedAt: e.now}
+	if e.set.Config.Readiness != nil {
+		admission.UnreadySince = e.now
+	}
 	if p.Growth {
 		admission = *w.Admission
 	}

@@ -32,14 +32,12 @@ type review struct {
 	Facts
 	w       *model.Workload
 	present map[string]*members
-	wakeAt  time.Time
 }
 
 // Review steps a workload as far as it can go without being given quota. It
-// returns the workload, the same pointer if nothing changed, and when it must be
-// reviewed again even if nothing happens. Only the members of a workload that is
-// admitted may run, and only those of one that is reserved may be held.
-func (e *Engine) Review(f Facts) (next *model.Workload, wakeAt time.Time) {
+// returns the same pointer if nothing changed. Only the members of a workload that
+// is admitted may run, and only those of one that is reserved may be held.
+func (e *Engine) Review(f Facts) *model.Workload {
 	r := &review{Engine: e, Facts: f, w: new(*f.Workload)}
 	if r.w.Admission != nil {
 		r.w.Admission = new(*r.w.Admission)
@@ -48,8 +46,7 @@ func (e *Engine) Review(f Facts) (next *model.Workload, wakeAt time.Time) {
 		r.present = census(f.Job.Spec(), f.Allocs)
 	}
 	for phase := model.WorkloadPhase(""); phase != r.w.Phase; {
-		phase, r.wakeAt = r.w.Phase, time.Time{}
-		switch phase {
+		switch phase = r.w.Phase; phase {
 		case model.WorkloadReserved, model.WorkloadAdmitted:
 			r.holding()
 		case model.WorkloadEvicting:
@@ -59,17 +56,45 @@ func (e *Engine) Review(f Facts) (next *model.Workload, wakeAt time.Time) {
 		}
 	}
 	if reflect.DeepEqual(r.w, f.Workload) {
-		return f.Workload, r.wakeAt
+		return f.Workload
 	}
-	return r.w, r.wakeAt
+	return r.w
 }
 
-// reached reports whether a deadline has come, and otherwise asks to be woken at it.
-func (r *review) reached(deadline time.Time) bool {
-	if deadline.After(r.now) {
-		r.wakeAt = earliest(r.wakeAt, deadline)
+// Deadline returns when a workload must be reviewed even if nothing happens, or zero.
+func (e *Engine) Deadline(w *model.Workload, spec *model.Job) time.Time {
+	switch w.Phase {
+	case model.WorkloadQueued:
+		return w.RequeueAt
+	case model.WorkloadAdmitted:
+		return earliest(outOfTimeAt(w, spec), e.notReadyAt(w.Admission))
 	}
-	return !deadline.After(r.now)
+	return time.Time{}
+}
+
+func outOfTimeAt(w *model.Workload, spec *model.Job) time.Time {
+	if spec.MaxExecutionTime == 0 {
+		return time.Time{}
+	}
+	return w.Admission.AdmittedAt.Add(spec.MaxExecutionTime - w.RunTime)
+}
+
+func (e *Engine) notReadyAt(held *model.Admission) time.Time {
+	policy := e.set.Config.Readiness
+	switch {
+	case policy == nil || held.UnreadySince.IsZero():
+		return time.Time{}
+	case !held.WasReady || policy.RecoveryTimeout == nil:
+		return held.UnreadySince.Add(cmp.Or(policy.Timeout, model.DefaultReadinessTimeout))
+	case *policy.RecoveryTimeout == 0:
+		return time.Time{}
+	}
+	return held.UnreadySince.Add(*policy.RecoveryTimeout)
+}
+
+// reached reports whether a deadline has come. Zero never does.
+func (r *review) reached(deadline time.Time) bool {
+	return !deadline.IsZero() && !deadline.After(r.now)
 }
 
 func (r *review) halted() bool { return r.Job == nil || r.Job.Halted() }
@@ -193,7 +218,7 @@ func (r *review) resize() (unsuitable string) {
 		}
 	}
 	if held.Groups = shrunk(held, w.Groups); !grows(w.Groups, held) {
-		held.SpecIndex, w.Waiting = spec.JobModifyIndex, ""
+		held.SpecIndex = spec.JobModifyIndex
 		return ""
 	}
 	if w.Phase == model.WorkloadReserved || len(r.present) == 0 || Covered(r.Job, r.Allocs, held) == nil {
@@ -259,7 +284,7 @@ func (r *review) reserved() {
 		ready = ready && !r.Blocked(a)
 	}
 	if ready {
-		w.Admission.AdmittedAt, w.Admission.UnreadySince = r.now, r.now
+		w.Admission.AdmittedAt = r.now
 		w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(w), r.now)
 	}
 }
@@ -267,7 +292,7 @@ func (r *review) reserved() {
 // outOfTime suspends a workload that has used up its job's max_execution_time.
 func (r *review) outOfTime() bool {
 	w, limit := r.w, r.Job.Spec().MaxExecutionTime
-	if limit == 0 || !r.reached(w.Admission.AdmittedAt.Add(limit-w.RunTime)) {
+	if !r.reached(outOfTimeAt(w, r.Job.Spec())) {
 		return false
 	}
 	r.suspend(model.ReasonOutOfTime)
@@ -280,6 +305,7 @@ func (r *review) outOfTime() bool {
 func (r *review) watchReadiness() {
 	w, held, policy := r.w, r.w.Admission, r.set.Config.Readiness
 	if policy == nil {
+		held.UnreadySince = time.Time{}
 		return
 	}
 	if !slices.ContainsFunc(held.Groups, r.shortOfRunning) {
@@ -287,14 +313,11 @@ func (r *review) watchReadiness() {
 		return
 	}
 	held.UnreadySince = cmp.Or(held.UnreadySince, r.now)
-	timeout := cmp.Or(policy.Timeout, model.DefaultReadinessTimeout)
-	if held.WasReady && policy.RecoveryTimeout != nil {
-		timeout = *policy.RecoveryTimeout
-	}
-	if timeout == 0 || !r.reached(held.UnreadySince.Add(timeout)) {
+	deadline := r.notReadyAt(held)
+	if !r.reached(deadline) {
 		return
 	}
-	late := fmt.Sprintf("members were not all running after %s", timeout)
+	late := fmt.Sprintf("members were not all running after %s", deadline.Sub(held.UnreadySince))
 	if policy.RequeueLimit != nil && w.Requeues >= *policy.RequeueLimit {
 		r.suspend(model.ReasonRequeueLimit)
 		r.evict(w, w.Suspend, fmt.Sprintf("Suspended: its %s, and the requeue_limit of %d is reached", late, *policy.RequeueLimit))

@@ -30,13 +30,16 @@ func NewRules(set *model.QueueSet) *Rules {
 
 // Flavors returns the flavors that an admitted group runs on.
 func (r *Rules) Flavors(group *model.AdmittedGroup) (flavors []*model.Flavor) {
-	for _, name := range slices.Compact(slices.Sorted(maps.Values(group.Flavors))) {
+	for _, name := range slices.Compact(slices.Sorted(maps.Values(model.Value(group).Flavors))) {
 		if flavor := r.ledger.Flavor(name); flavor != nil {
 			flavors = append(flavors, flavor)
 		}
 	}
 	return flavors
 }
+
+// Topologies returns every topology.
+func (r *Rules) Topologies() []*model.Topology { return r.set.Topologies }
 
 // route is the way from a namespace into a queue.
 type route struct {

@@ -163,7 +163,7 @@ func Covered(job *jobstate.Record, allocs []*model.Allocation, held *model.Admis
 		}
 		limited := *g
 		switch {
-		case covered.Type.RunsOnce() && covered.Gang == nil:
+		case covered.Type.RunsOnce() && covered.Gang == nil && min(has.Count, count) < *g.Count:
 			limited.Count, limited.Parallelism = &count, new(min(has.Count, cmp.Or(model.Value(g.Parallelism), has.Count)))
 		case min(count, cmp.Or(has.Limit, count)) < *g.Count:
 			limited.Count = new(min(count, cmp.Or(has.Limit, count)))

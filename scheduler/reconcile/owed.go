@@ -1,0 +1,41 @@
+package reconcile
+
+import (
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
+)
+
+// Owed counts, by group, the members of a service or batch job that run or have
+// yet to: all but those that succeeded, or failed and will not be replaced.
+func Owed(job *jobstate.Record, allocs []*model.Allocation) map[string]int {
+	type member struct {
+		group string
+		index int
+	}
+	spec, owed, settled := job.Spec(), map[string]int{}, map[member]bool{}
+	for _, g := range spec.TaskGroups {
+		owed[g.Name] = *g.Count
+	}
+	for _, a := range allocs {
+		if group := spec.Group(a.TaskGroup); group != nil && !a.Live() && job.InRun(a) && isFinal(a, spec, group) {
+			if m := (member{a.TaskGroup, a.Index()}); m.index < *group.Count && !settled[m] {
+				settled[m] = true
+				owed[m.group]--
+			}
+		}
+	}
+	return owed
+}
+
+// isFinal reports whether an allocation of this run is the last of its member.
+func isFinal(a *model.Allocation, spec *model.Job, group *model.TaskGroup) bool {
+	if a.TimedOut || a.Succeeded() && spec.Type.RunsOnce() {
+		return true
+	}
+	if !failed(a) || a.NextAllocation != "" || a.DesiredTransition.Migrate || a.DesiredTransition.ForceReschedule ||
+		spec.Gang != nil || !spec.Type.RunsOnce() && a.SpecIndex != spec.JobModifyIndex {
+		return false
+	}
+	_, _, replaceable := retry(a, group.ReschedulePolicy)
+	return !replaceable
+}
