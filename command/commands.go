@@ -26,7 +26,6 @@ import (
 // All returns every command.
 func All() []cli.Command {
 	return slices.Concat(
-		[]cli.Command{versionCommand},
 		certs.Commands,
 		server.Commands,
 		snapshot.Commands,

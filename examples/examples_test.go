@@ -1,0 +1,40 @@
+// Package examples holds job files to try and to copy from.
+package examples
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2/hclwrite"
+
+	"github.com/caravan-scheduler/nomad/jobspec"
+)
+
+func TestJobFilesWouldBeAccepted(t *testing.T) {
+	files, err := filepath.Glob("*.nomad.hcl")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d job files: %v", len(files), err)
+	}
+	for _, path := range files {
+		t.Run(path, func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			job, err := jobspec.Parse(jobspec.Source{Path: path, Text: text, Strict: true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			jobspec.SetDefaults(job)
+			warnings, err := jobspec.Validate(job)
+			if unsupported := jobspec.Unsupported(job); err != nil || len(warnings)+len(unsupported) > 0 {
+				t.Errorf("error %v, warnings %q, unsupported %q", err, warnings, unsupported)
+			}
+			if !bytes.Equal(hclwrite.Format(text), text) {
+				t.Error(`the file is not as "nomad fmt" leaves it`)
+			}
+		})
+	}
+}
