@@ -68,6 +68,9 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 		Src: withOptions(source, env.ExpandMap(artifact.GetterOptions)), Dst: dir.Path(staged), GetMode: modes[artifact.GetterMode],
 		Umask: fs.ModeSetuid | fs.ModeSetgid,
 	})
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return fmt.Errorf("it is larger than the client's http_max_size of %d bytes", over.Limit)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,7 +122,7 @@ func (limit boundedTransport) RoundTrip(req *http.Request) (*http.Response, erro
 	}
 	if resp.ContentLength > int64(limit) {
 		resp.Body.Close()
-		return nil, fmt.Errorf("its %d bytes are more than the client's http_max_size of %d", resp.ContentLength, limit)
+		return nil, &http.MaxBytesError{Limit: int64(limit)}
 	}
 	resp.Body = http.MaxBytesReader(nil, resp.Body, int64(limit))
 	return resp, nil
