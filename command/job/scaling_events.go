@@ -25,7 +25,7 @@ var scalingEvents = cli.Command{
 			}
 			type event struct {
 				Group string
-				*model.ScalingEvent
+				model.ScalingEvent
 			}
 			events := []event{}
 			for name, group := range status.TaskGroups {
