@@ -1,5 +1,7 @@
 package model
 
+import "strings"
+
 // The operators of constraints and affinities, beside the six comparisons.
 const (
 	OpDistinctHosts    = "distinct_hosts"
@@ -22,7 +24,9 @@ type Constraint struct {
 }
 
 // String returns the constraint as placement failures name it.
-func (c *Constraint) String() string { return c.LTarget + " " + c.Operand + " " + c.RTarget }
+func (c *Constraint) String() string {
+	return strings.TrimSpace(c.LTarget + " " + c.Operand + " " + c.RTarget)
+}
 
 // Affinity prefers nodes or devices, or with a negative weight avoids them.
 type Affinity struct {

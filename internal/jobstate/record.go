@@ -143,7 +143,7 @@ func (r *Record) InRun(a *model.Allocation) bool {
 // Needs reports whether the scheduler would run a member again, or too soon, if
 // this ended allocation were collected before the job itself.
 func (r *Record) Needs(a *model.Allocation) bool {
-	if r.Halted() || !r.InRun(a) {
+	if r.Halted() || !r.InRun(a) || r.Spec().Group(a.TaskGroup) == nil {
 		return false
 	}
 	return a.Succeeded() && a.Job.Type.RunsOnce() ||

@@ -12,7 +12,6 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
-	"github.com/caravan-scheduler/nomad/scheduler"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 )
 
@@ -163,19 +162,20 @@ func (c *Cluster) CheckAtRest() error {
 	for job := range state.Jobs.All(fork.Store.Read()) {
 		fork.Do(state.EvaluateJob{Job: job.Key()})
 	}
-	var err error
-	for cycle := (*scheduler.Cycle)(nil); err == nil; fork.Commit(cycle) {
-		if cycle, _ = fork.Planner.Cycle(c.Now); cycle == nil {
-			break
+	for {
+		cycle, _ := fork.Planner.Cycle(c.Now)
+		if cycle == nil {
+			return nil
 		}
 		for _, part := range cycle.Plan.Parts {
 			if part.Size() > 0 {
-				err = fmt.Errorf("%s was left with %d stops, %d updates, %d releases and %d placements to make",
-					part.Job, len(part.Stops), len(part.Updates), len(part.Releases), len(part.Placements))
+				since := fork.Store.Subscribe()
+				fork.Commit(cycle)
+				return fmt.Errorf("%s was left with work to do:\n%s", part.Job, Narrate(&since))
 			}
 		}
+		fork.Commit(cycle)
 	}
-	return err
 }
 
 // CheckReplica applies a whole log to a new store, in batches of a given size

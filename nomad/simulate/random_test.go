@@ -26,6 +26,8 @@ type run struct {
 	*Cluster
 	rng *rand.Rand
 	log []*raft.Log
+	// told is how far the story of the run has been told.
+	told *state.Batch
 	// inFlight is a plan that has been made and not yet committed.
 	inFlight *scheduler.Cycle
 }
@@ -103,6 +105,7 @@ var leaderEvents = []event{
 		stale := r.inFlight
 		r.inFlight = nil
 		err := r.Restart()
+		r.told = r.Store.Subscribe()
 		if stale != nil { // the old leader's plan may still be committed, before the new one's or after
 			_ = r.planOrCommit()
 			r.Do(state.ApplyPlan{Plan: stale.Plan})
@@ -134,20 +137,21 @@ func (r *run) play(t *testing.T, events []event) error {
 		r.Do(state.RegisterNode{Node: r.node(i)})
 	}
 	for step := range 200 {
-		e, from := pick(r, events...), r.Store.Subscribe()
+		e := pick(r, events...)
+		r.told = r.Store.Subscribe()
 		err := errors.Join(e.happen(r), r.Check())
 		if *seedCount == 1 {
-			t.Logf("step %d: %s\n%s", step, e.name, Narrate(&from))
+			t.Logf("step %d: %s\n%s", step, e.name, Narrate(&r.told))
 		}
 		if err != nil {
 			return fmt.Errorf("step %d (%s): %w", step, e.name, err)
 		}
 	}
 	r.land()
-	from := r.Store.Subscribe()
+	r.told = r.Store.Subscribe()
 	err := errors.Join(r.Advance(time.Hour), r.Check(), r.CheckAtRest(), r.CheckReplica(r.log, 1+r.rng.IntN(20)))
 	if *seedCount == 1 {
-		t.Logf("once faults stop:\n%s", Narrate(&from))
+		t.Logf("once faults stop:\n%s", Narrate(&r.told))
 	}
 	return err
 }

@@ -47,6 +47,8 @@ func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allo
 	for _, a := range n.allocs {
 		if v.yields(a, evictBelow) {
 			candidates = append(candidates, a)
+		} else if a.CreateIndex == 0 && a.Job.Priority < evictBelow && !v.Protected(a) {
+			v.free(n) // this cycle placed it, so only the next can evict it
 		}
 	}
 	slices.SortFunc(candidates, func(a, b *model.Allocation) int {

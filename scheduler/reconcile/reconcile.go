@@ -194,7 +194,8 @@ func (r *Result) decideFate(a *model.Allocation, group *model.TaskGroup, shape *
 			return silent
 		}
 		r.stop(a, reasonLost)
-	case group.MaxRunDuration != nil && a.StartTime != 0 && r.due(time.Unix(0, a.StartTime).Add(*group.MaxRunDuration)):
+	case group.MaxRunDuration != nil && a.StartTime != 0 && r.in.Job.InRun(a) &&
+		r.due(time.Unix(0, a.StartTime).Add(*group.MaxRunDuration)):
 		r.Stops = append(r.Stops, Stop{Alloc: a, Reason: reasonTimedOut, Kind: plan.TimedOut})
 		return timedOut
 	case a.DesiredTransition.Migrate, node.Fault(a) != "":

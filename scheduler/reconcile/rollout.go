@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"reflect"
@@ -30,23 +31,26 @@ func (r *Result) reviewDeployment() *rollout {
 		return o
 	}
 	o.d = stored.Editable()
-	failure, done := "", true
+	failure := ""
 	for _, name := range slices.Sorted(maps.Keys(o.d.TaskGroups)) {
-		if reason := o.review(r.in.Job.Spec().Group(name)); failure == "" {
-			failure = reason
-		}
-		state := o.d.TaskGroups[name]
-		done = done && !state.AwaitsPromotion() && state.HealthyAllocs >= state.DesiredTotal
+		failure = cmp.Or(failure, o.review(r.in.Job.Spec().Group(name)))
 	}
-	switch waits, automatic := promotion(o.d); {
-	case o.paused():
-	case failure != "":
+	if o.paused() {
+		return o
+	}
+	if failure != "" {
 		r.RevertTo = Fail(o.d, r.in.Job, failure)
-	case done:
-		o.d.Status, o.d.StatusDescription = model.DeploymentSuccessful, "Deployment completed successfully"
-	case waits && automatic:
+		return o
+	}
+	if waits, automatic := promotion(o.d); waits && automatic {
 		_ = Promote(o.d, nil, r.in.Allocs, r.in.Now) // refused until every canary is healthy
 	}
+	for _, state := range o.d.TaskGroups {
+		if state.AwaitsPromotion() || state.HealthyAllocs < state.DesiredTotal {
+			return o
+		}
+	}
+	o.d.Status, o.d.StatusDescription = model.DeploymentSuccessful, "Deployment completed successfully"
 	return o
 }
 
