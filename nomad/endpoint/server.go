@@ -90,6 +90,7 @@ func New(cfg Config) *Server {
 	s.policyRoutes()
 	s.tokenRoutes()
 	s.variableRoutes()
+	s.queueRoutes()
 
 	s.nodeProtocolRoutes()
 	s.taskRoutes()

@@ -1,0 +1,101 @@
+package endpoint
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
+	"github.com/caravan-scheduler/nomad/scheduler/admission"
+)
+
+// Scheduling waits while a line is read, so only its head can be.
+const defaultPending, maxPending = 100, 10_000
+
+// queueStatusRoutes adds the reads that only the leader's scheduler can answer.
+func (s *Server) queueStatusRoutes() {
+	onLeader := httpapi.On(httpapi.Leader)
+	httpapi.Handle(s.Mux, "GET /v1/queues/status", acl.ReadQueue, s.listQueueStatuses, onLeader)
+	httpapi.Handle(s.Mux, "GET /v1/queues/tree", acl.ReadQueue, s.queueTree, onLeader)
+	httpapi.Handle(s.Mux, "GET /v1/queue/{queue}/status", acl.ReadQueue, s.queueStatus, onLeader)
+	httpapi.Handle(s.Mux, "GET /v1/queue/{queue}/pending", acl.ReadQueue, s.pendingWorkloads, onLeader)
+}
+
+func (s *Server) consultQueues(r *request, ask func(*admission.Engine)) error {
+	planner, err := s.Leader.Planner(r.Context())
+	if err == nil {
+		planner.Consult(func(s *scheduler.Scheduler, _ state.Scheduling) { ask(s.Queues()) })
+	}
+	return err
+}
+
+func noSuchQueue(r *request) error {
+	return httpapi.NotFound(fmt.Sprintf("queue %q", r.PathValue("queue")))
+}
+
+func (s *Server) queueStatus(r *request) (status *model.QueueStatus, err error) {
+	err = s.consultQueues(r, func(e *admission.Engine) { status = e.Status(r.PathValue("queue")) })
+	if err == nil && status == nil {
+		err = noSuchQueue(r)
+	}
+	return status, err
+}
+
+func (s *Server) listQueueStatuses(r *request) (*page, error) {
+	var all []*model.QueueStatus
+	err := s.consultQueues(r, func(e *admission.Engine) {
+		for q := range state.Queues.Prefix(s.Store.Read(), r.Param("prefix")) {
+			if status := e.Status(q.Name); status != nil {
+				all = append(all, status)
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return httpapi.List(r, httpapi.Listing[*model.QueueStatus]{
+		Key:   func(q *model.QueueStatus) httpapi.Key { return httpapi.Key{ID: q.Name} },
+		Scope: func(q *model.QueueStatus) string { return q.Name },
+	}, slices.Values(all))
+}
+
+func (s *Server) queueTree(r *request) ([]*model.CohortStatus, error) {
+	roots := []*model.CohortStatus{}
+	err := s.consultQueues(r, func(e *admission.Engine) { roots = append(roots, e.Tree()...) })
+	hideQueues(r, roots)
+	return roots, err
+}
+
+// hideQueues takes out the queues that the caller may not read. They still count in their cohorts.
+func hideQueues(r *request, cohorts []*model.CohortStatus) {
+	for _, c := range cohorts {
+		c.Queues = slices.DeleteFunc(c.Queues, func(q *model.QueueStatus) bool { return !r.Permits(q.Name) })
+		hideQueues(r, c.Cohorts)
+	}
+}
+
+func (s *Server) pendingWorkloads(r *request) ([]model.PendingWorkload, error) {
+	limit, err := r.Uint("limit")
+	if err != nil {
+		return nil, err
+	} else if limit > maxPending {
+		return nil, httpapi.BadRequest("limit is at most %d; /v1/workloads pages through more", maxPending)
+	} else if state.Queues.Get(s.Store.Read(), r.PathValue("queue")) == nil {
+		return nil, noSuchQueue(r)
+	}
+	line := []model.PendingWorkload{}
+	err = s.consultQueues(r, func(e *admission.Engine) {
+		line = append(line, e.Pending(r.PathValue("queue"), cmp.Or(int(limit), defaultPending))...)
+	})
+	for i := range line {
+		// Whoever shares the queue may know what is ahead of them, but not whose it is.
+		if w := &line[i]; r.Require(w.Namespace, acl.ListJobs) != nil {
+			w.Namespace, w.JobID, w.LocalQueue, w.Reason = "", "", "", ""
+		}
+	}
+	return line, err
+}
