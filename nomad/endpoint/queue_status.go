@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
@@ -28,7 +29,7 @@ func (s *Server) queueStatusRoutes() {
 func (s *Server) consultQueues(r *request, ask func(*admission.Engine)) error {
 	planner, err := s.Leader.Planner(r.Context())
 	if err == nil {
-		planner.Consult(func(s *scheduler.Scheduler, _ state.Scheduling) { ask(s.Queues()) })
+		planner.Consult(func(s *scheduler.Scheduler, st state.Scheduling) { ask(s.Queues(st, time.Now())) })
 	}
 	return err
 }
