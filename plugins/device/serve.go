@@ -38,7 +38,7 @@ func NewClient(conn grpc.ClientConnInterface) Plugin { return client{conn} }
 type client struct{ conn grpc.ClientConnInterface }
 
 func (c client) Fingerprint(ctx context.Context) ([]*model.DeviceGroup, error) {
-	groups, err := pluginrpc.Call[[]*model.DeviceGroup](ctx, c.conn, "/caravan.Device/Fingerprint", nil)
+	groups, err := pluginrpc.Call[[]*model.DeviceGroup](ctx, c.conn, "/caravan.Device/Fingerprint", pluginrpc.None{})
 	return groups, pluginrpc.Plain(err)
 }
 
@@ -48,6 +48,6 @@ func (c client) Reserve(ctx context.Context, ids []string) (*Reservation, error)
 }
 
 func (c client) Stats(ctx context.Context) ([]*model.DeviceGroupStats, error) {
-	stats, err := pluginrpc.Call[[]*model.DeviceGroupStats](ctx, c.conn, "/caravan.Device/Stats", nil)
+	stats, err := pluginrpc.Call[[]*model.DeviceGroupStats](ctx, c.conn, "/caravan.Device/Stats", pluginrpc.None{})
 	return stats, pluginrpc.Plain(err)
 }

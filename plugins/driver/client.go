@@ -18,7 +18,7 @@ const cleanupTimeout = 10 * time.Second
 
 // NewClient returns the agent's side of a plugin that called [Serve].
 func NewClient(ctx context.Context, conn grpc.ClientConnInterface) (Driver, error) {
-	capabilities, err := pluginrpc.Call[Capabilities](ctx, conn, "/caravan.Driver/Capabilities", nil)
+	capabilities, err := pluginrpc.Call[Capabilities](ctx, conn, "/caravan.Driver/Capabilities", pluginrpc.None{})
 	return client{controller{conn}, capabilities}, fromWire(ctx, err)
 }
 
@@ -30,7 +30,7 @@ type client struct {
 func (c client) Capabilities() Capabilities { return c.capabilities }
 
 func (c client) Fingerprint(ctx context.Context) model.DriverInfo {
-	info, err := pluginrpc.Call[model.DriverInfo](ctx, c.conn, "/caravan.Driver/Fingerprint", nil)
+	info, err := pluginrpc.Call[model.DriverInfo](ctx, c.conn, "/caravan.Driver/Fingerprint", pluginrpc.None{})
 	if err != nil {
 		return model.DriverInfo{Detected: true, HealthDescription: fromWire(ctx, err).Error()}
 	}
