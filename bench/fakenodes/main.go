@@ -43,7 +43,7 @@ func run(ctx context.Context) error {
 			link := transport.NewLink(transport.LinkConfig{Servers: []string{os.Getenv("NOMAD_RPC_ADDR")}, TLS: plain})
 			defer link.Close()
 			link.Offer(transport.Identity{ID: node.ID, Secret: node.SecretID}, http.NotFoundHandler())
-			if _, err := nodeproto.Register.Call(ctx, &nodeproto.Client{Transport: link}, node); err != nil {
+			if _, err := nodeproto.Register.Call(ctx, nodeproto.NewClient(link, node.ID, node.SecretID), node); err != nil {
 				return fmt.Errorf("registering %s: %w", node.Name, err)
 			}
 			return nil

@@ -48,6 +48,8 @@ type Record struct {
 	// Live and Unended count allocations that are [model.Allocation.Live], and
 	// that are not [model.Allocation.Ended].
 	Live, Unended int
+	// EndIndex is when one of them last ended.
+	EndIndex uint64 `cbor:",omitempty"`
 
 	// PendingEvals counts the evaluations that are ready for the scheduler.
 	PendingEvals int    `cbor:",omitempty"`
@@ -137,13 +139,13 @@ func (r *Record) Owns(a *model.Allocation) bool { return a.SpecIndex >= r.Create
 
 // InRun reports whether the allocation's outcome counts for the job's present run.
 func (r *Record) InRun(a *model.Allocation) bool {
-	return a.SpecIndex >= max(r.RunIndex, r.Restarted[a.TaskGroup])
+	return a.SpecIndex >= max(r.RunIndex, r.Restarted[a.TaskGroup]) && r.Spec().Group(a.TaskGroup) != nil
 }
 
 // Needs reports whether the scheduler would run a member again, or too soon, if
 // this ended allocation were collected before the job itself.
 func (r *Record) Needs(a *model.Allocation) bool {
-	if r.Halted() || !r.InRun(a) || r.Spec().Group(a.TaskGroup) == nil {
+	if r.Halted() || !r.InRun(a) {
 		return false
 	}
 	return a.Succeeded() && a.Job.Type.RunsOnce() ||

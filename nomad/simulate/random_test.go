@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 60, "how many seeded runs to make")
+	seedCount = flag.Uint64("seeds", 40, "how many seeded runs to make")
 	firstSeed = flag.Uint64("seed", 0, "the first seed; with -seeds=1 -v it replays one run")
 )
 

@@ -58,7 +58,9 @@ func (tx *Txn) storeAlloc(old, a *model.Allocation) {
 	if tally(a, +1); old != nil {
 		tally(old, -1)
 	}
-	job.Groups[a.TaskGroup] = counts
+	if job.Groups[a.TaskGroup] = counts; a.Ended() && !old.Ended() {
+		job.EndIndex = tx.Index()
+	}
 }
 
 func bucket(counts *model.TaskGroupSummary, status model.ClientStatus) *int {

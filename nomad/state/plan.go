@@ -139,21 +139,9 @@ func (tx *Txn) applyPart(part *plan.Part, seen uint64) {
 	}
 	if job.WakeIndex > seen {
 		tx.wake(part.Job, job.WakeTrigger) // that event counted on an evaluation that had been taken already
-	} else if len(part.Queued) > 0 && endedSince(tx, part.Job, seen) {
-		tx.wake(part.Job, model.TriggerAllocEnd) // that member did not know that others wait for its turn
+	} else if len(part.Queued) > 0 && job.EndIndex > seen {
+		tx.wake(part.Job, model.TriggerAllocEnd) // a member has given up its turn since
 	}
-}
-
-func endedSince(tx *Txn, job model.JobKey, seen uint64) bool {
-	if Allocs.Index(tx) <= seen {
-		return false
-	}
-	for a := range AllocsOfJob(tx, job) {
-		if a.Ended() && a.ModifyIndex > seen && a.ModifyIndex < tx.Index() {
-			return true
-		}
-	}
-	return false
 }
 
 func (tx *Txn) stopAlloc(stop plan.Stop) {

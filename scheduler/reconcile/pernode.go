@@ -17,9 +17,11 @@ func (r *Result) perNode(group *model.TaskGroup, allocs []*model.Allocation) {
 	view, shape := r.in.View, r.in.Shape(r.in.Job.Spec(), group)
 	slots := make([]slot, view.Size())
 	for _, a := range allocs {
-		if node := view.Node(a.NodeID); node == nil || *group.Count == 0 || !shape.Suits(node) {
+		switch node := view.Node(a.NodeID); {
+		case node == nil: // purged, so the allocation has ended
+		case *group.Count == 0 || !shape.Suits(node):
 			r.retire(a)
-		} else {
+		default:
 			r.seat(&slots[node.Index], a, group, shape)
 		}
 	}
