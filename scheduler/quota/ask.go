@@ -49,7 +49,7 @@ func (n *Node) NewAsk(groups []model.WorkloadGroup, held *model.Admission, suits
 		if held != nil {
 			has = model.Value(held.Group(g.Name))
 		}
-		for _, flavors := range resourceGroups(n.Queue.Quotas) {
+		for _, flavors := range ResourceGroups(n.Queue.Quotas) {
 			options, objections := n.options(flavors, g, has, func(f *model.Flavor) string { return suits(i, f) })
 			if len(options) > 0 {
 				ask.needs = append(ask.needs, need{i, options})
@@ -117,8 +117,8 @@ func (n *Node) lists(g model.WorkloadGroup) error {
 	return nil
 }
 
-// resourceGroups gathers the flavors that list the same resources.
-func resourceGroups(quotas []*model.FlavorQuota) (groups [][]*model.FlavorQuota) {
+// ResourceGroups gathers the flavors that list the same resources.
+func ResourceGroups(quotas []*model.FlavorQuota) (groups [][]*model.FlavorQuota) {
 	for _, quota := range quotas {
 		at := slices.IndexFunc(groups, func(group []*model.FlavorQuota) bool {
 			return slices.ContainsFunc(group[0].Resources, func(r *model.ResourceQuota) bool {

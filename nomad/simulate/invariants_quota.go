@@ -1,0 +1,107 @@
+package simulate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
+	"github.com/caravan-scheduler/nomad/scheduler/quota"
+)
+
+// workloadsAreSound checks that a workload holds quota exactly in the phases that
+// do, and that no member runs beyond what has been admitted.
+func workloadsAreSound(tx state.ReadTx) error {
+	for w := range state.Workloads.All(tx) {
+		holds := slices.Contains([]model.WorkloadPhase{model.WorkloadReserved, model.WorkloadAdmitted, model.WorkloadEvicting}, w.Phase)
+		job := state.Job(tx, w.Key())
+		switch {
+		case holds != (w.Admission != nil):
+			return fmt.Errorf("%s is %s, and has an admission: %t", w.Key(), w.Phase, w.Admission != nil)
+		case holds && w.Admission.Queue != quota.NoQueue && state.Queues.Get(tx, w.Admission.Queue) == nil:
+			return fmt.Errorf("%s holds quota of queue %q, which is gone", w.Key(), w.Admission.Queue)
+		case job == nil && !holds:
+			return fmt.Errorf("%s has outlived its job", w.Key())
+		case job == nil || job.PendingEvals > 0 || job.Spec().Gang != nil:
+			continue // the scheduler has yet to see it, or it keeps room for its next run
+		}
+		started := map[string]int{}
+		for _, a := range ownAllocs(tx, job) {
+			if a.Live() && a.Hold == nil && a.ClientStatus != model.ClientUnknown {
+				started[a.TaskGroup]++
+			}
+		}
+		for group, members := range started {
+			if w.Phase != model.WorkloadAdmitted || members > model.Value(w.Admission.Group(group)).Count {
+				return fmt.Errorf("%s is %s with %+v, but group %q has %d members", w.Key(), w.Phase, w.Admission, group, members)
+			}
+		}
+	}
+	return nil
+}
+
+// ledgerOf counts afresh what the workloads of a state hold, leaving out some.
+func ledgerOf(tx state.ReadTx, without func(*model.Workload) bool) *quota.Ledger {
+	ledger := quota.NewLedger(state.QueueSet(tx))
+	for w := range state.Holders(tx, "") {
+		if !without(w) {
+			ledger.Queue(w.Admission.Queue).Hold(w)
+		}
+	}
+	return ledger
+}
+
+// CheckStep checks what changed between two states that have the same queues:
+// phases follow one another as they may, and whatever was admitted is within the limits.
+func CheckStep(batch *state.Batch, before state.ReadTx) error {
+	for _, change := range batch.Changes {
+		w, _ := change.After.(*model.Workload)
+		was, _ := change.Before.(*model.Workload)
+		if w == nil || was == nil {
+			continue
+		}
+		if !was.Phase.CanBecome(w.Phase) {
+			return fmt.Errorf("%s went from %s to %s", w.Key(), was.Phase, w.Phase)
+		}
+		if w.Admission == nil || w.Admission.Queue == quota.NoQueue || was.Admission != nil || state.Workload(batch.Tx, w.Key()) != w {
+			continue
+		}
+		// Of those admitted together, each fitted before the later ones did.
+		ledger := ledgerOf(batch.Tx, func(other *model.Workload) bool {
+			return model.Value(state.Workload(before, other.Key())).Admission == nil
+		})
+		h := ledger.Queue(w.Admission.Queue).Hold(w)
+		if h.Release(); !h.Usage.Fits(quota.Committed) || w.Phase == model.WorkloadAdmitted && !h.Usage.Fits(quota.Occupied) && !evictedIn(batch) {
+			return fmt.Errorf("%s was %s beyond the limits of queue %q", w.Key(), w.Phase, w.Admission.Queue)
+		}
+	}
+	return nil
+}
+
+func evictedIn(batch *state.Batch) bool {
+	return slices.ContainsFunc(batch.Changes, func(change state.Change) bool {
+		w, ok := change.After.(*model.Workload)
+		return ok && w.Phase == model.WorkloadEvicting
+	})
+}
+
+// CheckQuota is for a cluster with no plan in flight. The scheduler's books must
+// balance, and agree with those that are made afresh from the state.
+func (c *Cluster) CheckQuota() (err error) {
+	c.Planner.Consult(func(s *scheduler.Scheduler, st state.Scheduling) {
+		engine, fresh := s.Queues(st, c.Now), ledgerOf(st.ReadTx, func(*model.Workload) bool { return false })
+		err = engine.Check()
+		for q := range state.Queues.All(st.ReadTx) {
+			_, resources := fresh.Queue(q.Name).Status()
+			for _, want := range resources {
+				if !slices.ContainsFunc(engine.Status(q.Name).Resources, func(r model.ResourceStatus) bool {
+					return r.Flavor == want.Flavor && r.Resource == want.Resource && r.Used == want.Used && r.Releasing == want.Releasing
+				}) {
+					err = fmt.Errorf("the scheduler counts %+v for queue %q, but its workloads hold %+v", engine.Status(q.Name).Resources, q.Name, want)
+				}
+			}
+		}
+	})
+	return err
+}
