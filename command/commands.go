@@ -18,6 +18,7 @@ import (
 	"github.com/caravan-scheduler/nomad/command/scaling"
 	"github.com/caravan-scheduler/nomad/command/server"
 	"github.com/caravan-scheduler/nomad/command/service"
+	"github.com/caravan-scheduler/nomad/command/simulate"
 	"github.com/caravan-scheduler/nomad/command/snapshot"
 	"github.com/caravan-scheduler/nomad/command/system"
 	"github.com/caravan-scheduler/nomad/command/variable"
@@ -41,6 +42,7 @@ func All() []cli.Command {
 		queue.Commands,
 		scaling.Commands,
 		service.Commands,
+		[]cli.Command{simulate.Command},
 		system.Commands,
 		variable.Commands,
 	)

@@ -29,7 +29,7 @@ var Command = cli.Command{
 			if err != nil {
 				return err
 			}
-			scenario, err := simulate.ReadScenario(c.Args[0], []byte(text))
+			scenario, err := simulate.ReadScenario(c.Args[0], text)
 			if err != nil {
 				return err
 			}

@@ -21,6 +21,7 @@ var invariants = []func(state.ReadTx) error{
 	countsMatchRows,
 	membersAreUnique,
 	evictionsHaveBeneficiaries,
+	workloadsAreSound,
 }
 
 // Check returns the invariants that the present state breaks.
@@ -147,6 +148,9 @@ func evictionsHaveBeneficiaries(tx state.ReadTx) error {
 	for a := range state.Allocs.All(tx) {
 		if a.DesiredStatus != model.DesiredEvict || a.Ended() || a.PreemptedByAllocation == "" {
 			continue
+		}
+		if w := state.Workload(tx, a.JobKey()); w != nil && w.Phase != model.WorkloadEvicting {
+			continue // its grace has run out
 		}
 		if winner := state.Allocs.Get(tx, a.PreemptedByAllocation); winner != nil && winner.Live() && winner.Hold == nil {
 			return fmt.Errorf("%s was let start before its victim %s had ended", winner.Name, a.Name)

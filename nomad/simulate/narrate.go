@@ -31,6 +31,11 @@ func narrate(change state.Change) string {
 		if what := narrateAlloc(before, after); what != "" {
 			return fmt.Sprintf("%s on %s: %s", after.Name, after.NodeName, what)
 		}
+	case *model.Workload:
+		before, _ := change.Before.(*model.Workload)
+		if before != nil && (before.Phase != after.Phase || after.Reason == model.ReasonResized && !before.ChangedAt.Equal(after.ChangedAt)) {
+			return narrateWorkload(before, after)
+		}
 	case *model.Deployment:
 		if before, _ := change.Before.(*model.Deployment); before == nil || before.StatusDescription != after.StatusDescription {
 			return fmt.Sprintf("%s v%d: %s", after.JobID, after.JobVersion, after.StatusDescription)
@@ -46,6 +51,13 @@ func narrate(change state.Change) string {
 		}
 	}
 	return ""
+}
+
+func narrateWorkload(before, w *model.Workload) string {
+	if before.Phase == model.WorkloadEvicting && w.Phase != model.WorkloadFinished {
+		return fmt.Sprintf("%s is %s", w.JobID, w.Phase) // the message is still that of its eviction
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", w.JobID, w.Phase, w.Message), ": ")
 }
 
 func narrateAlloc(before, a *model.Allocation) string {
