@@ -109,7 +109,8 @@ func (c *Client) receive(work context.Context, alloc *model.Allocation) {
 	if e := c.entry(alloc.ID); e != nil {
 		e.Update(alloc)
 		if alloc.ClientStatus == model.ClientUnknown {
-			c.report(e.Alloc, true)
+			c.givenUp.Store(true)
+			batch.Wake(c.nodeChanged)
 		}
 		return
 	}

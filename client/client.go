@@ -66,7 +66,9 @@ type Client struct {
 	machine *model.Node
 	node    atomic.Pointer[model.Node]
 	lease   atomic.Pointer[lease]
-	// nodeChanged asks for a registration, registered follows the first, and crowded asks for garbage collection.
+	// givenUp is set when the servers call an allocation unknown. They hear of it again after a heartbeat.
+	givenUp atomic.Bool
+	// nodeChanged asks for a heartbeat or registration now, registered follows the first, and crowded asks for garbage collection.
 	nodeChanged, registered, crowded chan struct{}
 
 	nodeMu  sync.Mutex // guards record and what follows, and orders stores to node

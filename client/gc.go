@@ -9,11 +9,16 @@ import (
 
 	"github.com/shirou/gopsutil/v4/disk"
 
+	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/batch"
 )
 
-// collectPause lets a burst of allocations share one sweep.
-const collectPause = time.Second
+const (
+	// collectPause lets a burst of allocations share one sweep.
+	collectPause = time.Second
+	// heirPatience is how long a crowded node keeps data that a replacement may come for.
+	heirPatience = time.Hour
+)
 
 // collect removes the folders of ended allocations: of those that the servers have
 // forgotten, and of the oldest others while there are too many or the disk is too full.
@@ -37,7 +42,7 @@ func (c *Client) collect(ctx context.Context) {
 			case ctx.Err() != nil:
 			case e.forgotten.Load() && !e.ended():
 				batch.Wake(c.crowded) // look again once it has been killed
-			case e.collectable() && (e.forgotten.Load() || excess > 0 || mindDisk && c.diskFull(ctx)):
+			case e.collectable() && (e.forgotten.Load() || excess > 0 && !e.awaitsHeir() || mindDisk && c.diskFull(ctx)):
 				if err := c.remove(e); err != nil {
 					c.logger.Warn("collecting garbage", "error", err)
 				}
@@ -48,6 +53,11 @@ func (c *Client) collect(ctx context.Context) {
 }
 
 func (e *entry) collectable() bool { return e.ended() && (e.reported.Load() || e.forgotten.Load()) }
+
+func (e *entry) awaitsHeir() bool {
+	kept := model.Value(e.Spec().Group().EphemeralDisk)
+	return (kept.Sticky || kept.Migrate) && time.Since(e.FinishedAt()) < heirPatience
+}
 
 func oldestFirst(all []*entry) []*entry {
 	endedAt := make(map[*entry]int64, len(all))

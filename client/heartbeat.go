@@ -31,7 +31,7 @@ func (c *Client) heartbeat(ctx context.Context) {
 	var registered *model.Node
 	var retry batch.Backoff
 	for {
-		node := c.Node()
+		node, givenUp := c.Node(), c.givenUp.Load()
 		reply, err := c.renew(ctx, node, node != registered)
 		if err != nil {
 			if errors.Is(err, nodeproto.ErrUnknownNode) {
@@ -53,7 +53,10 @@ func (c *Client) heartbeat(ctx context.Context) {
 		case previous == nil:
 			c.logger.Info("node registered", "node", node.ID)
 			close(c.registered)
-		case !previous.valid() || registered == nil:
+		case !previous.valid() || registered == nil || givenUp:
+			if givenUp {
+				c.givenUp.Store(false)
+			}
 			c.reconnected()
 		}
 		registered = node

@@ -184,7 +184,7 @@ func TestDispatchPayloadArrivesUnchanged(t *testing.T) {
 
 func TestStickyDiskPassesToTheReplacement(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newRig(t, func(r *rig) { r.cfg.GCMaxAllocs = 1 })
 	group := "ephemeral_disk { sticky = true }\n" + r.task("main", "echo a >> $NOMAD_ALLOC_DIR/data/f; echo b >> $NOMAD_TASK_DIR/f; cat $NOMAD_ALLOC_DIR/data/f $NOMAD_TASK_DIR/f > seen", "")
 	first := r.run(model.JobBatch, group)
 	r.await(r.run(model.JobBatch, group, func(a *model.Allocation) { a.PreviousAllocation = first }), model.ClientComplete)

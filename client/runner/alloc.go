@@ -115,7 +115,8 @@ func Restore(host *Host, record *state.Alloc) *Alloc {
 	}
 	a.killed, a.kill = context.WithCancel(context.Background())
 	for _, spec := range record.Alloc.Group().Tasks {
-		a.tasks = append(a.tasks, &task{alloc: a, name: spec.Name, record: record.Tasks[spec.Name], driver: host.Drivers[spec.Driver]})
+		own := record.Tasks[spec.Name]
+		a.tasks = append(a.tasks, &task{alloc: a, name: spec.Name, driver: host.Drivers[spec.Driver], record: own, stopping: own.State.Failed})
 	}
 	if record.Alloc.Job.Type == model.JobSystem {
 		close(a.confirmed) // no other node takes over a system job

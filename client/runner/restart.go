@@ -37,7 +37,11 @@ func (t *task) settle(result outcome) (delay time.Duration, again bool) {
 	case ownExit && runsOnce && result.exit.Successful():
 		// Its work is done, whatever was asked of it meanwhile.
 	case t.stopping:
-		t.add(newEvent(model.EventKilled, "Task successfully killed"))
+		if result.exit != nil {
+			t.add(newEvent(model.EventKilled, "Task successfully killed"))
+		} else if !record.State.Failed {
+			t.add(newEvent(model.EventKilled, "Task was stopped while it waited to start"))
+		}
 		if a.record.Phase == state.Stopping && t.essential() {
 			a.record.Interrupted = true
 		}
