@@ -60,20 +60,19 @@ func (c *Client) watchAllocs(ctx, work context.Context) {
 	if !c.awaitRegistration(ctx) {
 		return
 	}
-	var watcher *nodeproto.AllocWatcher
+	watcher := c.newWatcher()
 	var retry batch.Backoff
 	for ctx.Err() == nil {
-		if watcher == nil {
-			watcher = c.newWatcher()
-		}
 		changed, collected, err := watcher.Next(ctx)
 		if err != nil {
-			// Servers that were restored from a snapshot count their indexes anew.
-			if errors.Is(err, nodeproto.ErrUnknownNode) || errors.Is(err, nodeproto.ErrBehind) {
-				watcher = nil
-			}
 			c.logger.Debug("polling for allocations", "error", err)
 			retry.Wait(ctx)
+			// Servers that were restored from a snapshot count their indexes anew. Only the leader's
+			// present index tells them from a follower that lags, and would call new allocations collected.
+			if errors.Is(err, nodeproto.ErrUnknownNode) || errors.Is(err, nodeproto.ErrBehind) {
+				c.awaitHeartbeat(ctx)
+				watcher = c.newWatcher()
+			}
 			continue
 		}
 		retry.Reset()

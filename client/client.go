@@ -126,7 +126,7 @@ func New(cfg Config, agent Agent) (_ *Client, err error) {
 
 func (c *Client) assemble(store *state.Store) {
 	cfg := &c.cfg
-	servers := &nodeproto.Client{Transport: c.agent.Transport}
+	servers := nodeproto.NewClient(c.agent.Transport, c.record.ID, c.record.Secret)
 	c.services = services.NewNative(servers, c.logger)
 	c.reports = batch.New(c.sendReports)
 	c.host = &runner.Host{

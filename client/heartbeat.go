@@ -70,6 +70,14 @@ func (c *Client) heartbeat(ctx context.Context) {
 	}
 }
 
+// awaitHeartbeat has the lease renewed now.
+func (c *Client) awaitHeartbeat(ctx context.Context) {
+	old := c.lease.Load()
+	batch.Wake(c.nodeChanged)
+	for retry := new(batch.Backoff); c.lease.Load() == old && retry.Wait(ctx); {
+	}
+}
+
 func (c *Client) renew(ctx context.Context, node *model.Node, register bool) (*nodeproto.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -2,7 +2,7 @@
 // the session that the node opened to the RPC port.
 //
 // Invariants:
-//   - The session, not the request, says which node is speaking.
+//   - Every request names its node and carries the node's secret.
 //   - Every request may be repeated, so a caller retries whatever fails.
 //   - Fields are only ever added, so that agents of different releases work together.
 package nodeproto
