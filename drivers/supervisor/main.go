@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/opencontainers/runc/libcontainer"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/stats"
 
@@ -48,6 +49,7 @@ func init() {
 
 func serve(dir string, log hclog.Logger) error {
 	syscall.CloseOnExec(lockFD)
+	closeInherited()
 	if _, err := syscall.Write(lockFD, []byte(strconv.Itoa(os.Getpid()))); err != nil {
 		return err
 	}
@@ -75,6 +77,18 @@ func serve(dir string, log hclog.Logger) error {
 	time.AfterFunc(connectTimeout, expected) // in case that agent died first
 	pluginrpc.Serve([]*pluginrpc.Service{launcher, driver.ControlService(s)}, grpc.StatsHandler(connections{s.use, expected}))
 	return nil
+}
+
+// closeInherited lets go of what the agent's own parent leaked to it, such as a pipe whose
+// reader would otherwise wait for us and for every task. All that Go opens is close-on-exec.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd") // we were started through /proc
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > lockFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 // connections counts each agent's connection as a use of the supervisor.

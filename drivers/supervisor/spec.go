@@ -79,7 +79,7 @@ func LookUpAccount(name string) (*syscall.Credential, error) {
 func ParseSignal(name string) (syscall.Signal, error) {
 	signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
 	if signal == 0 {
-		return 0, fmt.Errorf("unknown signal %q", name)
+		return 0, fmt.Errorf("%w: unknown signal %q", driver.ErrInvalid, name)
 	}
 	return signal, nil
 }

@@ -24,8 +24,8 @@ var (
 	ErrNotFound = errors.New("task not found")
 	// ErrNotRunning means that the task has ended. For Stats it is an ordinary end, not a fault.
 	ErrNotRunning = errors.New("task is not running")
-	// ErrInvalid marks a failure of Start that trying again on this node cannot mend.
-	ErrInvalid = errors.New("invalid task")
+	// ErrInvalid marks a request, such as a task or a signal, that this node will never accept.
+	ErrInvalid = errors.New("refused by the driver")
 )
 
 // Driver starts tasks of one kind and controls them.
