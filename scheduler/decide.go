@@ -224,9 +224,15 @@ func (d *decision) record(shape *placement.Shape, w reconcile.Want, placed place
 		} else if w.Reschedule != nil {
 			d.stop(previous, plan.Stop{Reason: reconcile.ReasonRescheduled})
 		}
-		// Two runs of one member do not overlap, as far as the servers can see.
-		if !previous.Ended() && view.Stopping(previous) && !slices.Contains(awaits, previous) {
-			awaits = append(awaits, previous)
+		// Two runs of one member do not overlap, as far as the servers can see. A
+		// predecessor that never started may have been waiting for its own.
+		for run := previous; run != nil; run = d.state.Alloc(run.PreviousAllocation) {
+			if !run.Ended() && view.Stopping(run) && !slices.Contains(awaits, run) {
+				awaits = append(awaits, run)
+			}
+			if run.StartTime != 0 {
+				break
+			}
 		}
 	}
 	if len(awaits) > 0 || admission.Holds(d.workload) {

@@ -142,12 +142,14 @@ func (r *Record) InRun(a *model.Allocation) bool {
 	return a.SpecIndex >= max(r.RunIndex, r.Restarted[a.TaskGroup]) && r.Spec().Group(a.TaskGroup) != nil
 }
 
-// Needs reports whether the scheduler would run a member again, or too soon, if
-// this ended allocation were collected before the job itself.
+// Needs reports whether this ended allocation still stands for its member: without
+// it the member would run again or too soon, or the job's result would be wrong.
 func (r *Record) Needs(a *model.Allocation) bool {
 	if r.Halted() || !r.InRun(a) {
 		return false
 	}
+	// A sysbatch member cannot move, so one that lost its node leaves the job undone.
+	undone := a.Job.Type == model.JobSysBatch && (a.ClientStatus == model.ClientLost || a.DesiredTransition.Migrate)
 	return a.Succeeded() && a.Job.Type.RunsOnce() ||
-		a.NextAllocation == "" && (a.DesiredStatus == model.DesiredRun || a.TimedOut)
+		a.NextAllocation == "" && (a.DesiredStatus == model.DesiredRun || a.TimedOut || undone)
 }

@@ -164,7 +164,10 @@ func evictionsHaveBeneficiaries(tx state.ReadTx) error {
 func (c *Cluster) CheckAtRest() error {
 	fork := NewFrom(state.Fork(c.Store.Read()), c.Now, 0)
 	for job := range state.Jobs.All(fork.Store.Read()) {
-		fork.Do(state.EvaluateJob{Job: job.Key()})
+		// A finished sysbatch job goes to new nodes only when it is asked to.
+		if job.Spec().Type != model.JobSysBatch || job.Status != model.JobDead {
+			fork.Do(state.EvaluateJob{Job: job.Key()})
+		}
 	}
 	for {
 		cycle, _ := fork.Planner.Cycle(c.Now)

@@ -151,7 +151,7 @@ func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
 		return model.TriggerWorkload
 	case a.DeploymentID != "" && old.DeploymentStatus != a.DeploymentStatus:
 		return model.TriggerDeployment
-	case a.StartTime != old.StartTime && a.Group().MaxRunDuration != nil:
+	case a.StartTime != old.StartTime && job.InRun(a) && job.Spec().Group(a.TaskGroup).MaxRunDuration != nil:
 		return model.TriggerAllocStart
 	default:
 		return ""

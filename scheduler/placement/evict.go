@@ -29,14 +29,15 @@ func (v *View) MightFit(s *Shape, n *Node, evictBelow int) bool {
 	if !s.Feasible(n) {
 		return false
 	}
-	_, ok := v.makeRoom(s, n, evictBelow)
+	_, ok := v.makeRoom(s, n, evictBelow, model.JobKey{})
 	return ok
 }
 
 // makeRoom returns the allocations that must end for a member to fit on a node.
 // It takes those that stop anyway, then the lowest priorities, and none that the
-// member can do without.
-func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allocation, ok bool) {
+// member can do without. Its own job's are never evicted, though an earlier
+// version may have had a lower priority.
+func (v *View) makeRoom(s *Shape, n *Node, evictBelow int, own model.JobKey) (awaits []*model.Allocation, ok bool) {
 	if s.lacks(n) == "" {
 		return nil, true
 	}
@@ -45,9 +46,9 @@ func (v *View) makeRoom(s *Shape, n *Node, evictBelow int) (awaits []*model.Allo
 	}
 	var candidates []*model.Allocation
 	for _, a := range n.allocs {
-		if v.yields(a, evictBelow) {
+		if v.yields(a, evictBelow) && (a.JobKey() != own || v.Stopping(a)) {
 			candidates = append(candidates, a)
-		} else if a.CreateIndex == 0 && a.Job.Priority < evictBelow && !v.Protected(a) {
+		} else if a.CreateIndex == 0 && a.Job.Priority < evictBelow && a.JobKey() != own && !v.Protected(a) {
 			v.free(n) // this cycle placed it, so only the next can evict it
 		}
 	}
@@ -139,7 +140,7 @@ func (p *Placer) bestOffer(r Request) (*Node, []*model.Allocation) {
 // price brings a node's offer up to date, or withdraws it.
 func (p *Placer) price(n *Node, r Request) (offer, []*model.Allocation) {
 	if n != nil && p.shape.Feasible(n) && p.Refusal(n, r.Index) == "" {
-		if awaits, ok := p.view.makeRoom(p.shape, n, p.evictBelow(p.Preempt)); ok {
+		if awaits, ok := p.view.makeRoom(p.shape, n, p.evictBelow(p.Preempt), p.job.Key()); ok {
 			o := offer{node: n, fellows: p.fellows[n].group}
 			for _, a := range awaits {
 				o.highest, o.sum = max(o.highest, p.view.cost(a)), o.sum+p.view.cost(a)
