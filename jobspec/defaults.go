@@ -100,18 +100,22 @@ func dropNulls(v any) {
 		if kind := v.Kind(); (kind != reflect.Slice && kind != reflect.Map) || v.Len() == 0 || v.Type().Elem().Kind() != reflect.Pointer {
 			return
 		}
+		if v.Kind() == reflect.Map {
+			for entries := v.MapRange(); entries.Next(); {
+				if entries.Value().IsNil() {
+					v.SetMapIndex(entries.Key(), reflect.Value{})
+				}
+			}
+			return
+		}
 		kept := 0
-		for key, element := range v.Seq2() {
-			if v.Kind() == reflect.Map && element.IsNil() {
-				v.SetMapIndex(key, reflect.Value{})
-			} else if v.Kind() == reflect.Slice && !element.IsNil() {
-				v.Index(kept).Set(element)
+		for i := range v.Len() {
+			if !v.Index(i).IsNil() {
+				v.Index(kept).Set(v.Index(i))
 				kept++
 			}
 		}
-		if v.Kind() == reflect.Slice {
-			v.SetLen(kept)
-		}
+		v.SetLen(kept)
 	})
 }
 

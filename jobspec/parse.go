@@ -146,7 +146,7 @@ type groupExtras struct {
 }
 
 func finishJob(job *model.Job, extras *jobExtras) error {
-	job.ID, job.Name = cmp.Or(job.ID, extras.Label), cmp.Or(job.Name, job.ID, extras.Label)
+	job.ID, job.Name = cmp.Or(job.ID, extras.Label), cmp.Or(job.Name, extras.Label)
 	var implied []*model.TaskGroup
 	for _, t := range extras.Tasks {
 		implied = append(implied, &model.TaskGroup{Name: t.Name, Tasks: []*model.Task{t}})
@@ -213,11 +213,13 @@ func finishScaling(s *model.ScalingPolicy, extras *scalingExtras) error {
 }
 
 type networkExtras struct {
-	Ports []model.Port `hcl:"port,block"`
+	Ports    []model.Port `hcl:"port,block"`
+	Reserved []model.Port `hcl:"reserved_ports,block"`
+	Dynamic  []model.Port `hcl:"dynamic_ports,block"`
 }
 
 func finishNetwork(n *model.Network, extras *networkExtras) error {
-	for _, p := range extras.Ports {
+	for _, p := range slices.Concat(extras.Reserved, extras.Dynamic, extras.Ports) {
 		if p.Value != 0 {
 			n.ReservedPorts = append(n.ReservedPorts, p)
 		} else {

@@ -104,6 +104,7 @@ func TestFilesAreReadWhereAllowed(t *testing.T) {
 
 func TestShorthands(t *testing.T) {
 	job := parts{job: `
+id = "other"
 constraint { distinct_hosts = true }
 constraint { distinct_property = "${meta.rack}" }
 constraint {
@@ -116,8 +117,8 @@ task "alone" {}`}.build(t)
 		{Operand: "distinct_property", LTarget: "${meta.rack}"},
 		{Operand: "version", LTarget: "${attr.kernel.version}", RTarget: ">= 5"},
 	}
-	if diff := cmp.Diff(want, job.Constraints); diff != "" || job.Group("alone").Task("alone") == nil {
-		t.Errorf("constraints or the task's own group are wrong:\n%s", diff)
+	if diff := cmp.Diff(want, job.Constraints); diff != "" || job.Group("alone").Task("alone") == nil || job.Name != "j" {
+		t.Errorf("the name, the constraints or the task's own group are wrong:\n%s", diff)
 	}
 }
 

@@ -2,6 +2,7 @@ package jobspec
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,9 +15,7 @@ func ParsePortRanges(list string) ([]int, error) {
 	if strings.TrimSpace(list) == "" {
 		return nil, nil
 	}
-	// reach[p] is the end of the longest range that starts at p.
-	reach := map[int]int{}
-	lowest, highest := maxPort, 0
+	var ranges [][2]int
 	for part := range strings.SplitSeq(list, ",") {
 		first, last, isRange := strings.Cut(part, "-")
 		if !isRange {
@@ -27,13 +26,14 @@ func ParsePortRanges(list string) ([]int, error) {
 		if errFrom != nil || errTo != nil || from < 0 || from > to || to > maxPort {
 			return nil, fmt.Errorf("%q is not a port up to %d, or a rising range such as 8500-8600", part, maxPort)
 		}
-		reach[from] = max(reach[from], to)
-		lowest, highest = min(lowest, from), max(highest, to)
+		ranges = append(ranges, [2]int{from, to})
 	}
+	slices.SortFunc(ranges, func(a, b [2]int) int { return a[0] - b[0] })
 	var ports []int
-	for port, until := lowest, 0; port <= highest; port++ {
-		if until = max(until, reach[port]); port <= until {
-			ports = append(ports, port)
+	next := 1
+	for _, r := range ranges {
+		for next = max(next, r[0]); next <= r[1]; next++ {
+			ports = append(ports, next)
 		}
 	}
 	return ports, nil

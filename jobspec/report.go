@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/caravan-scheduler/nomad/internal/hclfile"
 )
 
 // After this many errors a reader has enough to go on.
@@ -87,6 +89,27 @@ func (r *report) atMost(what string, count, limit int) bool {
 		r.fail("has %d %s; the limit is %d", count, what, limit)
 	}
 	return count <= limit
+}
+
+// nesting checks a free-form block. JSON can nest deeper than the state's codec.
+func (r *report) nesting(key string, block map[string]any) {
+	if deeperThan(hclfile.MaxDepth, block) {
+		r.fail("%s is nested more than %d levels deep", key, hclfile.MaxDepth)
+	}
+}
+
+func deeperThan(levels int, value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, inner := range value {
+			if levels == 0 || deeperThan(levels-1, inner) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, func(inner any) bool { return levels == 0 || deeperThan(levels-1, inner) })
+	}
+	return false
 }
 
 func oneOf[S ~string](r *report, key string, value S, allowed ...S) {

@@ -191,12 +191,13 @@ func markedIn(v reflect.Value, m mark) (paths []string) {
 	switch v.Kind() {
 	case reflect.Pointer:
 		return markedIn(v.Elem(), m)
-	case reflect.Slice, reflect.Map:
-		if v.Len() == 0 {
-			break
+	case reflect.Slice:
+		for i := range v.Len() {
+			paths = append(paths, markedIn(v.Index(i), m)...)
 		}
-		for _, element := range v.Seq2() {
-			paths = append(paths, markedIn(element, m)...)
+	case reflect.Map:
+		for entries := v.MapRange(); entries.Next(); {
+			paths = append(paths, markedIn(entries.Value(), m)...)
 		}
 	case reflect.Struct:
 		fields := fieldsOf(v.Type())

@@ -61,7 +61,7 @@ func Validate(job *model.Job) (warnings []string, err error) {
 		r.atMost("members in all groups", members, MaxMembers)
 	}
 	for _, path := range marked(job, obsolete) {
-		r.warn("%s has no effect, as in Nomad; remove it", path)
+		r.warn("%s is obsolete and has no effect; remove it", path)
 	}
 	return r.warnings, r.err()
 }

@@ -76,6 +76,7 @@ func (r *report) size(job *model.Job, g *model.TaskGroup) {
 	if s := g.Scaling; s != nil {
 		r.enter("scaling", "")
 		oneOf(r, "type", s.Type, scalingHorizontal)
+		r.nesting("policy", s.Policy)
 		r.between("min", *s.Min, 0, MaxMembers)
 		if r.require(s.Max != nil, "max is missing"); s.Max != nil {
 			r.between("max", *s.Max, *s.Min, maxAmount)

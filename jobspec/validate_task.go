@@ -18,6 +18,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	// The name becomes a folder beside the shared one, "alloc".
 	r.require(!strings.ContainsAny(t.Name, `/\`) && !isDots(t.Name) && t.Name != "alloc", `name cannot have a slash, or be "alloc", "." or ".."`)
 	r.text("driver", t.Driver)
+	r.nesting("config", t.Config)
 	r.config(t, ports)
 	for name, value := range t.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {

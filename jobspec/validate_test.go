@@ -67,6 +67,16 @@ func TestValidate(t *testing.T) {
 	}
 }
 
+func TestDeepConfigIsRefused(t *testing.T) {
+	job := parts{}.build(t)
+	task := job.TaskGroups[0].Tasks[0]
+	for range 100 {
+		task.Driver, task.Config = "plugin", map[string]any{"a": task.Config}
+	}
+	_, err := jobspec.Validate(job)
+	wantError(t, err, "config is nested more than 64 levels deep")
+}
+
 func TestMalformedQueueNamesAreRefusedInEveryKindOfJob(t *testing.T) {
 	for _, kind := range []string{
 		`type = "service"`, `type = "batch"`, `type = "system"`, `type = "sysbatch"`, "gang {}",

@@ -32,9 +32,10 @@ type Network struct {
 	MBits         int        `hcl:"mbits,optional" model:"obsolete"`
 	ReservedPorts []Port
 	DynamicPorts  []Port
-	Device        string
-	CIDR          string
-	IP            string
+	// These describe what a node has or gave. A job cannot ask for them.
+	Device string `hcl:"device,optional" model:"obsolete"`
+	CIDR   string `hcl:"cidr,optional" model:"obsolete"`
+	IP     string `hcl:"ip,optional" model:"obsolete"`
 }
 
 // Port is a labelled port. Value is zero until a dynamic port is assigned.

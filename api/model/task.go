@@ -47,9 +47,10 @@ type TaskLifecycle struct {
 
 // LogConfig bounds the disk that a task's output takes.
 type LogConfig struct {
-	MaxFiles      *int `hcl:"max_files,optional"`
-	MaxFileSizeMB *int `hcl:"max_file_size,optional"`
-	Disabled      bool `hcl:"disabled,optional"`
+	MaxFiles      *int  `hcl:"max_files,optional"`
+	MaxFileSizeMB *int  `hcl:"max_file_size,optional"`
+	Disabled      bool  `hcl:"disabled,optional"`
+	Enabled       *bool `hcl:"enabled,optional" model:"obsolete"`
 }
 
 // Artifact is a file that is downloaded before a task starts.
