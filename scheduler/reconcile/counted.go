@@ -118,12 +118,14 @@ func (r *Result) fill(slots []slot, group *model.TaskGroup, turns int) {
 			continue
 		case !r.rollout.holdsBack(group):
 			w.DeploymentID = r.rollout.joinedBy(group)
-		case s.previous != nil && !s.previous.Canary():
+		case s.previous == nil || s.previous.Canary():
+			waiting++
+			continue
+		case r.needsRestart(s.previous):
 			// The new version is not trusted yet, so a member comes back as it was.
 			w.Spec, w.Group = s.previous.Job, s.previous.Group()
 		default:
-			waiting++
-			continue
+			w.DeploymentID = r.rollout.joinedBy(group)
 		}
 		turns--
 		r.add(w)
