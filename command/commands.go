@@ -45,5 +45,6 @@ func All() []cli.Command {
 		[]cli.Command{simulate.Command},
 		system.Commands,
 		variable.Commands,
+		variable.KeyringCommands,
 	)
 }
