@@ -132,6 +132,7 @@ func (r *report) topology(job *model.Job, g *model.TaskGroup) {
 	r.enter("topology", "")
 	defer r.leave()
 	r.require(job.Gang != nil || job.Queue != "", "the job must be placed whole: give it a gang block or a queue")
+	r.require(job.Gang != nil || len(t.Slices) == 0 && t.Leader == "", "slices and a leader go by rank, so the job needs a gang block")
 	r.require(t.Required == "" || t.Preferred == "", "set only one of required, preferred and unconstrained")
 	r.require(!t.Unconstrained || t.Required+t.Preferred == "", "set only one of required, preferred and unconstrained")
 	if level := cmp.Or(t.Required, t.Preferred); level != "" {
@@ -164,8 +165,7 @@ func steered(job *model.Job, g *model.TaskGroup) bool {
 func (r *report) slices(g *model.TaskGroup) {
 	layers := g.Topology.Slices
 	unique(r, "slice level", layers, func(s *model.TopologySlice) string { return s.Level })
-	r.require(len(layers) == 0 || g.MinCount == nil && g.Parallelism == nil,
-		"slices need the whole count, so the group can have neither min_count nor parallelism")
+	r.require(len(layers) == 0 || g.MinCount == nil, "slices need the whole count, so the group cannot have min_count")
 	whole, what := *g.Count, "the group's count"
 	for _, s := range layers {
 		r.text("slice level", s.Level)

@@ -60,7 +60,7 @@ func TestBadGangsAreRefused(t *testing.T) {
 		"divide the group's count":   func(_ *job, g *group) { g.Topology = sliced(3) },
 		"divide the size before it":  func(_ *job, g *group) { g.Topology = sliced(4, 8) },
 		"slice size 0":               func(_ *job, g *group) { g.Topology = sliced(0) },
-		"neither min_count":          func(_ *job, g *group) { g.Topology, g.MinCount = sliced(2), new(2) },
+		"cannot have min_count":      func(_ *job, g *group) { g.Topology, g.MinCount = sliced(2), new(2) },
 		"not another group":          func(_ *job, g *group) { g.Topology = &model.TopologyRequest{Required: "a", Leader: "worker"} },
 		"a leader needs a required ": func(_ *job, g *group) { g.Topology = &model.TopologyRequest{Leader: "launcher"} },
 	} {

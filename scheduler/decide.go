@@ -20,6 +20,11 @@ type decision struct {
 	needs    *reconcile.Result
 	part     *plan.Part
 
+	// admitting says that the workload is being given its admission. run is that
+	// of the gang's members that are placed, or zero.
+	admitting bool
+	run       int
+
 	shapes  map[*model.TaskGroup]*placement.Shape
 	staying []*model.Allocation
 	budget  int // of placements
@@ -66,6 +71,8 @@ func (d *decision) compare(allocs []*model.Allocation) {
 	}
 	if d.workload == nil {
 		d.needs = reconcile.Job(in)
+	} else if d.job != nil && d.job.Spec().Gang != nil {
+		d.needs = d.supervise(in)
 	} else {
 		d.needs = d.reconcileUnder(d.workload, in)
 	}
@@ -147,7 +154,13 @@ func (d *decision) placeGroup(wants []reconcile.Want) {
 	placer.Preempt = d.s.view.Config().PreemptionConfig.Allows(spec.Type)
 
 	var unplaced []reconcile.Want
-	for i, w := range wants {
+	singly := wants
+	if group.Topology != nil && d.workload != nil {
+		if singly = nil; !d.placeByTopology(wants) {
+			unplaced = wants
+		}
+	}
+	for i, w := range singly {
 		if d.budget == 0 {
 			d.unfinished = true
 			d.queue(group.Name, len(wants)-i)
@@ -174,7 +187,7 @@ func (d *decision) placeGroup(wants []reconcile.Want) {
 		census = placer.Census(unplaced[0].Index)
 	}
 	// What an outdated member would give up does not show in its shape.
-	short.own = slices.ContainsFunc(unplaced, func(w reconcile.Want) bool { return w.Outdated })
+	short.own = group.Topology != nil || slices.ContainsFunc(unplaced, func(w reconcile.Want) bool { return w.Outdated })
 	census.CoalescedFailures = len(unplaced) - 1
 	d.shortages = append(d.shortages, short)
 	d.queue(group.Name, len(unplaced))
@@ -235,7 +248,7 @@ func (d *decision) record(shape *placement.Shape, w reconcile.Want, placed place
 			}
 		}
 	}
-	if len(awaits) > 0 || admission.Holds(d.workload) {
+	if len(awaits) > 0 || d.run > 0 || admission.Holds(d.workload) {
 		m.Hold = &model.Hold{Allocs: idsOf(awaits)}
 	}
 	for _, victim := range placed.Evicted {
@@ -276,7 +289,7 @@ func (d *decision) placement(shape *placement.Shape, w reconcile.Want) *plan.Pla
 		}
 	}
 	p := &plan.Placement{
-		Group: w.Group.Name, SpecIndex: older, DeploymentID: w.DeploymentID,
+		Group: w.Group.Name, SpecIndex: older, DeploymentID: w.DeploymentID, Run: d.run,
 		Tasks: shape.Tasks(), DiskMB: shape.Need().DiskMB, Metrics: d.s.view.Metrics(),
 	}
 	d.part.Placements = append(d.part.Placements, p)
@@ -287,7 +300,7 @@ func (d *decision) placement(shape *placement.Shape, w reconcile.Want) *plan.Pla
 // was tried in vain is not.
 func (d *decision) changesSomething() bool {
 	p, job := d.part, d.job
-	if acts := len(p.Evals)+len(p.Workloads)+p.Size() > 0 || p.Deployment != nil; acts || job == nil {
+	if acts := len(p.Evals)+len(p.Workloads)+p.Size() > 0 || p.Deployment != nil || p.Verdict != ""; acts || job == nil {
 		return acts
 	}
 	for name, counts := range job.Groups {

@@ -89,6 +89,9 @@ func (d *decision) waits(why *model.Why) (reasons []string) {
 			add("Group %q needs room for %d more.", group.Name, group.Waiting)
 		}
 	}
+	if waits := d.gangWaits(); waits != "" {
+		add("%s", waits)
+	}
 	held := map[string]bool{}
 	for a := range d.state.JobAllocs(d.part.Job) {
 		for _, id := range model.Value(a.Hold).Allocs {

@@ -36,7 +36,11 @@ func newQueueing(view *placement.View) *queueing {
 	q := &queueing{view: view, seating: seating.New(view), reconfigure: true}
 	q.engine = admission.New(q, &model.QueueSet{Config: &model.QueueConfig{}})
 	// Quota is a promise. Only the queues' own rules evict what they have admitted.
-	view.Protected = func(a *model.Allocation) bool { return q.engine.Workload(a.JobKey()) != nil }
+	view.Protected = func(a *model.Allocation) bool {
+		w := q.engine.Workload(a.JobKey())
+		return w != nil && !holdsNoQuota(w)
+	}
+	view.Fellows = q.fellowsOf
 	return q
 }
 

@@ -37,7 +37,9 @@ func (c *Cycle) review(key model.JobKey, job *jobstate.Record, allocs []*model.A
 		},
 	}
 	if job != nil {
-		facts.Owed = reconcile.Owed(job, allocs)
+		if facts.Owed = reconcile.Owed(job, allocs); job.Spec().Gang != nil {
+			return c.reviewGang(facts)
+		}
 	}
 	return engine.Review(facts)
 }
@@ -129,7 +131,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	admitted := *p.Workload
 	admitted.Phase = model.WorkloadAdmitted
 	d := c.newDecision(admitted.Key())
-	d.workload = &admitted
+	d.workload, d.admitting = &admitted, true
 	d.compare(slices.Collect(c.state.JobAllocs(admitted.Key())))
 	victims := len(d.part.Stops)
 	for _, victim := range p.Victims {
@@ -144,6 +146,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	groups := d.wantsByGroup()
 	request := d.seatingRequest(groups)
 	request.Waiting = len(p.Victims) > 0
+	request.Preempt = holdsNoQuota(&admitted) && c.s.view.Config().PreemptionConfig.Allows(request.Job.Type)
 	members, failure := c.s.queueing.seating.Place(request)
 	if failure != nil {
 		return nil, d.refusal(request, failure)
@@ -170,7 +173,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 // seatingRequest asks for the wanted members, and puts each group's in order of index.
 func (d *decision) seatingRequest(groups [][]reconcile.Want) *seating.Request {
 	view := d.s.view
-	for _, w := range d.needs.Wants {
+	for _, w := range slices.Concat(groups...) {
 		if w.Outdated {
 			view.Stop(w.Previous)
 		}

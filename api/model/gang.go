@@ -12,24 +12,24 @@ type Gang struct {
 	Helpers []string `hcl:"helpers,optional"`
 	// LeaderPort is the label of the port at which the member of rank 0 listens.
 	LeaderPort    string       `hcl:"leader_port,optional"`
-	OnNodeFailure GangRecovery `hcl:"on_node_failure,optional"`
+	OnNodeFailure GangRecovery `hcl:"on_node_failure,optional" model:"inplace"`
 
 	// WarmupGrace is how long members have to be running once they are started.
-	WarmupGrace *time.Duration `hcl:"warmup_grace,optional"`
+	WarmupGrace *time.Duration `hcl:"warmup_grace,optional" model:"inplace"`
 	// FailureGrace is how long the others run on after a member has failed. It
 	// lets a dying node be seen as the cause.
-	FailureGrace *time.Duration `hcl:"failure_grace,optional"`
+	FailureGrace *time.Duration `hcl:"failure_grace,optional" model:"inplace"`
 	// RetryPause is the least time from a failure to the next run.
-	RetryPause         *time.Duration `hcl:"retry_pause,optional"`
-	RetryLimit         *int           `hcl:"retry_limit,optional"`
-	TerminalExitCodes  []int          `hcl:"terminal_exit_codes,optional"`
-	RetryableExitCodes []int          `hcl:"retryable_exit_codes,optional"`
+	RetryPause         *time.Duration `hcl:"retry_pause,optional" model:"inplace"`
+	RetryLimit         *int           `hcl:"retry_limit,optional" model:"inplace"`
+	TerminalExitCodes  []int          `hcl:"terminal_exit_codes,optional" model:"inplace"`
+	RetryableExitCodes []int          `hcl:"retryable_exit_codes,optional" model:"inplace"`
 	// ForceStopAfter is how long members may take to stop before they are killed.
-	ForceStopAfter *time.Duration `hcl:"force_stop_after,optional"`
+	ForceStopAfter *time.Duration `hcl:"force_stop_after,optional" model:"inplace"`
 	// HoldOnFailure keeps a failed gang's members and quota for inspection.
-	HoldOnFailure time.Duration `hcl:"hold_on_failure,optional"`
+	HoldOnFailure time.Duration `hcl:"hold_on_failure,optional" model:"inplace"`
 	// SuccessTTL is how long a gang that succeeded is kept before it is collected.
-	SuccessTTL *time.Duration `hcl:"success_ttl,optional"`
+	SuccessTTL *time.Duration `hcl:"success_ttl,optional" model:"inplace"`
 }
 
 // GangRecovery says what a gang does when it loses a node or a device.
@@ -119,6 +119,8 @@ const (
 	GangHeld      GangPhase = "held"
 	GangSucceeded GangPhase = "succeeded"
 	GangFailed    GangPhase = "failed"
+	// GangStopped had its job stopped, and has no members left.
+	GangStopped GangPhase = "stopped"
 )
 
 var nextGangPhases = map[GangPhase][]GangPhase{
@@ -131,15 +133,16 @@ var nextGangPhases = map[GangPhase][]GangPhase{
 	GangHeld:      {GangFailed},
 	GangSucceeded: {GangWaiting}, // the job is run again
 	GangFailed:    {GangWaiting},
+	GangStopped:   {GangWaiting},
 }
 
 // CanBecome reports whether a gang may go from this phase straight to the next.
 func (p GangPhase) CanBecome(next GangPhase) bool {
-	return p == next || slices.Contains(nextGangPhases[p], next)
+	return p == next || next == GangStopped && !p.Final() || slices.Contains(nextGangPhases[p], next)
 }
 
 // Final reports whether the gang will not run again.
-func (p GangPhase) Final() bool { return p == GangSucceeded || p == GangFailed }
+func (p GangPhase) Final() bool { return p == GangSucceeded || p == GangFailed || p == GangStopped }
 
 // GangStatus is all that recovery knows of a gang, so a new leader carries on
 // where the last one stopped.
@@ -160,8 +163,40 @@ type GangStatus struct {
 	// ForceAt is when members that are still stopping are killed.
 	ForceAt time.Time `json:",omitzero"`
 	Roster  *Roster   `json:",omitempty"`
+	// Failure says why a gang is held or has failed.
+	Failure string `json:",omitempty"`
 	// Events holds the latest transitions, oldest first.
 	Events []GangEvent
+}
+
+// MaxGangEvents bounds a status, which is written whole at every transition.
+const MaxGangEvents = 64
+
+// Enter moves to a phase, or stays in one, and records that as an event.
+func (s *GangStatus) Enter(phase GangPhase, now time.Time, message string) {
+	kept := s.Events[max(0, len(s.Events)-MaxGangEvents+1):]
+	s.Phase, s.Events = phase, append(slices.Clip(kept), GangEvent{Time: now, Phase: phase, Run: s.Run, Message: message})
+}
+
+// Stopped returns the status of a gang whose job is over. s may be nil.
+func (s *GangStatus) Stopped(now time.Time) *GangStatus {
+	if s == nil || s.Phase.Final() {
+		return s
+	}
+	next := &GangStatus{Run: s.Run, Retries: s.Retries, Events: s.Events}
+	next.Enter(GangStopped, now, "The job has ended")
+	return next
+}
+
+// Again returns the status of a gang whose job is to run from the start. s may be nil.
+func (s *GangStatus) Again(now time.Time) *GangStatus {
+	if s == nil {
+		return nil
+	}
+	next := new(*s.Stopped(now))
+	next.Retries, next.Failure, next.Deadline = 0, "", time.Time{}
+	next.Enter(GangWaiting, now, "The job was submitted again")
+	return next
 }
 
 // GangEvent is one step in a gang's life.

@@ -93,7 +93,7 @@ type Job struct {
 	Queue         string        `hcl:"queue,optional" model:"inplace"`
 	PriorityClass string        `hcl:"priority_class,optional" model:"inplace"`
 	After         []*Dependency `hcl:"after,block" model:"inplace"`
-	Gang          *Gang         `hcl:"gang,block" model:"inplace"`
+	Gang          *Gang         `hcl:"gang,block"`
 	// MaxExecutionTime suspends a queued job once it has been admitted for this long in all.
 	MaxExecutionTime time.Duration `hcl:"max_execution_time,optional" model:"inplace"`
 

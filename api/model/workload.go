@@ -52,7 +52,9 @@ const (
 	ReasonPreemptedInQueue     WorkloadReason = "InClusterQueue"
 	ReasonReclaimed            WorkloadReason = "InCohortReclamation"
 	ReasonReclaimedForBorrower WorkloadReason = "InCohortReclaimWhileBorrowing"
-	ReasonFairSharing          WorkloadReason = "InCohortFairSharing"
+	// ReasonPreempted is for a gang without a queue, evicted by a job of higher priority.
+	ReasonPreempted   WorkloadReason = "Preempted"
+	ReasonFairSharing WorkloadReason = "InCohortFairSharing"
 
 	// It was evicted for another cause.
 	ReasonQueueStopped      WorkloadReason = "ClusterQueueStopped"
@@ -135,6 +137,7 @@ func (w *Workload) TotalRunTime(now time.Time) time.Duration {
 
 // Finish ends the workload, and gives up whatever it holds.
 func (w *Workload) Finish(message string, now time.Time) {
+	w.Gang = w.Gang.Stopped(now)
 	w.RunTime, w.Admission, w.Waiting = w.TotalRunTime(now), nil, ""
 	w.Become(WorkloadFinished, ReasonFinished, message, now)
 }

@@ -20,6 +20,7 @@ func (s *Server) nodeRoutes() {
 	query(s, "GET /v1/node/{node}", acl.ReadNode, readNode)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/node/{node}/drain", acl.WriteNode, s.drainNode, smallBody)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/node/{node}/eligibility", acl.WriteNode, s.setEligibility)
+	httpapi.HandleJSON(s.Mux, "PUT /v1/node/{node}/health", acl.WriteNode, s.setHealth, smallBody)
 	httpapi.Handle(s.Mux, "PUT /v1/node/{node}/evaluate", acl.WriteNode, s.evaluateNode)
 	httpapi.Handle(s.Mux, "PUT /v1/node/{node}/purge", acl.WriteNode, s.purgeNode)
 }
@@ -82,6 +83,10 @@ func (s *Server) drainNode(r *request, in *model.NodeDrainRequest) (*model.NodeR
 
 func (s *Server) setEligibility(r *request, in *model.NodeEligibilityRequest) (*model.NodeResponse, error) {
 	return s.changeNode(r, state.SetNodeEligibility{NodeID: r.PathValue("node"), Eligibility: in.Eligibility})
+}
+
+func (s *Server) setHealth(r *request, in *model.ResourceHealth) (*model.NodeResponse, error) {
+	return s.changeNode(r, state.SetNodeHealth{NodeID: r.PathValue("node"), Health: *in})
 }
 
 func (s *Server) evaluateNode(r *request) (*model.NodeResponse, error) {

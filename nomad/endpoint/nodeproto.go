@@ -118,6 +118,7 @@ func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRe
 	s.catchUp(r.Context(), max(in.Since, in.MinIndex))
 	return await(s, r, func(tx state.ReadTx) (*nodeproto.AllocsReply, bool, error) {
 		reply, news := in.Answer(tx.Index(), state.AllocsOfNode(tx, node.ID))
+		reply.AddRosters(func(job model.JobKey) *model.GangStatus { return state.Gang(tx, job) })
 		return reply, news || reply.Index == 0, nil // if this server lags, the node should ask another
 	})
 }

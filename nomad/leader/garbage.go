@@ -71,7 +71,7 @@ func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, ne
 
 	var jobs []model.JobKey
 	for job := range state.Jobs.All(tx) {
-		if jobIsOver(job) && older(job.StatusTime, r.Jobs) {
+		if jobIsOver(job) && older(job.StatusTime, r.ofJob(job, r.Jobs)) {
 			jobs = append(jobs, job.Key())
 		}
 	}
@@ -79,7 +79,7 @@ func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, ne
 		due = append(due, state.Collect{Jobs: chunk})
 	}
 	collect(keysWhere(tx, state.Allocs, func(a *model.Allocation) bool {
-		return a.Ended() && older(a.ModifyTime, keepEvals(a.Job.Type)) && state.AllocIsGarbage(tx, a)
+		return a.Ended() && older(a.ModifyTime, r.ofAlloc(tx, a, keepEvals(a.Job.Type))) && state.AllocIsGarbage(tx, a)
 	}), func(ids []string) state.Command { return state.Collect{Allocs: ids} })
 	collect(keysWhere(tx, state.Evals, func(e *model.Evaluation) bool {
 		return !e.Open() && older(e.ModifyTime, keepEvals(e.Type))
@@ -99,6 +99,23 @@ func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, ne
 	}), func(ids []string) state.Command { return state.DeleteACLs{Tokens: ids, OnlyExpired: true} })
 	collect(r.surplusFinished(state.FinishedJobs.All(tx), now), func(keys []string) state.Command { return state.Collect{Finished: keys} })
 	return due, now.Add(r.Interval)
+}
+
+// ofJob returns how long a job is kept. A gang that succeeded says so itself,
+// unless collection is forced.
+func (r Retention) ofJob(job *jobstate.Record, otherwise time.Duration) time.Duration {
+	if r.Jobs == 0 || job == nil || job.Result != model.JobSucceeded || job.Spec().Gang == nil {
+		return otherwise
+	}
+	return *job.Spec().Gang.SuccessTTL
+}
+
+// ofAlloc keeps a gang's members for as long as their job.
+func (r Retention) ofAlloc(tx state.ReadTx, a *model.Allocation, otherwise time.Duration) time.Duration {
+	if a.Member == nil {
+		return otherwise
+	}
+	return r.ofJob(state.Job(tx, a.JobKey()), otherwise)
 }
 
 func jobIsOver(job *jobstate.Record) bool { return job.Status == model.JobDead && job.Result != "" }

@@ -56,6 +56,9 @@ func collect[T any](tx *Txn, table *Table[T], key string, isGarbage func(Reader,
 // AllocIsGarbage reports whether an allocation may go while its job stays.
 func AllocIsGarbage(r Reader, a *model.Allocation) bool {
 	job := Job(r, a.JobKey())
+	if job != nil && !job.Halted() && a.Member != nil && job.InRun(a) {
+		return a.Ended() && a.Member.Run < model.Value(Gang(r, a.JobKey())).Run // recovery reads the present run
+	}
 	return a.Ended() && (job == nil || !job.Needs(a))
 }
 

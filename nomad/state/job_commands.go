@@ -64,7 +64,7 @@ func (c RegisterJob) apply(tx *Txn) error {
 		return err
 	}
 	// Submitting a job again is how one that was given up on is tried again.
-	if old == nil || old.Verdict != "" || !jobspec.Equal(old.Spec(), spec) {
+	if old == nil || old.Verdict != "" && old.Verdict != model.JobSucceeded || !jobspec.Equal(old.Spec(), spec) {
 		tx.addVersion(spec, c.Submission, true)
 	}
 	tx.evaluateForCaller(spec.Key(), model.TriggerRegister, c.EvalPriority)

@@ -47,6 +47,11 @@ func statusOf(job *jobstate.Record) model.JobStatus {
 		return model.JobPending
 	case job.Unended > 0 || spec.IsParent() || spec.Type == model.JobSystem:
 		return model.JobRunning
+	case spec.Gang != nil && spec.LeaderGroup() != nil: // only a verdict ends it
+		if job.Status == model.JobRunning && job.Queued() == 0 {
+			return model.JobRunning
+		}
+		return model.JobPending
 	case job.PendingEvals > 0 && job.Result == "", job.BlockedEval != "", job.DelayedEval != "", job.Queued() > 0:
 		return model.JobPending
 	default:

@@ -130,6 +130,7 @@ func (tx *Txn) submitWorkload(job *jobstate.Record) {
 	if rerun := job.RunIndex == tx.Index(); rerun || old == nil {
 		w.QueuedAt, w.Suspend, w.Checks, w.PreemptedBy = tx.now, "", nil, nil
 		w.Evictions, w.Requeues, w.RequeueAt, w.RunTime = 0, 0, time.Time{}, 0
+		w.Gang = w.Gang.Again(tx.now)
 	}
 	if w.Phase == model.WorkloadFinished {
 		w.QueuedAt = tx.now

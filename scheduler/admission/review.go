@@ -259,7 +259,7 @@ func (r *review) checkNewVersion() string {
 			return fmt.Sprintf("Group %q no longer accepts %d members", g.Name, has.Limit)
 		}
 		for _, flavor := range r.Flavors(&has) {
-			if objection := r.objection(spec, g, flavor); objection != "" {
+			if objection := r.objection(r.ledger.Queue(w.Admission.Queue).Queue, spec, g, flavor); objection != "" {
 				return fmt.Sprintf("Group %q must leave flavor %q, which %s", g.Name, flavor.Name, objection)
 			}
 		}
@@ -335,6 +335,10 @@ func (r *review) watchReadiness() {
 
 // shortOfRunning reports whether fewer members of a group run than should.
 func (r *review) shortOfRunning(has model.AdmittedGroup) bool {
+	if r.Job.Spec().Gang != nil {
+		phase := model.Value(r.w.Gang).Phase
+		return phase != model.GangRunning && phase != model.GangHeld
+	}
 	want := min(has.Count, r.Owed[has.Name], cmp.Or(has.Limit, has.Count))
 	return model.Value(r.present[has.Name]).running < want
 }

@@ -79,12 +79,12 @@ func (r *Rules) route(key model.LocalQueueKey, namespace *model.Namespace) route
 
 func (r *Rules) ask(node *quota.Node, spec *model.Job, groups []model.WorkloadGroup, held *model.Admission) (*quota.Ask, error) {
 	return node.NewAsk(groups, held, func(group int, flavor *model.Flavor) string {
-		return r.objection(spec, spec.Group(groups[group].Name), flavor)
+		return r.objection(node.Queue, spec, spec.Group(groups[group].Name), flavor)
 	})
 }
 
 // objection says why a group cannot use a flavor, or nothing if it can.
-func (r *Rules) objection(spec *model.Job, group *model.TaskGroup, flavor *model.Flavor) string {
+func (r *Rules) objection(queue *model.Queue, spec *model.Job, group *model.TaskGroup, flavor *model.Flavor) string {
 	if group == nil {
 		return "" // it has been removed, and holds its quota until it has stopped
 	}
@@ -105,7 +105,7 @@ func (r *Rules) objection(spec *model.Job, group *model.TaskGroup, flavor *model
 			}
 		}
 	}
-	return ""
+	return r.topologyObjection(queue, spec, group, flavor)
 }
 
 // Warning says why a job could not be admitted through a local queue even if

@@ -21,8 +21,8 @@ type Seat struct {
 
 func (s Seat) String() string { return fmt.Sprintf("%s[%d]", s.Group, s.Index) }
 
-// seats lists the seats of a run in the job's order of groups, then by index.
-func (o *Observed) seats(run int) []Seat {
+// Seats lists the seats of a run in the job's order of groups, then by index.
+func (o *Observed) Seats(run int) []Seat {
 	var seats []Seat
 	first := map[string]int{}
 	for _, group := range o.Job.TaskGroups {
@@ -36,7 +36,7 @@ func (o *Observed) seats(run int) []Seat {
 	for _, alloc := range o.Allocs {
 		start, known := first[alloc.TaskGroup]
 		i := start + alloc.Index()
-		if !known || runOf(alloc) != run || i >= len(seats) || seats[i].Group != alloc.TaskGroup {
+		if !known || o.runOf(alloc) != run || i >= len(seats) || seats[i].Group != alloc.TaskGroup {
 			continue
 		}
 		if seats[i].Alloc == nil || alloc.CreateIndex > seats[i].Alloc.CreateIndex {
@@ -46,8 +46,14 @@ func (o *Observed) seats(run int) []Seat {
 	return seats
 }
 
-// runOf returns the run of an allocation, or 0 if it was placed before its job became a gang.
-func runOf(alloc *model.Allocation) int { return model.Value(alloc.Member).Run }
+// runOf returns the run of an allocation, or -1 for one that is left from before
+// the job was last submitted anew.
+func (o *Observed) runOf(alloc *model.Allocation) int {
+	if alloc.Member == nil || alloc.SpecIndex < o.RunIndex {
+		return -1
+	}
+	return alloc.Member.Run
+}
 
 // unfit says why an allocation's node cannot keep it. It is empty if the node can.
 func (o *Observed) unfit(alloc *model.Allocation) string {
@@ -100,7 +106,7 @@ type census struct {
 }
 
 func (o *Observed) census(run int) census {
-	c := census{seats: o.seats(run), busy: map[string]bool{}}
+	c := census{seats: o.Seats(run), busy: map[string]bool{}}
 	for i, seat := range c.seats {
 		if seat.Alloc != nil && seat.Alloc.Succeeded() && o.Job.Type.RunsOnce() {
 			continue

@@ -22,13 +22,12 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// maxEvents bounds a status, which is written whole at every transition.
-const maxEvents = 64
-
 // Observed is all that a step decides from.
 type Observed struct {
 	// Job is the version that the workload's admission covers.
-	Job      *model.Job
+	Job *model.Job
+	// RunIndex is when the job was last asked to run from the start.
+	RunIndex uint64
 	Workload *model.Workload
 	// Allocs are all of the job's allocations.
 	Allocs []*model.Allocation
@@ -47,10 +46,10 @@ type Decision struct {
 	Status *model.GangStatus
 	// Stop and Kill end allocations, in order and at once. Release sends held ones to their nodes.
 	Stop, Kill, Release []*model.Allocation
-	// Seats is set if some of them are vacant. Each of those needs a held
-	// allocation of Run; if they cannot all have one, the gang must be requeued.
-	Seats []Seat
-	Run   int
+	// Fill lists the seats of Run if some of them are vacant. Each of those needs a held
+	// allocation; if they cannot all have one, the gang must be requeued.
+	Fill []Seat
+	Run  int
 	// Wake is when to step again even if nothing has happened, or zero.
 	Wake time.Time
 }
@@ -70,7 +69,7 @@ func Step(o *Observed) Decision {
 	m.status.Phase = cmp.Or(m.status.Phase, model.GangWaiting)
 	before := m.status
 	// A phase whose period is zero is left in the step that enters it.
-	for phase := model.GangPhase(""); phase != m.status.Phase && m.Seats == nil && m.Release == nil; {
+	for phase := model.GangPhase(""); phase != m.status.Phase && m.Fill == nil && m.Release == nil; {
 		phase = m.status.Phase
 		m.advance()
 	}
@@ -85,11 +84,18 @@ func Step(o *Observed) Decision {
 	return m.Decision
 }
 
-// Again returns the status of a finished gang whose job was submitted anew.
-func Again(status *model.GangStatus, now time.Time) *model.GangStatus {
-	m := &machine{Observed: &Observed{Now: now}, status: *status}
-	m.status.Retries = 0
-	m.enter(model.GangWaiting, time.Time{}, "The job was submitted again")
+// Evicted returns the status of a gang whose workload is not admitted, or nil
+// if its status says so already.
+func Evicted(w *model.Workload, now time.Time) *model.GangStatus {
+	m := &machine{Observed: &Observed{Workload: w, Now: now}, status: *w.Gang}
+	switch phase := m.status.Phase; {
+	case phase.Final(), phase == model.GangWaiting, phase == model.GangStopping:
+		return nil
+	case phase == model.GangHeld:
+		m.enter(model.GangFailed, time.Time{}, "The hold for inspection was cut short")
+	default:
+		m.enter(model.GangStopping, time.Time{}, "%s", cmp.Or(w.Message, "The job lost its admission"))
+	}
 	return &m.status
 }
 
@@ -98,8 +104,8 @@ func (m *machine) advance() {
 	switch phase := m.status.Phase; {
 	case phase.Final():
 		m.stop(everything)
-	case phase == model.GangHeld:
-		if !admitted || m.due() {
+	case phase == model.GangHeld && admitted:
+		if m.due() {
 			m.enter(model.GangFailed, time.Time{}, "The hold for inspection is over")
 		}
 	case phase == model.GangStopping:
@@ -112,7 +118,7 @@ func (m *machine) advance() {
 		}
 	case !admitted:
 		m.stop(everything)
-		m.enter(model.GangStopping, time.Time{}, "%s", cmp.Or(m.Workload.Message, "The job lost its admission"))
+		m.status = *Evicted(m.Workload, m.Now)
 	case phase == model.GangResetting:
 		m.resume()
 	default:
@@ -138,14 +144,14 @@ func (m *machine) forceStops() {
 		m.wakeAt(m.status.ForceAt)
 	default:
 		m.Kill, m.status.ForceAt = stopping, time.Time{}
-		m.record(fmt.Sprintf("Killing %d members that did not stop within %s", len(stopping), *m.spec.ForceStopAfter))
+		m.status.Enter(m.status.Phase, m.Now, fmt.Sprintf("Killing %d members that did not stop within %s", len(stopping), *m.spec.ForceStopAfter))
 	}
 }
 
 func everything(*model.Allocation) bool { return true }
 
 // started reports whether an allocation is of this run or an earlier one.
-func (m *machine) started(alloc *model.Allocation) bool { return runOf(alloc) <= m.status.Run }
+func (m *machine) started(alloc *model.Allocation) bool { return m.runOf(alloc) <= m.status.Run }
 
 // lingers reports whether an allocation of this run or an earlier one may still be running.
 func (m *machine) lingers(alloc *model.Allocation) bool {
@@ -175,11 +181,6 @@ func (m *machine) wakeAt(at time.Time) {
 }
 
 func (m *machine) enter(phase model.GangPhase, deadline time.Time, format string, args ...any) {
-	m.status.Phase, m.status.Deadline = phase, deadline
-	m.record(fmt.Sprintf(format, args...))
-}
-
-func (m *machine) record(message string) {
-	kept := m.status.Events[max(0, len(m.status.Events)-maxEvents+1):]
-	m.status.Events = append(slices.Clip(kept), model.GangEvent{Time: m.Now, Phase: m.status.Phase, Run: m.status.Run, Message: message})
+	m.status.Deadline = deadline
+	m.status.Enter(phase, m.Now, fmt.Sprintf(format, args...))
 }

@@ -17,7 +17,8 @@ func (m *machine) inspect() {
 	case c.working == 0 && m.Job.Type.RunsOnce():
 		m.enter(model.GangSucceeded, m.Now.Add(*m.spec.SuccessTTL), "All members succeeded")
 	case overdue != nil:
-		m.enter(model.GangFailed, time.Time{}, "Group %s ran for its max_run_duration of %s", overdue.Name, *overdue.MaxRunDuration)
+		m.status.Failure = fmt.Sprintf("Group %s ran for its max_run_duration of %s", overdue.Name, *overdue.MaxRunDuration)
+		m.enter(model.GangFailed, time.Time{}, "%s", m.status.Failure)
 	case len(c.displaced) > 0 && len(c.failed) == 0 && m.spec.OnNodeFailure == model.GangReplace:
 		m.replace(c)
 	case len(c.displaced) > 0:
@@ -85,7 +86,7 @@ func (m *machine) reset(format string, args ...any) {
 }
 
 func (m *machine) fail(failure string) {
-	if m.spec.HoldOnFailure == 0 {
+	if m.status.Failure = failure; m.spec.HoldOnFailure == 0 {
 		m.enter(model.GangFailed, time.Time{}, "%s", failure)
 		return
 	}
@@ -99,7 +100,7 @@ func (m *machine) replace(c census) {
 		c.seats[i].Vacant, c.seats[i].Move, leaving[c.seats[i].Alloc] = true, true, true
 	}
 	m.stop(func(alloc *model.Allocation) bool { return leaving[alloc] || !m.started(alloc) })
-	m.Seats, m.Run = c.seats, m.status.Run
+	m.Fill, m.Run = c.seats, m.status.Run
 	m.status.FailedAt, m.status.ReplacedAt = time.Time{}, m.Now
 	m.enter(model.GangStarting, time.Time{}, "Replacing %s because %s", c.name(c.displaced), c.cause)
 }
@@ -125,7 +126,7 @@ func (m *machine) releaseReplacements(c census) bool {
 func (m *machine) resume() {
 	m.stop(m.started)
 	seats := m.reserve(func(int) bool { return true })
-	if m.Seats != nil || m.Now.Before(m.status.Deadline) || slices.ContainsFunc(m.Allocs, m.lingers) ||
+	if m.Fill != nil || m.Now.Before(m.status.Deadline) || slices.ContainsFunc(m.Allocs, m.lingers) ||
 		slices.ContainsFunc(seats, func(s Seat) bool { return m.blocked(s.Alloc) }) {
 		return
 	}
@@ -141,7 +142,7 @@ func (m *machine) resume() {
 // reserve asks for room in the next run for those of the wanted seats that have
 // none that is sound. It returns that run's seats.
 func (m *machine) reserve(wanted func(seat int) bool) []Seat {
-	last, next := m.seats(m.status.Run), m.seats(m.status.Run+1)
+	last, next := m.Seats(m.status.Run), m.Seats(m.status.Run+1)
 	unsound := map[*model.Allocation]bool{}
 	for i := range next {
 		seat := &next[i]
@@ -154,7 +155,7 @@ func (m *machine) reserve(wanted func(seat int) bool) []Seat {
 		}
 		if wanted(i) {
 			seat.Vacant, seat.Move = true, seat.Alloc == nil || m.unfit(seat.Alloc) != ""
-			m.Seats, m.Run = next, m.status.Run+1
+			m.Fill, m.Run = next, m.status.Run+1
 		}
 	}
 	m.stop(func(alloc *model.Allocation) bool { return unsound[alloc] })

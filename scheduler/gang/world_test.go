@@ -53,7 +53,7 @@ func newWorld(spec *model.Gang, workers int) *world {
 func (w *world) settle() {
 	for range 10 {
 		d := Step(&w.Observed)
-		if w.wake = d.Wake; d.Status == nil && len(d.Stop)+len(d.Kill)+len(d.Release)+len(d.Seats) == 0 {
+		if w.wake = d.Wake; d.Status == nil && len(d.Stop)+len(d.Kill)+len(d.Release)+len(d.Fill) == 0 {
 			return
 		}
 		w.apply(d)
@@ -72,7 +72,7 @@ func (w *world) apply(d Decision) {
 	})
 	w.each("kill", d.Kill, func(a *model.Allocation) { a.DesiredTransition.Kill = true })
 	var placed []*model.Allocation
-	for _, seat := range d.Seats {
+	for _, seat := range d.Fill {
 		if seat.Vacant {
 			placed = append(placed, w.place(seat, d.Run))
 		}
@@ -97,7 +97,7 @@ func (w *world) applyStatus(next *model.GangStatus) {
 	if n := len(last.Events); n > 0 {
 		phase = last.Phase
 		for i, event := range next.Events {
-			if event == last.Events[n-1] && (n == maxEvents || i == n-1) {
+			if event == last.Events[n-1] && (n == model.MaxGangEvents || i == n-1) {
 				fresh = i + 1
 			}
 		}

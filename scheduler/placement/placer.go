@@ -219,6 +219,15 @@ func (p *Placer) claim(n *Node, r Request, awaits []*model.Allocation) Placed {
 	for _, victim := range placed.Evicted {
 		p.view.Stop(victim)
 	}
+	for _, victim := range placed.Evicted {
+		for _, fellow := range p.view.Fellows(victim) {
+			if !p.view.Stopping(fellow) {
+				p.view.Stop(fellow)
+				placed.Awaits, placed.Evicted = append(placed.Awaits, fellow), append(placed.Evicted, fellow)
+				p.offers = nil // its room is now the cheapest
+			}
+		}
+	}
 	p.view.Add(placed.Alloc)
 	p.Count(placed.Alloc, +1)
 	return placed

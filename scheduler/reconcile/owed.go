@@ -16,6 +16,9 @@ func Owed(job *jobstate.Record, allocs []*model.Allocation) map[string]int {
 	for _, g := range spec.TaskGroups {
 		owed[g.Name] = *g.Count
 	}
+	if spec.Gang != nil {
+		return owed // it runs whole until it has its verdict
+	}
 	for _, a := range allocs {
 		if group := spec.Group(a.TaskGroup); group != nil && !a.Live() && job.InRun(a) && isFinal(a, spec, group) {
 			if m := (member{a.TaskGroup, a.Index()}); m.index < *group.Count && !settled[m] {
@@ -33,7 +36,7 @@ func isFinal(a *model.Allocation, spec *model.Job, group *model.TaskGroup) bool 
 		return true
 	}
 	if !failed(a) || a.NextAllocation != "" || a.DesiredTransition.Migrate || a.DesiredTransition.ForceReschedule ||
-		spec.Gang != nil || !spec.Type.RunsOnce() && a.SpecIndex != spec.JobModifyIndex {
+		!spec.Type.RunsOnce() && a.SpecIndex != spec.JobModifyIndex {
 		return false
 	}
 	_, _, replaceable := retry(a, group.ReschedulePolicy)
