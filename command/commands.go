@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/command/acl"
+	"github.com/caravan-scheduler/nomad/command/agent"
 	"github.com/caravan-scheduler/nomad/command/alloc"
 	"github.com/caravan-scheduler/nomad/command/certs"
 	"github.com/caravan-scheduler/nomad/command/cli"
@@ -27,6 +28,7 @@ import (
 // All returns every command.
 func All() []cli.Command {
 	return slices.Concat(
+		agent.Commands,
 		certs.Commands,
 		server.Commands,
 		snapshot.Commands,

@@ -58,7 +58,7 @@ func (c *Cluster) OnLeader(w http.ResponseWriter, r *http.Request, local http.Ha
 	}
 	replay := transport.NewReplay(r)
 	hop := map[string]string{transport.HeaderRequestID: id, transport.HeaderForLeader: "true"}
-	deadline, tried := time.Now().Add(leaderWait), false
+	deadline, tried, failure := time.Now().Add(leaderWait), false, "No cluster leader"
 	for {
 		changed := c.leaderChanged.wait()
 		addr, leader := c.raft.LeaderWithID()
@@ -67,8 +67,13 @@ func (c *Cluster) OnLeader(w http.ResponseWriter, r *http.Request, local http.Ha
 			if next == nil {
 				break
 			}
-			if leader == c.id && attemptLocally(w, next, id, local) ||
-				leader != c.id && transport.Relay(w, next, c.via(c.cfg.Region, string(addr)), hop, changed) == nil {
+			if leader == c.id {
+				if attemptLocally(w, next, id, local) {
+					return
+				}
+			} else if err := transport.Relay(w, next, c.via(c.cfg.Region, string(addr)), hop, changed); err != nil {
+				failure = fmt.Sprintf("No cluster leader that answers: %s: %v", addr, err)
+			} else {
 				return
 			}
 			if !tried { // a blocking query may have used up the wait before it failed
@@ -80,7 +85,7 @@ func (c *Cluster) OnLeader(w http.ResponseWriter, r *http.Request, local http.Ha
 		}
 	}
 	w.Header().Set(transport.HeaderNoLeader, "true")
-	http.Error(w, "No cluster leader", http.StatusInternalServerError)
+	http.Error(w, failure, http.StatusInternalServerError)
 }
 
 // ToRegion has a server of another region answer r.

@@ -39,14 +39,14 @@ func (c *Cluster) raftConfig() *raft.Config {
 func (c *Cluster) startRaft() error {
 	conf, s := c.raftConfig(), c.storage
 	book := &addressBook{cluster: c, started: make(chan struct{})}
-	network := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	network := plainPeers{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                  c.port.Raft(),
 		ServerAddressProvider:   book,
 		Logger:                  c.log.Named("raft"),
 		MaxPool:                 3,
 		Timeout:                 10 * time.Second,
 		MsgpackUseNewTimeFormat: true,
-	})
+	})}
 	c.closers = append(c.closers, network)
 
 	if err := c.recoverPeers(conf, network); err != nil {
@@ -138,6 +138,11 @@ func (b *addressBook) ServerAddr(id raft.ServerID) (raft.ServerAddress, error) {
 	}
 	return "", fmt.Errorf("server %s is unknown", id)
 }
+
+// plainPeers keeps what the address book adds for dialing out of messages and snapshots.
+type plainPeers struct{ *raft.NetworkTransport }
+
+func (plainPeers) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
 
 // meteredFSM counts the bytes that a restart would have to replay.
 type meteredFSM struct {

@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caravan-scheduler/nomad/client"
+	"github.com/caravan-scheduler/nomad/internal/agentlog"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/version"
+	"github.com/caravan-scheduler/nomad/nomad"
+	"github.com/caravan-scheduler/nomad/nomad/cluster"
+)
+
+// agent is a server, a client or both, behind one HTTP port.
+type agent struct {
+	cfg *Config
+	log *agentlog.Log
+	tls *transport.TLS
+
+	http, rpc, serf endpoint
+	listeners       []net.Listener
+	// mux holds the agent's own routes, and on a server all the others too.
+	mux *httpapi.Mux
+
+	server *nomad.Server  // or nil
+	client *client.Client // or nil
+	link   *transport.Link
+
+	// scratch is the data folder of -dev, which goes when the agent does.
+	scratch string
+}
+
+// newAgent opens the ports and the state. If it succeeds, the caller must call run.
+func newAgent(cfg *Config, log *agentlog.Log) (*agent, error) {
+	a := &agent{cfg: cfg, log: log}
+	if err := a.open(); err != nil {
+		if a.server != nil {
+			a.server.Cluster.Close()
+		}
+		return nil, errors.Join(err, a.release())
+	}
+	a.addRoutes()
+	a.announce()
+	return a, nil
+}
+
+func (a *agent) open() (err error) {
+	cfg := a.cfg
+	if a.tls, err = transport.NewTLS(cfg.Region, cfg.TLSConfig); err != nil {
+		return err
+	}
+	if a.http, err = cfg.resolve("http", cfg.Addresses.HTTP, cfg.AdvertiseAddrs.HTTP, cfg.Ports.HTTP); err != nil {
+		return err
+	}
+	for _, bind := range a.http.binds {
+		listener, err := a.listen("http", bind, cfg.Limits.HTTPMaxConnsPerClient)
+		if err != nil {
+			return err
+		}
+		a.listeners = append(a.listeners, a.tls.HTTPS(listener))
+	}
+	if cfg.DataDir == "" {
+		if a.scratch, err = os.MkdirTemp("", "nomad-dev-"); err != nil {
+			return err
+		}
+		cfg.DataDir = a.scratch
+		err = os.Chmod(a.scratch, 0o711) // tasks of other users pass through it
+	}
+	if err = cmp.Or(err, os.MkdirAll(cfg.DataDir, 0o711)); err != nil {
+		return fmt.Errorf("data_dir: %w", err)
+	}
+	if cfg.Server.Enabled {
+		if err := a.openServer(); err != nil {
+			return err
+		}
+	}
+	if cfg.Client.Enabled {
+		return a.openClient()
+	}
+	return nil
+}
+
+func (a *agent) listen(name string, bind netip.AddrPort, limit int) (net.Listener, error) {
+	listener, err := net.Listen("tcp", bind.String())
+	if err != nil {
+		return nil, fmt.Errorf("ports.%s: %w", name, err)
+	}
+	return transport.LimitPerHost(listener, limit, a.log.Named(name)), nil
+}
+
+func (a *agent) openServer() (err error) {
+	cfg := a.cfg
+	if a.rpc, err = cfg.resolve("rpc", cfg.Addresses.RPC, cfg.AdvertiseAddrs.RPC, cfg.Ports.RPC); err != nil {
+		return err
+	}
+	if a.serf, err = cfg.resolve("serf", cfg.Addresses.Serf, cfg.AdvertiseAddrs.Serf, cfg.Ports.Serf); err != nil {
+		return err
+	}
+	place := cluster.Config{
+		Name: cfg.NodeName, Region: cfg.Region, Datacenter: cfg.Datacenter,
+		Dir:          cmp.Or(cfg.Server.DataDir, filepath.Join(cfg.DataDir, "server")),
+		InMemory:     a.scratch != "" && cfg.Server.DataDir == "",
+		RPCAdvertise: a.rpc.advertise, RPCHandshakeTimeout: cfg.Limits.RPCHandshakeTimeout, TLS: a.tls,
+		GossipBind: a.serf.binds[0],
+		Autopilot:  cfg.Autopilot,
+		Logger:     a.log.Named("server"),
+	}
+	if place.GossipAdvertise, err = lookup(a.serf.advertise); err != nil {
+		return fmt.Errorf("advertise.serf: %w", err)
+	}
+	if place.RPC, err = a.listen("rpc", a.rpc.binds[0], cfg.Limits.RPCMaxConnsPerClient); err != nil {
+		return err
+	}
+	if a.server, err = nomad.New(cfg.Server, cfg.ACL, place); err != nil {
+		return err
+	}
+	a.mux = a.server.Mux
+	return nil
+}
+
+func (a *agent) openClient() (err error) {
+	cfg, servers := a.cfg, a.cfg.clientServers()
+	if a.server != nil {
+		servers = append(slices.Clone(servers), a.rpc.local())
+	}
+	if len(servers) == 0 {
+		a.log.Warn("this client has no server to register with; set client.servers or client.server_join")
+	}
+	if cfg.DevMode && cfg.Client.NetworkInterface == "" {
+		cfg.Client.NetworkInterface = loopbackInterface()
+	}
+	a.link = transport.NewLink(transport.LinkConfig{Servers: servers, TLS: a.tls, Logger: a.log.Named("rpc")})
+	if a.client, err = client.New(cfg.Client, client.Agent{
+		Name: cfg.NodeName, Region: cfg.Region, Datacenter: cfg.Datacenter,
+		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
+		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
+		Logger: a.log.Named("client"), Transport: a.link, SetServers: a.link.SetServers,
+	}); err != nil {
+		return err
+	}
+	if a.mux == nil {
+		a.mux = a.clientMux()
+	}
+	a.link.Offer(transport.Identity{ID: a.client.NodeID(), Secret: a.client.Secret()}, a.sessionHandler())
+	return nil
+}
+
+// announce says what is about to run, and whether strangers can use it.
+func (a *agent) announce() {
+	cfg := a.cfg
+	about := []any{"version", version.Number, "name", cfg.NodeName, "region", cfg.Region, "datacenter", cfg.Datacenter, "http", a.http.advertise}
+	if a.server != nil {
+		about = append(about, "rpc", a.rpc.advertise, "serf", a.serf.advertise)
+	}
+	if a.client != nil {
+		about = append(about, "node_id", a.client.NodeID())
+	}
+	a.log.Info("Caravan agent started", about...)
+
+	var lacks []string
+	if !cfg.ACL.Enabled && (a.http.exposed() || a.rpc.exposed()) {
+		lacks = append(lacks, "ACLs")
+	}
+	if a.http.exposed() && !cfg.TLSConfig.HTTP || a.rpc.exposed() && !cfg.TLSConfig.RPC {
+		lacks = append(lacks, "TLS")
+	}
+	if a.serf.exposed() && !a.server.Cluster.Encrypted() {
+		lacks = append(lacks, "gossip encryption")
+	}
+	if len(lacks) > 0 {
+		a.log.Warn("this agent listens beyond loopback without " + strings.Join(lacks, " or ") +
+			": whoever can reach it may be able to run any command on the cluster; see the manual's production guide")
+	}
+}
+
+// run serves until ctx ends or a part fails.
+func (a *agent) run(ctx context.Context) error {
+	// The server outlasts the client, which may have last words for it.
+	serving, stopServer := context.WithCancel(context.WithoutCancel(ctx))
+	parts, ctx := errgroup.WithContext(ctx)
+	if a.server != nil {
+		parts.Go(func() error { return a.server.Run(serving) })
+	}
+	parts.Go(func() error { return a.serveHTTP(serving) })
+	parts.Go(func() error {
+		defer stopServer()
+		if a.client == nil {
+			<-ctx.Done()
+			return nil
+		}
+		defer a.link.Close()
+		return a.client.Run(ctx)
+	})
+	return errors.Join(parts.Wait(), a.release())
+}
+
+func (a *agent) release() error {
+	for _, listener := range a.listeners {
+		_ = listener.Close() // it has been, if it ever served
+	}
+	return os.RemoveAll(a.scratch)
+}

@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+)
+
+// serveHTTP answers the HTTP port until ctx ends.
+func (a *agent) serveHTTP(ctx context.Context) error {
+	server := &http.Server{
+		Handler: http.HandlerFunc(a.route),
+		// It bounds the TLS handshake too. Bodies and replies may be long streams.
+		ReadHeaderTimeout: a.cfg.Limits.HTTPSHandshakeTimeout,
+		IdleTimeout:       5 * time.Minute,
+		ErrorLog:          a.log.Named("http").StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	listening, ctx := errgroup.WithContext(ctx)
+	for _, listener := range a.listeners {
+		listening.Go(func() error { return server.Serve(listener) })
+	}
+	<-ctx.Done()
+	// Writes get a moment to be answered. Blocking queries and streams are then cut.
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		_ = server.Close() // its error would be that of a listener, which Serve returns
+	}
+	if err := listening.Wait(); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// route picks who answers a request to the HTTP port.
+func (a *agent) route(w http.ResponseWriter, r *http.Request) {
+	for name, value := range a.cfg.HTTPAPIResponseHeaders {
+		w.Header().Set(name, value)
+	}
+	switch {
+	case a.client != nil && a.forOwnNode(r):
+		a.client.Handler().ServeHTTP(w, r)
+	case a.server != nil || a.mux.Serves(r) || !strings.HasPrefix(r.URL.Path, "/v1/"):
+		a.mux.ServeHTTP(w, r)
+	default:
+		a.link.ServeHTTP(w, r)
+	}
+}
+
+// forOwnNode reports whether r is a client route about this node or one of its allocations.
+func (a *agent) forOwnNode(r *http.Request) bool {
+	rest, ok := strings.CutPrefix(r.URL.Path, "/v1/client/")
+	if !ok {
+		return false
+	}
+	query, segments := r.URL.Query(), strings.Split(rest, "/")
+	switch region := query.Get("region"); {
+	case region != "" && region != a.cfg.Region:
+		return false
+	case segments[0] == "allocation" && len(segments) > 1:
+		return a.client.HasAlloc(segments[1])
+	case segments[0] == "fs":
+		return a.client.HasAlloc(segments[len(segments)-1])
+	}
+	return query.Get("node_id") == "" || query.Get("node_id") == a.client.NodeID()
+}
+
+// sessionHandler answers what servers send to this node over its own connection.
+func (a *agent) sessionHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/v1/agent/") {
+			a.mux.ServeHTTP(w, r)
+		} else {
+			a.client.Handler().ServeHTTP(w, r)
+		}
+	})
+}
+
+// clientMux holds the routes of an agent that is no server, and so asks one about tokens.
+func (a *agent) clientMux() *httpapi.Mux {
+	mux := &httpapi.Mux{Log: a.log.Named("http")}
+	if a.cfg.ACL.Enabled {
+		mux.Authenticate = nodeproto.NewClient(a.link, a.client.NodeID(), a.client.Secret()).Authenticate
+	}
+	return mux
+}

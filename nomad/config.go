@@ -1,0 +1,100 @@
+package nomad
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/cluster"
+)
+
+// Config is the server block of an agent's configuration. A zero value means the default.
+type Config struct {
+	Enabled bool `hcl:"enabled,optional"`
+	// DataDir defaults to "server" in the agent's.
+	DataDir             string `hcl:"data_dir,optional"`
+	AuthoritativeRegion string `hcl:"authoritative_region,optional"`
+
+	BootstrapExpect  int    `hcl:"bootstrap_expect,optional"`
+	EncryptKey       string `hcl:"encrypt,optional" model:"secret"`
+	RejoinAfterLeave bool   `hcl:"rejoin_after_leave,optional"`
+	ServerJoin       Join   `hcl:"server_join,block"`
+	// Join is the older spelling of the same settings, outside their block.
+	Join
+
+	RaftMultiplier        int           `hcl:"raft_multiplier,optional"`
+	RaftSnapshotInterval  time.Duration `hcl:"raft_snapshot_interval,optional"`
+	RaftSnapshotThreshold uint64        `hcl:"raft_snapshot_threshold,optional"`
+	RaftTrailingLogs      uint64        `hcl:"raft_trailing_logs,optional"`
+
+	MinHeartbeatTTL        time.Duration `hcl:"min_heartbeat_ttl,optional"`
+	MaxHeartbeatsPerSecond float64       `hcl:"max_heartbeats_per_second,optional"`
+	HeartbeatGrace         time.Duration `hcl:"heartbeat_grace,optional"`
+	FailoverHeartbeatTTL   time.Duration `hcl:"failover_heartbeat_ttl,optional"`
+
+	JobGCInterval         time.Duration `hcl:"job_gc_interval,optional"`
+	JobGCThreshold        time.Duration `hcl:"job_gc_threshold,optional"`
+	EvalGCThreshold       time.Duration `hcl:"eval_gc_threshold,optional"`
+	BatchEvalGCThreshold  time.Duration `hcl:"batch_eval_gc_threshold,optional"`
+	DeploymentGCThreshold time.Duration `hcl:"deployment_gc_threshold,optional"`
+	NodeGCThreshold       time.Duration `hcl:"node_gc_threshold,optional"`
+	ACLTokenGCThreshold   time.Duration `hcl:"acl_token_gc_threshold,optional"`
+	// The records of finished jobs, which "after" reads, outlive the jobs within these bounds.
+	FinishedJobGCThreshold time.Duration `hcl:"finished_job_gc_threshold,optional"`
+	MaxFinishedJobs        int           `hcl:"max_finished_jobs,optional"`
+
+	// DefaultSchedulerConfig is stored by the first leader, unless an operator has stored another.
+	DefaultSchedulerConfig model.SchedulerConfig `hcl:"default_scheduler_config,block"`
+}
+
+// Join lists the gossip addresses of other servers, to try until one answers.
+type Join struct {
+	RetryJoin     []string      `hcl:"retry_join,optional"`
+	StartJoin     []string      `hcl:"start_join,optional"`
+	RetryInterval time.Duration `hcl:"retry_interval,optional"`
+	RetryMax      int           `hcl:"retry_max,optional"`
+}
+
+// JoinAddrs returns the addresses to join, however they were spelled.
+func (c *Config) JoinAddrs() []string {
+	return slices.Concat(c.ServerJoin.RetryJoin, c.ServerJoin.StartJoin, c.RetryJoin, c.StartJoin)
+}
+
+// Check reports what is wrong with the settings.
+func (c *Config) Check() error {
+	var errs []error
+	if c.EncryptKey != "" {
+		if _, err := cluster.ParseGossipKey(c.EncryptKey); err != nil {
+			errs = append(errs, fmt.Errorf("server.encrypt: %w", err))
+		}
+	}
+	if c.RaftMultiplier > 10 {
+		errs = append(errs, fmt.Errorf("server.raft_multiplier must be from 1 to 10, not %d", c.RaftMultiplier))
+	}
+	if algorithm := c.DefaultSchedulerConfig.SchedulerAlgorithm; algorithm != "binpack" && algorithm != "spread" {
+		errs = append(errs, fmt.Errorf(`server.default_scheduler_config.scheduler_algorithm must be "binpack" or "spread", not %q`, algorithm))
+	}
+	return errors.Join(errs...)
+}
+
+// ACLConfig is the acl block.
+type ACLConfig struct {
+	Enabled bool `hcl:"enabled,optional"`
+	// ReplicationToken is a management token of the authoritative region.
+	ReplicationToken      string        `hcl:"replication_token,optional" model:"secret"`
+	TokenMinExpirationTTL time.Duration `hcl:"token_min_expiration_ttl,optional"`
+	TokenMaxExpirationTTL time.Duration `hcl:"token_max_expiration_ttl,optional"`
+}
+
+// place adds the settings of this block to what the agent knows of the server's place in the cluster.
+func (c *Config) place(place cluster.Config) cluster.Config {
+	place.BootstrapExpect, place.GossipKey, place.RejoinAfterLeave = c.BootstrapExpect, c.EncryptKey, c.RejoinAfterLeave
+	place.RetryJoin = c.JoinAddrs()
+	place.RetryInterval, place.RetryMax = cmp.Or(c.ServerJoin.RetryInterval, c.RetryInterval), cmp.Or(c.ServerJoin.RetryMax, c.RetryMax)
+	place.ElectionTimeout = time.Duration(c.RaftMultiplier) * time.Second
+	place.SnapshotInterval, place.SnapshotThreshold, place.TrailingLogs = c.RaftSnapshotInterval, c.RaftSnapshotThreshold, c.RaftTrailingLogs
+	return place
+}

@@ -1,0 +1,109 @@
+// Package nomad is the server. It wires together the state, the cluster that
+// replicates it, the leader's work and the HTTP handlers, each a package below.
+package nomad
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/nomad/cluster"
+	"github.com/caravan-scheduler/nomad/nomad/endpoint"
+	"github.com/caravan-scheduler/nomad/nomad/keyring"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/nomad/state"
+)
+
+// Server is one server of a region.
+type Server struct {
+	Cluster *cluster.Cluster
+	// Mux is the public API. The agent may add to it before Run.
+	Mux *httpapi.Mux
+
+	cfg     Config
+	log     hclog.Logger
+	store   *state.Store
+	keyring *keyring.Keyring
+	duties  *leader.Leader
+	nodes   http.Handler
+}
+
+// New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
+func New(cfg Config, acl ACLConfig, place cluster.Config) (*Server, error) {
+	s := &Server{cfg: cfg, log: place.Logger, store: state.New()}
+	var err error
+	if s.Cluster, err = cluster.New(cfg.place(place), s.store); err != nil {
+		return nil, err
+	}
+	s.keyring = &keyring.Keyring{Store: s.store, Commit: s.Cluster.Commit, Peers: s.Cluster.Peers}
+	if !place.InMemory {
+		s.keyring.Dir = filepath.Join(place.Dir, "keystore")
+	}
+	duties := leader.Config{
+		Store: s.store, Commit: s.Cluster.Commit, Log: s.log.Named("leader"),
+		Heartbeats: leader.HeartbeatConfig{
+			MinTTL: cfg.MinHeartbeatTTL, MaxPerSecond: cfg.MaxHeartbeatsPerSecond,
+			Grace: cfg.HeartbeatGrace, FailoverTTL: cfg.FailoverHeartbeatTTL,
+		},
+		Retention: leader.Retention{
+			Interval: cfg.JobGCInterval, Jobs: cfg.JobGCThreshold, Evals: cfg.EvalGCThreshold, BatchEvals: cfg.BatchEvalGCThreshold,
+			Deployments: cfg.DeploymentGCThreshold, Nodes: cfg.NodeGCThreshold, ExpiredTokens: cfg.ACLTokenGCThreshold,
+			FinishedJobs: cfg.FinishedJobGCThreshold, MaxFinishedJobs: cfg.MaxFinishedJobs,
+		},
+	}
+	authority := cmp.Or(cfg.AuthoritativeRegion, place.Region)
+	if acl.Enabled && authority != place.Region {
+		duties.Replication = &leader.Replication{Transport: s.Cluster.RegionTransport(authority), Token: acl.ReplicationToken}
+	}
+	s.duties = leader.New(duties)
+	api := endpoint.New(endpoint.Config{
+		Store: s.store, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
+		ACL: endpoint.ACLConfig{
+			Enabled: acl.Enabled, AuthoritativeRegion: authority,
+			MinTokenTTL: acl.TokenMinExpirationTTL, MaxTokenTTL: acl.TokenMaxExpirationTTL,
+			ResetFile: filepath.Join(place.Dir, "acl-bootstrap-reset"),
+		},
+	})
+	s.Mux, s.nodes = api.Mux, api.Nodes
+	s.addRoutes()
+	return s, nil
+}
+
+// Run serves the RPC port and takes part in the cluster until ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	wg.Go(func() { s.keyring.Run(ctx) })
+	return s.Cluster.Run(ctx, cluster.Hooks{Handler: http.HandlerFunc(s.serveRPC), Lead: s.lead})
+}
+
+func (s *Server) serveRPC(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case strings.HasPrefix(r.URL.Path, "/node/"):
+		s.nodes.ServeHTTP(w, r)
+	case strings.HasPrefix(r.URL.Path, keyring.PeerPath):
+		s.keyring.ServeHTTP(w, r)
+	default:
+		s.Mux.ServeHTTP(w, r)
+	}
+}
+
+func (s *Server) lead(ctx context.Context) {
+	if settings := s.cfg.DefaultSchedulerConfig; settings != *model.DefaultSchedulerConfig() && state.SchedulerConfig(s.store.Read()).ModifyIndex == 0 {
+		_, err := s.Cluster.Commit(ctx, state.SetSchedulerConfig{Config: &settings, CAS: new(uint64)})
+		if err != nil && !errors.Is(err, state.ErrConflict) {
+			s.log.Warn("could not store default_scheduler_config; the next leader will", "error", err)
+		}
+	}
+	s.duties.Run(ctx)
+}
