@@ -172,3 +172,15 @@ func TestDispatchAndPeriodicExamples(t *testing.T) {
 	harness.Contains(t, a.CLI("job", "run", examples+"/nightly.nomad.hcl"), "Next launch:", "T02:30:00+0")
 	harness.Contains(t, a.CLI("job", "periodic", "force", "-wait", "nightly"), `Job "nightly/periodic-`, "succeeded")
 }
+
+func TestRestartingAJobInBatches(t *testing.T) {
+	t.Parallel()
+	a := harness.Solo(t)
+	a.CLI("job", "run", a.JobFile(harness.Job{ID: "web", Count: 3, Group: quickUpdate}))
+	harness.Contains(t, a.Fails(1, "job", "restart", "-task", "mian", "web"), `no task "mian"`)
+	harness.Contains(t, a.CLI("job", "restart", "-batch-size", "50%", "web"), "Restarted 3 allocations")
+	const states = `{{range .}}{{if eq .DesiredStatus "run"}}{{.TaskStates.main.State}}:{{.TaskStates.main.Restarts}} {{end}}{{end}}`
+	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:1 running:1 running:1")
+	a.CLI("job", "restart", "-reschedule", "web")
+	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:0 running:0 running:0")
+}
