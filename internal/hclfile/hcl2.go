@@ -3,6 +3,7 @@ package hclfile
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -84,6 +85,9 @@ func (e *evaluation) parse(f File) (*hclsyntax.Body, error) {
 	text = append(text, '\n') // a heredoc may end the file
 	if err := checkTokens(f.Path, text); err != nil {
 		return nil, err
+	}
+	if e.sources[f.Path] != nil { // an expression finds its text by this name
+		f.Path = fmt.Sprintf("%s (%d)", f.Path, len(e.sources)+1)
 	}
 	e.sources[f.Path] = text
 	file, diags := hclsyntax.ParseConfig(text, f.Path, hcl.InitialPos)
