@@ -2,6 +2,7 @@ package jobspec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func parseJSON(src Source) (*model.Job, error) {
 	// What else is in a wrapper belongs to a request, not to the job.
 	var wrapper struct{ Job *model.Job }
 	var raw struct{ Job json.RawMessage }
-	if err = errors.Join(json.Unmarshal(text, &raw), json.Unmarshal(text, &wrapper)); err == nil && wrapper.Job == nil {
+	if err = cmp.Or(json.Unmarshal(text, &raw), json.Unmarshal(text, &wrapper)); err == nil && wrapper.Job == nil {
 		raw.Job, err = text, json.Unmarshal(text, &wrapper.Job)
 	}
 	if err == nil && wrapper.Job == nil {

@@ -14,6 +14,10 @@ const (
 	// Each operator is one more level of recursion, in the parser or the evaluator.
 	maxOperators = 1000
 
+	// The parser joins the lines of a string by copying all before each. This many
+	// bytes of copying is a heredoc of some 15,000 lines of 50 bytes.
+	maxJoining = 8 << 30
+
 	// A few lines of loops or locals can ask for terabytes. So every value that
 	// evaluation makes, if only on the way to another, is paid for in bytes.
 	maxWork   = 64 << 20
@@ -36,15 +40,18 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
 }
 
-// checkTokens refuses text that would make the parser recurse too far.
+// checkTokens refuses text that would make the parser recurse too far, or take too long.
 func checkTokens(name string, text []byte) error {
 	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos) // the parser reports mistakes
 	type level struct {
 		closer hclsyntax.TokenType
 		// operators counts those of the open expressions, up to this level.
 		operators, outer int
+		// text is the size of the string so far, if the level holds one.
+		text int64
 	}
 	open, directives := []level{{}}, 0
+	var joining int64
 	for i, token := range tokens {
 		top := &open[len(open)-1]
 		switch token.Type {
@@ -56,8 +63,18 @@ func checkTokens(name string, text []byte) error {
 			hclsyntax.TokenPercent, hclsyntax.TokenQuestion, hclsyntax.TokenAnd, hclsyntax.TokenOr, hclsyntax.TokenOBrack,
 			hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
 			hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			if token.Type == hclsyntax.TokenLessThan && i > 0 && tokens[i-1].Type == token.Type {
+				return posOf(token.Range).Errorf("a heredoc starts with <<NAME at the end of a line; not even a space may follow")
+			}
 			if top.operators++; top.operators > maxOperators {
 				return posOf(token.Range).Errorf("more than %d operators in one expression", maxOperators)
+			}
+		case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
+			top.text = 0
+		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
+			top.text += int64(len(token.Bytes)) + 16 // each piece is moved too
+			if joining += top.text; joining > maxJoining {
+				return posOf(token.Range).Errorf("this string has too many lines; put it in a file of its own, and read that with file()")
 			}
 		case hclsyntax.TokenNumberLit:
 			if hugeNumber.Match(token.Bytes) {
@@ -67,7 +84,7 @@ func checkTokens(name string, text []byte) error {
 			directives = max(0, directives+directiveDepth(tokens[i+1:]))
 		}
 		if closer, ok := closers[token.Type]; ok {
-			open = append(open, level{closer, top.operators, top.operators})
+			open = append(open, level{closer: closer, operators: top.operators, outer: top.operators})
 		}
 		if len(open)+directives > MaxDepth+1 {
 			return posOf(token.Range).Errorf("%w", errTooDeep)

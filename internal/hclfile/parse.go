@@ -52,6 +52,9 @@ func Clean(name string, text []byte, limit int) ([]byte, error) {
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, fmt.Errorf("%s: not UTF-8 text; save it as UTF-8", name)
 	}
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') >= 0 {
+		return nil, fmt.Errorf("%s: its lines end in CR alone; save it with LF or CRLF", name)
+	}
 	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte(byteOrderMark)), []byte("\r\n"), []byte("\n")), nil
 }
 
