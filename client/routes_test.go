@@ -44,6 +44,7 @@ func TestRoutesAnswerOrNameTheMistake(t *testing.T) {
 		{"GET", "allocation/ID/stats", "", 200, `"main":{"ResourceUsage"`},
 		{"GET", "allocation/ID/gc", "", 409, "has not ended"},
 		{"PUT", "allocation/ID/signal", `{"Task":"other"}`, 404, "unknown task"},
+		{"PUT", "allocation/ID/signal", `{"Signal":"SIGNOPE"}`, 400, "SIGNOPE"},
 		{"PUT", "metadata", `{"Meta":{"a b":"c"}}`, 400, `"a b"`},
 		{"GET", "stats", "", 200, `"Uptime"`},
 	} {
