@@ -28,9 +28,7 @@ func (c *Cycle) review(key model.JobKey, job *jobstate.Record, allocs []*model.A
 	}
 	facts := admission.Facts{
 		Workload: w, Job: job, Allocs: allocs,
-		Blocked: func(a *model.Allocation) bool {
-			return slices.ContainsFunc(model.Value(a.Hold).Allocs, func(id string) bool { return !c.ended(id) })
-		},
+		Blocked: c.blocked,
 		Unfit: func(a *model.Allocation) bool {
 			node := c.s.view.Node(a.NodeID)
 			return node == nil || node.Status != model.NodeReady || node.Drain || node.Fault(a) != "" || a.DesiredTransition.Migrate
@@ -42,6 +40,11 @@ func (c *Cycle) review(key model.JobKey, job *jobstate.Record, allocs []*model.A
 		}
 	}
 	return engine.Review(facts)
+}
+
+// blocked reports whether the room of a held allocation is still in use.
+func (c *Cycle) blocked(a *model.Allocation) bool {
+	return slices.ContainsFunc(model.Value(a.Hold).Allocs, func(id string) bool { return !c.ended(id) })
 }
 
 // reconcileUnder is [reconcile.Job] for a job that runs only as far as its workload allows.
@@ -80,7 +83,7 @@ func (d *decision) withhold(w *model.Workload, allocs []*model.Allocation) *reco
 	for _, a := range allocs {
 		switch {
 		case !a.Live():
-		case w.Phase == model.WorkloadReserved && a.Hold != nil:
+		case w.Phase == model.WorkloadReserved: // held, or running since before the job was queued
 			needs.Queued[a.TaskGroup]--
 		default:
 			needs.Stops = append(needs.Stops, reconcile.Stop{Alloc: a, Reason: cmp.Or(w.Message, "The job waits to be admitted")})
@@ -155,10 +158,12 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	for i := victims; i < len(d.part.Stops) && len(all) > 0; i++ {
 		d.part.Stops[i].For = all[0].Alloc.ID
 	}
-	if slices.ContainsFunc(all, func(m seating.Member) bool { return len(m.Awaits) > 0 }) {
+	if slices.ContainsFunc(all, func(m seating.Member) bool { return len(m.Awaits) > 0 }) || slices.ContainsFunc(request.Staying, c.blocked) {
 		p.Hold("the allocations that use its room have stopped")
 	}
-	d.workload = p.Workload
+	if d.workload = p.Workload; admission.Holds(d.workload) {
+		d.part.Releases = nil
+	}
 	for i, wants := range groups {
 		for j, m := range members[i] {
 			d.record(d.shape(wants[j].Spec, wants[j].Group), wants[j], m.Placed)

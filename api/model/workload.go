@@ -1,11 +1,11 @@
 package model
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// WorkloadPhase says where a workload is in its life.
+// WorkloadPhase says where a workload is in its life. One write may take it
+// through several phases, and a job that is run again starts over.
+//
+//	queued -> reserved -> admitted -> evicting -> queued | suspended | finished
 type WorkloadPhase string
 
 // The phases.
@@ -21,20 +21,6 @@ const (
 	WorkloadSuspended WorkloadPhase = "suspended"
 	WorkloadFinished  WorkloadPhase = "finished"
 )
-
-var nextWorkloadPhases = map[WorkloadPhase][]WorkloadPhase{
-	WorkloadQueued:    {WorkloadReserved, WorkloadAdmitted, WorkloadSuspended, WorkloadFinished},
-	WorkloadReserved:  {WorkloadAdmitted, WorkloadEvicting, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
-	WorkloadAdmitted:  {WorkloadEvicting, WorkloadQueued, WorkloadSuspended, WorkloadFinished},
-	WorkloadEvicting:  {WorkloadQueued, WorkloadSuspended, WorkloadFinished},
-	WorkloadSuspended: {WorkloadQueued, WorkloadFinished},
-	WorkloadFinished:  {WorkloadQueued, WorkloadSuspended}, // the job is run again
-}
-
-// CanBecome reports whether a workload may go from this phase straight to the next.
-func (p WorkloadPhase) CanBecome(next WorkloadPhase) bool {
-	return p == next || slices.Contains(nextWorkloadPhases[p], next)
-}
 
 // WorkloadReason names the cause of a workload's latest change.
 type WorkloadReason string

@@ -25,6 +25,9 @@ func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, e
 	if err != nil {
 		return nil, err
 	}
+	if plan.Warnings != "" {
+		warnings = append(warnings, plan.Warnings)
+	}
 	plan.JobModifyIndex, plan.Warnings = model.Value(old).JobModifyIndex, bullets(warnings)
 	plan.NextPeriodicLaunch = leader.NextLaunch(in.Job, time.Now())
 	plan.Annotations.PreemptedAllocs = slices.DeleteFunc(plan.Annotations.PreemptedAllocs, func(a *model.AllocListStub) bool {

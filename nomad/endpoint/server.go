@@ -52,6 +52,7 @@ type Server struct {
 	Mux, Nodes *httpapi.Mux
 
 	policies policyCache
+	rules    rulesCache
 }
 
 var statuses = map[error]int{

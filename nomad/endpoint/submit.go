@@ -102,7 +102,7 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings 
 		return nil, httpapi.BadRequest("Caravan does not support: %s", strings.Join(fields, "; "))
 	}
 	tx := s.Store.Read()
-	if warnings, err = validate(tx, job); err != nil {
+	if warnings, err = s.validate(tx, job); err != nil {
 		return nil, httpapi.BadRequest("the job is invalid: %w", err)
 	}
 	jobspec.ClearServerFields(job)
@@ -111,7 +111,7 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings 
 }
 
 // validate adds the rules of the job's namespace and of the cluster to the job's own.
-func validate(tx state.ReadTx, job *model.Job) (warnings []string, err error) {
+func (s *Server) validate(tx state.ReadTx, job *model.Job) (warnings []string, err error) {
 	if warnings, err = jobspec.Validate(job); err != nil {
 		return warnings, err
 	}
@@ -127,6 +127,9 @@ func validate(tx state.ReadTx, job *model.Job) (warnings []string, err error) {
 				warnings = append(warnings, fmt.Sprintf("memory_max of task %q has no effect until memory oversubscription is enabled in the scheduler configuration", task.Name))
 			}
 		}
+	}
+	if warning := s.rules.warning(tx, job); warning != "" {
+		warnings = append(warnings, warning)
 	}
 	return warnings, errors.Join(problems...)
 }
@@ -173,7 +176,7 @@ func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidat
 	if err := s.receive(r, in.Job, in.Envelope); err != nil {
 		return nil, err
 	}
-	warnings, err := validate(s.Store.Read(), in.Job)
+	warnings, err := s.validate(s.Store.Read(), in.Job)
 	for _, field := range jobspec.Unsupported(in.Job) {
 		warnings = append(warnings, field+" is not supported, so the job would be refused")
 	}
@@ -231,7 +234,7 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 	}
 	// What an old version may do depends on who brings it back, and when.
 	if version, kept := job.Version(in.JobVersion); kept {
-		if _, err := validate(tx, version.Spec); err != nil {
+		if _, err := s.validate(tx, version.Spec); err != nil {
 			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
 		}
 		if err := cmp.Or(permitVolumes(r, version.Spec), s.checkOpen(r)); err != nil {

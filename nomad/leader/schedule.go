@@ -178,6 +178,9 @@ func (l *Leader) Plan(ctx context.Context, job *model.Job) (reply *model.JobPlan
 		}
 		preview := s.Preview(state.Scheduling{ReadTx: fork.Read()}, job.Key(), entry.Time)
 		reply = &model.JobPlanResponse{FailedTGAllocs: preview.Unplaced, Annotations: &model.PlanAnnotations{DesiredTGUpdates: preview.Changes}}
+		if preview.Waiting != "" {
+			reply.Warnings = "the job would not be admitted now: " + preview.Waiting
+		}
 		for _, victim := range preview.Evicted {
 			reply.Annotations.PreemptedAllocs = append(reply.Annotations.PreemptedAllocs, victim.Stub())
 		}

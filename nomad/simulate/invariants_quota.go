@@ -28,7 +28,8 @@ func workloadsAreSound(tx state.ReadTx) error {
 		}
 		started := map[string]int{}
 		for _, a := range ownAllocs(tx, job) {
-			if a.Live() && a.Hold == nil && a.ClientStatus != model.ClientUnknown {
+			adopted := w.Phase == model.WorkloadReserved && a.CreateIndex <= w.Admission.Seen
+			if a.Live() && a.Hold == nil && a.ClientStatus != model.ClientUnknown && !adopted {
 				started[a.TaskGroup]++
 			}
 		}
@@ -52,17 +53,13 @@ func ledgerOf(tx state.ReadTx, without func(*model.Workload) bool) *quota.Ledger
 	return ledger
 }
 
-// CheckStep checks what changed between two states that have the same queues:
-// phases follow one another as they may, and whatever was admitted is within the limits.
-func CheckStep(batch *state.Batch, before state.ReadTx) error {
+// CheckAdmissions checks that whatever a batch admitted is within its queue's limits.
+func CheckAdmissions(batch *state.Batch, before state.ReadTx) error {
 	for _, change := range batch.Changes {
 		w, _ := change.After.(*model.Workload)
 		was, _ := change.Before.(*model.Workload)
 		if w == nil || was == nil {
 			continue
-		}
-		if !was.Phase.CanBecome(w.Phase) {
-			return fmt.Errorf("%s went from %s to %s", w.Key(), was.Phase, w.Phase)
 		}
 		if w.Admission == nil || w.Admission.Queue == quota.NoQueue || was.Admission != nil || state.Workload(batch.Tx, w.Key()) != w {
 			continue

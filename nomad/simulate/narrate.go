@@ -54,10 +54,10 @@ func narrate(change state.Change) string {
 }
 
 func narrateWorkload(before, w *model.Workload) string {
-	if before.Phase == model.WorkloadEvicting && w.Phase != model.WorkloadFinished {
-		return fmt.Sprintf("%s is %s", w.JobID, w.Phase) // the message is still that of its eviction
+	if w.Message == "" || before.Message == w.Message {
+		return fmt.Sprintf("%s is %s", w.JobID, w.Phase)
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", w.JobID, w.Phase, w.Message), ": ")
+	return w.JobID + ": " + w.Message
 }
 
 func narrateAlloc(before, a *model.Allocation) string {

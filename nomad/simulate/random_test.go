@@ -127,7 +127,7 @@ func runSeeds(t *testing.T, events []event) {
 		r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
 		r.Applied = func(log *raft.Log, _ state.Result) { r.log = append(r.log, log) }
 		if err := r.play(t, weighted); err != nil {
-			t.Fatalf("%v\nreplay with: go test ./nomad/simulate -run %s -v -seeds=1 -seed=%d", err, t.Name(), seed)
+			t.Errorf("%v\nreplay with: go test ./nomad/simulate -run %s -v -seeds=1 -seed=%d", err, t.Name(), seed)
 		}
 	}
 }

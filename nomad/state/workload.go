@@ -168,7 +168,7 @@ func (tx *Txn) updateWorkload(old *model.Workload, change func(*model.Workload))
 	change(w)
 	w.ModifyIndex = tx.Index()
 	Workloads.replace(tx, old, w)
-	if old.Admission == nil || w.Admission != nil {
+	if old.Admission == nil || w.Admission != nil && w.Admission.Queue == old.Admission.Queue {
 		return
 	}
 	if q := Queues.Get(tx, old.Admission.Queue); q != nil && q.Deleting && !hasHolders(tx, q.Name) {

@@ -90,7 +90,7 @@ func (r *round) run(heads []*head) {
 func (r *round) take(h *head) {
 	t := h.queue.tree
 	switch {
-	case r.cluster.Full() || h.shape == nil || h.entry.Workload != h.preemptor.Workload:
+	case r.cluster.Full() || h.shape == nil:
 		// The plan is full, or the workload has just been evicted.
 	case !h.viable:
 		r.turnDown(h)

@@ -20,7 +20,7 @@ func (e *Engine) Waiting(job model.JobKey) string {
 	case en.Suspend != "":
 		return `it is suspended until "nomad job resume"`
 	case en.Admission != nil && len(en.Admission.Awaits) > 0:
-		return fmt.Sprintf("its quota is reserved, and job %q has yet to stop", en.Admission.Awaits[0].ID)
+		return fmt.Sprintf("its quota is reserved, and %s has yet to stop", nameFor(en.Workload, en.Admission.Awaits[0]))
 	case en.Phase == model.WorkloadReserved:
 		for _, check := range en.Checks {
 			if check.State != model.VerdictReady {
@@ -38,7 +38,7 @@ func (e *Engine) Waiting(job model.JobKey) string {
 	q := en.local.queue
 	if q.strict() {
 		if first := e.first(q); first != en {
-			return behind(first)
+			return behind(en, first)
 		}
 	}
 	return e.turnedDown(en.shape)

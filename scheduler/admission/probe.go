@@ -19,7 +19,7 @@ func (e *Engine) Probe(w *model.Workload) (p *Proposal, waiting string) {
 	}
 	en := &entry{Workload: w, local: l, shape: &shape{local: l}}
 	if first := e.first(l.queue); l.queue.strict() && first != nil && first.Key() != w.Key() && e.compare(l.queue, first, en) < 0 {
-		return nil, behind(first)
+		return nil, behind(en, first)
 	}
 	h := e.newHead(en)
 	if en.shape.parked = e.bestOffer(h, true); en.shape.parked.viable {
@@ -28,6 +28,14 @@ func (e *Engine) Probe(w *model.Workload) (p *Proposal, waiting string) {
 	return nil, e.turnedDown(en.shape)
 }
 
-func behind(first *entry) string {
-	return fmt.Sprintf("queue %q admits in order, and job %q is first", first.local.queue.Name, first.JobID)
+func behind(en, first *entry) string {
+	return fmt.Sprintf("queue %q admits in order, and %s is first", first.local.queue.Name, nameFor(en.Workload, first.Key()))
+}
+
+// nameFor names another job to the readers of a workload, who may not see into other namespaces.
+func nameFor(w *model.Workload, other model.JobKey) string {
+	if other.Namespace != w.Namespace {
+		return "a job of another namespace"
+	}
+	return fmt.Sprintf("job %q", other.ID)
 }

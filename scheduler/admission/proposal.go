@@ -59,7 +59,7 @@ func (e *Engine) propose(h *head, o *offer) *Proposal {
 	for _, v := range o.victims {
 		victim := *v.Workload
 		victim.PreemptedBy = new(w.Key())
-		e.evict(&victim, v.Reason, fmt.Sprintf("Preempted for job %q of queue %q, %s", w.JobID, h.queue.Name, preemptionCauses[v.Reason]))
+		e.evict(&victim, v.Reason, fmt.Sprintf("Preempted for %s in queue %q, %s", nameFor(&victim, w.Key()), h.queue.Name, preemptionCauses[v.Reason]))
 		p.Victims = append(p.Victims, &victim)
 	}
 	if p.Growth {

@@ -274,7 +274,7 @@ func (r *review) reserved() {
 	ready := len(w.Admission.Awaits) == 0 &&
 		!slices.ContainsFunc(w.Checks, func(c model.WorkloadCheck) bool { return c.State != model.VerdictReady })
 	for _, a := range r.Allocs {
-		if a.CreateIndex <= w.Admission.Seen {
+		if a.CreateIndex <= w.Admission.Seen && a.Hold == nil {
 			continue
 		}
 		if !a.Live() || r.Unfit(a) {

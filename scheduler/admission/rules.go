@@ -111,9 +111,10 @@ func (r *Rules) objection(queue *model.Queue, spec *model.Job, group *model.Task
 // Warning says why a job could not be admitted through a local queue even if
 // nothing else ran, or nothing if it could.
 func (r *Rules) Warning(spec *model.Job, localQueue string, namespace *model.Namespace) string {
+	const never = "the job can never be admitted with today's quota: "
 	to := r.route(model.LocalQueueKey{Namespace: spec.Namespace, Name: localQueue}, namespace)
 	if to.fault != "" {
-		return "The job will wait: " + to.fault + "."
+		return "the job will wait: " + to.fault
 	}
 	groups := make([]model.WorkloadGroup, len(spec.TaskGroups))
 	for i, g := range spec.TaskGroups {
@@ -121,14 +122,14 @@ func (r *Rules) Warning(spec *model.Job, localQueue string, namespace *model.Nam
 	}
 	ask, err := r.ask(to.node, spec, groups, nil)
 	if err != nil {
-		return fmt.Sprintf("The job can never be admitted with today's quota: %v.", err)
+		return never + err.Error()
 	}
 	least := make([]int, len(groups))
 	for i, g := range groups {
 		least[i] = cmp.Or(g.MinCount, g.Count)
 	}
 	if short := ask.Beyond(least); short != nil {
-		return "The job can never be admitted with today's quota: " + describeShortage(short) + "."
+		return never + describeShortage(short)
 	}
 	return ""
 }
