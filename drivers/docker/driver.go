@@ -96,7 +96,7 @@ func (d *Driver) Fingerprint(ctx context.Context) model.DriverInfo {
 	}
 
 	attributes := map[string]string{
-		"driver.docker":          "true",
+		"driver.docker":          "1",
 		"driver.docker.version":  result.Info.ServerVersion,
 		"driver.docker.os_type":  result.Info.OSType,
 		"driver.docker.runtimes": strings.Join(slices.Sorted(maps.Keys(result.Info.Runtimes)), ","),

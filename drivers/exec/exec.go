@@ -118,7 +118,7 @@ func (*Driver) Fingerprint(context.Context) model.DriverInfo {
 	}
 	return model.DriverInfo{
 		Detected: true, Healthy: true, HealthDescription: "Healthy",
-		Attributes: map[string]string{"driver.exec": "true"},
+		Attributes: map[string]string{"driver.exec": "1"},
 	}
 }
 

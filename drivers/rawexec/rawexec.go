@@ -41,7 +41,7 @@ func (d *Driver) Fingerprint(context.Context) model.DriverInfo {
 	}
 	return model.DriverInfo{
 		Detected: true, Healthy: true, HealthDescription: "Healthy",
-		Attributes: map[string]string{"driver.raw_exec": "true"},
+		Attributes: map[string]string{"driver.raw_exec": "1"},
 	}
 }
 
