@@ -1,29 +1,32 @@
-GO ?= go
+export GOFLAGS += -trimpath
+# NVIDIA's headers use what they themselves deprecate.
+export CGO_CFLAGS = -O2 -g -Wno-deprecated-declarations
 
 .DEFAULT_GOAL := help
-.PHONY: build demo test test-system soak lint bench help
+.PHONY: build plugins demo test soak lint bench help
 
 build: ## Build bin/nomad
-	$(GO) build -trimpath -o bin/nomad .
+	go build -o bin/nomad .
+
+plugins: ## Build the NVIDIA and the fake GPU plugins into bin/
+	go build -o bin/nomad-device-nvidia ./plugins/nvidia
+	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu
 
 demo: build ## Start a development agent, run an example job and show its output
 	examples/demo.sh
 
-test: ## Run the tests that need only Go, gcc and make
-	$(GO) test -trimpath ./...
-
-test-system: ## Also run those that need root and other programs (see .ci/run)
-	$(GO) test -trimpath -tags system ./...
+test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)
+	go test $(TESTFLAGS) ./...
 
 soak: ## Run the seeded simulations for 10,000 seeds
-	$(GO) test -trimpath -timeout 0 ./nomad/simulate -run Random -seeds 10000
+	go test -timeout 0 ./nomad/simulate -run Random -seeds 10000
 
 lint: ## Run go vet and golangci-lint
-	$(GO) vet -trimpath -tags system ./...
+	go vet -tags system ./...
 	golangci-lint run
 
 bench: ## Run the benchmarks
-	$(GO) test -trimpath -run '^$$' -bench . ./...
+	go test -run '^$$' -bench . ./...
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
