@@ -3,8 +3,8 @@
 //
 // Invariants:
 //   - Either every vacant seat is filled, or the view is left as it was.
-//   - Free room is used before the room of allocations that are stopping, and
-//     that before anything is evicted.
+//   - A job waits for allocations to stop only if free room is not enough, and
+//     evicts only if theirs is not enough either.
 //   - A member that has its seat is never moved.
 package seating
 
@@ -95,10 +95,16 @@ func (p *Planner) Place(r *Request) ([][]Member, *Failure) {
 	if failure == nil {
 		return members, nil
 	}
-	// A small group can spoil the only nodes that suit a large one. Topologies
-	// keep the declared order, which is how users say whose closeness matters most.
 	failed := slices.IndexFunc(r.Groups, func(g Group) bool { return g.Spec.Name == failure.Group })
-	if failed > 0 && !slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Levels != nil }) {
+	switch topological := slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Levels != nil }); {
+	case topological && !r.Waiting && (r.Preempt || len(p.view.Clearable(nothing)) > 0):
+		// If it has to wait at all, it may as well be as close together as it can.
+		waiting := *r
+		waiting.Waiting = true
+		return p.attempt(&waiting, order)
+	case !topological && failed > 0:
+		// A small group can spoil the only nodes that suit a large one. Topologies
+		// keep the declared order, which is how users say whose closeness matters most.
 		if members, again := p.attempt(r, slices.Insert(slices.Delete(order, failed, failed+1), 0, failed)); again == nil {
 			return members, nil
 		}

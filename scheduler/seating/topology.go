@@ -94,7 +94,8 @@ type supposition uint8
 const (
 	asItIs supposition = iota
 	shunned
-	cleared // of what is stopping or can be evicted
+	drained // of what is stopping
+	cleared // of that, and of what can be evicted
 )
 
 // search prepares to place g by the topology of asker: itself, or its workers.
@@ -119,7 +120,10 @@ func (s *search) run() *Failure {
 			}
 		}
 	}
-	if !s.Waiting && s.tryLikedFirst() || s.tryClearing() {
+	if s.Waiting {
+		s.suppose(drained, s.view.Clearable(nothing)...)
+	}
+	if s.tryLikedFirst() || s.Waiting && s.Preempt && s.tryEvicting() {
 		return nil
 	}
 	if s.group.vacancies() == 0 {
@@ -145,9 +149,9 @@ func (s *search) tryLikedFirst() bool {
 	return len(was) > 0 && s.try()
 }
 
-// tryClearing counts on the room of allocations that stop or can be evicted,
-// and then gives back as much of it as the group can do without, dearest first.
-func (s *search) tryClearing() bool {
+// tryEvicting counts on the room of all allocations that can be evicted, and
+// then gives back as much of it as the group can do without, dearest first.
+func (s *search) tryEvicting() bool {
 	var nodes []*placement.Node
 	costs := map[*placement.Node]int{}
 	for _, n := range s.view.Clearable(s.evictBelow()) {
@@ -155,11 +159,7 @@ func (s *search) tryClearing() bool {
 			nodes, costs[n] = append(nodes, n), s.view.Cleared(n, s.evictBelow(), func() {})
 		}
 	}
-	s.suppose(cleared, nodes...)
-	if s.Waiting && !s.Preempt {
-		return s.tryLikedFirst()
-	}
-	if len(nodes) == 0 && !s.Waiting || !s.try() {
+	if s.suppose(cleared, nodes...); !s.try() {
 		return false
 	}
 	slices.SortStableFunc(nodes, func(a, b *placement.Node) int { return cmp.Compare(costs[b], costs[a]) })
@@ -170,7 +170,7 @@ func (s *search) tryClearing() bool {
 // spare stops counting on as many of the cleared nodes as it can. It tries whole
 // runs before their halves, since most nodes of a large cluster are not needed.
 func (s *search) spare(nodes []*placement.Node) {
-	if s.suppose(asItIs, nodes...); s.try() {
+	if s.suppose(drained, nodes...); s.try() {
 		return
 	}
 	if s.suppose(cleared, nodes...); len(nodes) > 1 {
@@ -179,7 +179,10 @@ func (s *search) spare(nodes []*placement.Node) {
 	}
 }
 
-func (s *search) evictBelow() int { return placement.EvictBelow(s.Job.Priority, s.Preempt) }
+// nothing is the priority below which there is nothing to evict.
+var nothing = placement.EvictBelow(0, false)
+
+func (s *search) evictBelow() int { return placement.EvictBelow(s.Job.Priority, true) }
 
 func (s *search) suppose(how supposition, nodes ...*placement.Node) {
 	for _, n := range nodes {
@@ -197,6 +200,8 @@ func (s *search) look(n *placement.Node, count func()) {
 	switch s.supposed[n] {
 	case asItIs:
 		count()
+	case drained:
+		s.view.Cleared(n, nothing, count)
 	case cleared:
 		s.view.Cleared(n, s.evictBelow(), count)
 	}
