@@ -37,7 +37,8 @@ func (r *report) queue(q *model.Queue) {
 		r.warn("serves no namespace, so it admits nothing")
 	}
 	r.quotas(q.Quotas, "cohort", q.Cohort != "")
-	oneOf(r, "strategy", q.Strategy, "", model.BestEffortFIFO, model.StrictFIFO)
+	oneOf(r, "strategy", q.Strategy, "", model.BestEffortFIFO, model.StrictFIFO, model.Backfill)
+	r.require(!q.Slack || q.Cohort != "", "slack changes what the queue lends, so it needs a cohort")
 	r.weight(q.Weight)
 	r.atLeast("min_run_time", &q.MinRunTime, 0)
 	r.stopPolicy(q.StopPolicy)

@@ -33,6 +33,8 @@ type Cycle struct {
 	deferred map[model.JobKey]work
 	// writtenBy gives the last part that writes each workload.
 	writtenBy map[model.JobKey]int
+	// started has the members of the workloads admitted so far, which are not stored yet.
+	started map[model.JobKey][]*model.Allocation
 	// dry is set for a cycle that only answers a question.
 	dry bool
 }
@@ -47,6 +49,7 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 	}
 	defer s.view.Rollback(0)
 	c.dry, c.deferred, c.writtenBy = false, map[model.JobKey]work{}, map[model.JobKey]int{}
+	c.started = map[model.JobKey][]*model.Allocation{}
 	for _, key := range s.queueing.engine.Due() {
 		s.enqueue(work{rank: rank{priority: model.DefaultPriority, job: key}})
 	}

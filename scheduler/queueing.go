@@ -61,6 +61,8 @@ func (q *queueing) observe(st State, before, after any) {
 		if row.Ended() {
 			q.engine.MemberEnded(row.JobKey())
 		}
+	case *model.Node:
+		q.engine.ObserveNode(row.ID, as[model.Node](after))
 	case *model.QueueConfig, *model.Topology, *model.Flavor, *model.Cohort, *model.Queue, *model.LocalQueue,
 		*model.AdmissionCheck, *model.Namespace:
 		q.reconfigure = true
@@ -123,14 +125,9 @@ func (q *queueing) Shape(spec *model.Job) string {
 // Grace implements [admission.Cluster].
 func (q *queueing) Grace(key model.JobKey) (longest time.Duration) {
 	for a := range q.JobAllocs(key) {
-		if a.Ended() {
-			continue
+		if !a.Ended() {
+			longest = max(longest, a.Group().StopTime())
 		}
-		var tasks time.Duration // at worst they stop one after another
-		for _, task := range a.Group().Tasks {
-			tasks += task.ShutdownDelay + model.Value(task.KillTimeout)
-		}
-		longest = max(longest, model.Value(a.Group().ShutdownDelay)+tasks)
 	}
 	return longest
 }
@@ -142,6 +139,13 @@ func (q *queueing) Full() bool { return q.cycle.size >= 2*planSize }
 // Try implements [admission.Cluster].
 func (q *queueing) Try(p *admission.Proposal) *admission.Refusal {
 	defer q.view.Rollback(q.view.Mark())
+	for _, job := range p.Ended {
+		for _, a := range append(slices.Collect(q.JobAllocs(job)), q.cycle.started[job]...) {
+			if !a.Ended() {
+				q.view.Remove(a)
+			}
+		}
+	}
 	_, refusal := q.cycle.seat(p)
 	return refusal
 }
@@ -159,6 +163,7 @@ func (q *queueing) Start(p *admission.Proposal) *admission.Refusal {
 		w = work{rank: rankOf(d.job)}
 	}
 	delete(c.deferred, key)
+	c.started[key] = p.Members
 	c.s.park(w.rank, nil)
 	d.part.Evals = w.evals
 	c.size++

@@ -150,11 +150,20 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	request := d.seatingRequest(groups)
 	request.Waiting = len(p.Victims) > 0
 	request.Preempt = holdsNoQuota(&admitted) && c.s.view.Config().PreemptionConfig.Allows(request.Job.Type)
+	for _, a := range p.Avoids {
+		c.s.view.Add(a)
+	}
 	members, failure := c.s.queueing.seating.Place(request)
+	for _, a := range p.Avoids {
+		c.s.view.Remove(a)
+	}
 	if failure != nil {
 		return nil, d.refusal(request, failure)
 	}
 	all := slices.Concat(members...)
+	for _, m := range all {
+		p.Members = append(p.Members, m.Alloc)
+	}
 	for i := victims; i < len(d.part.Stops) && len(all) > 0; i++ {
 		d.part.Stops[i].For = all[0].Alloc.ID
 	}
@@ -262,6 +271,7 @@ func (d *decision) explainAdmission(why *model.Why) (reasons []string) {
 		reasons = append(reasons, w.Message+".")
 	}
 	why.Position, why.InLine = engine.Position(key)
+	why.ExpectedStart = engine.ExpectedStart(key)
 	if refusal := engine.Refusal(key); refusal != nil && d.job.Spec().Group(refusal.Group) != nil {
 		placer := d.s.view.Placer(refusal.Shape, d.job.Spec(), d.job.Spec().Group(refusal.Group), nil)
 		defer placer.Close()

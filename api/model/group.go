@@ -44,6 +44,16 @@ func (g *TaskGroup) Task(name string) *Task {
 	return nil
 }
 
+// StopTime returns the longest that a member may take to stop. At worst its tasks
+// stop one after another.
+func (g *TaskGroup) StopTime() time.Duration {
+	longest := Value(g.ShutdownDelay)
+	for _, task := range g.Tasks {
+		longest += task.ShutdownDelay + Value(task.KillTimeout)
+	}
+	return longest
+}
+
 // RestartPolicy says how a node restarts a task that ended.
 type RestartPolicy struct {
 	Interval        *time.Duration `hcl:"interval,optional"`

@@ -26,6 +26,8 @@ type QueueStrategy string
 const (
 	BestEffortFIFO QueueStrategy = "best_effort_fifo"
 	StrictFIFO     QueueStrategy = "strict_fifo"
+	// Backfill is strict, but for workloads that cannot delay the first.
+	Backfill QueueStrategy = "backfill"
 )
 
 // StopPolicy stops a queue or a local queue.
@@ -60,6 +62,8 @@ type Queue struct {
 	Preemption  QueuePreemption   `hcl:"preemption,block"`
 	// Weight is the queue's claim on what its cohort lends. Nil means 1.
 	Weight *float64 `hcl:"weight,optional"`
+	// Slack makes the queue lend less by whatever is down, ineligible or unhealthy.
+	Slack bool `hcl:"slack,optional"`
 	// OrderByUsage lets the local queue that has used least go first.
 	OrderByUsage bool `hcl:"order_by_usage,optional"`
 	// MinRunTime protects the queue's workloads from preemption for this long after admission.

@@ -89,6 +89,8 @@ type PendingWorkload struct {
 	QueuedAt      time.Time
 	// Requests is the total of each resource.
 	Requests map[string]int64
+	// ExpectedStart is as in [Why].
+	ExpectedStart time.Time `json:",omitzero"`
 	// Reason says in one sentence why the workload waits.
 	Reason string
 }

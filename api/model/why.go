@@ -1,5 +1,7 @@
 package model
 
+import "time"
+
 // Why explains what a job is waiting for.
 type Why struct {
 	Namespace string
@@ -11,7 +13,9 @@ type Why struct {
 	// Position is the job's place among InLine jobs that wait for the same, from 1.
 	Position int
 	InLine   int
-	Groups   []GroupWhy
+	// ExpectedStart is the latest start of the first job of a backfill queue, if that can be told.
+	ExpectedStart time.Time `json:",omitzero"`
+	Groups        []GroupWhy
 }
 
 // GroupWhy explains why members of one group have no node.

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -61,11 +62,21 @@ type status struct {
 	Evaluations      []*model.Evaluation
 	LatestDeployment *model.Deployment
 	Why              *model.Why
+	GangStatus       *model.GangStatus `json:",omitempty"`
 }
 
 func fetchStatus(ctx context.Context, c *cli.Call, id string, allAllocs bool) (s status, _ error) {
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(into(ctx, &s.Job, c.API.Job(id)))
+	g.Go(func() (err error) {
+		if s.Job, err = c.API.Job(id).Get(ctx); err != nil || s.Gang == nil || s.IsParent() {
+			return err
+		}
+		w, err := c.API.Workload(id).Get(ctx)
+		if s.GangStatus = model.Value(w).Gang; errors.Is(err, api.ErrNotFound) {
+			return nil // it was submitted stopped
+		}
+		return err
+	})
 	g.Go(into(ctx, &s.Summary, c.API.JobSummary(id)))
 	g.Go(into(ctx, &s.Allocations, c.API.JobAllocs(id).With("all", allAllocs)))
 	g.Go(into(ctx, &s.Evaluations, c.API.JobEvals(id)))
@@ -143,6 +154,9 @@ func (s status) printWork(c *cli.Call, evals bool) {
 	if i := slices.IndexFunc(s.Evaluations, func(e *model.Evaluation) bool { return len(e.FailedTGAllocs) > 0 }); blocked && i >= 0 {
 		c.Section("Placement Failure")
 		view.Failures(c, s.Evaluations[i].FailedTGAllocs)
+	}
+	if s.GangStatus != nil {
+		printGang(c, s.Gang, s.GangStatus)
 	}
 	if s.LatestDeployment != nil {
 		c.Section("Latest Deployment")

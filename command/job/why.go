@@ -42,6 +42,9 @@ func printWhy(c *cli.Call, why *model.Why) {
 	if why.Position > 0 {
 		c.Printf("Place in line: %d of %d", why.Position, why.InLine)
 	}
+	if !why.ExpectedStart.IsZero() {
+		c.Printf("Expected start: by %s", cli.Text(why.ExpectedStart))
+	}
 	for _, g := range why.Groups {
 		c.Section(fmt.Sprintf("Task group %q: %s waiting", g.Name, view.Count(g.Waiting, "allocation")))
 		view.Metrics(c, g.Nodes)

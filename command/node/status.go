@@ -105,6 +105,10 @@ func printFields(c *cli.Call, n *model.Node) {
 	if s := n.DrainStrategy; s != nil {
 		draining += "; deadline: " + cmp.Or(cli.Text(s.ForceDeadline), "none")
 	}
+	var unwell []string
+	for _, a := range ailmentsOf(n) {
+		unwell = append(unwell, a.Resource+"="+string(a.State))
+	}
 	c.Fields(
 		"ID", n.ID,
 		"Name", n.Name,
@@ -115,6 +119,7 @@ func printFields(c *cli.Call, n *model.Node) {
 		"Eligibility", n.SchedulingEligibility,
 		"Status", cli.Status(n.Status),
 		"Description", cli.Optional(n.StatusDescription),
+		"Unhealthy", cli.Optional(unwell),
 		"Taints", cli.Optional(slices.Concat(n.Taints, n.AddedTaints)),
 		"Host Volumes", slices.Sorted(maps.Keys(n.HostVolumes)),
 		"Host Networks", slices.Sorted(maps.Keys(n.HostNetworks)),

@@ -65,7 +65,7 @@ func queuesToShow(ctx context.Context, c *cli.Call) (names []string, _ error) {
 }
 
 func printLine(c *cli.Call, line []model.PendingWorkload) {
-	cli.Table(c, line, "Position|Job|Namespace|Local Queue|Priority|Queued|Requests|Reason", func(w model.PendingWorkload) cli.Row {
-		return cli.Row{w.Position, w.JobID, w.Namespace, w.LocalQueue, w.Priority, c.Ago(w.QueuedAt.UnixNano()), w.Requests, w.Reason}
+	cli.Table(c, line, "Position|Job|Namespace|Local Queue|Priority|Queued|Requests|Expected Start|Reason", func(w model.PendingWorkload) cli.Row {
+		return cli.Row{w.Position, w.JobID, w.Namespace, w.LocalQueue, w.Priority, c.Ago(w.QueuedAt.UnixNano()), w.Requests, w.ExpectedStart, w.Reason}
 	})
 }

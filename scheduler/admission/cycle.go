@@ -26,7 +26,7 @@ func (e *Engine) Admit() {
 			}
 			clear(t.claims)
 		}
-		if clear(e.woken); len(e.active) == 0 {
+		if clear(e.woken); len(e.active) == 0 && !e.backfill() {
 			return
 		}
 		r := round{Engine: e, changed: map[*tree]bool{}}
@@ -43,8 +43,16 @@ func (e *Engine) nominate() (heads []*head) {
 			e.woken[q.tree] = true
 			delete(q.tree.claims, q)
 		}
+		if en != nil && model.Value(en.shape.parked).behind {
+			e.unpark(en.shape) // as the head it has more rights than it was turned down with
+		}
+		if en == nil {
+			q.forecast = nil
+		}
 		if en == nil || en.shape.parked != nil {
-			delete(e.active, q)
+			if delete(e.active, q); en != nil && q.Queue.Strategy == model.Backfill {
+				e.blocked[q] = true
+			}
 			continue
 		}
 		delete(q.tree.claims, q)
@@ -70,7 +78,8 @@ type round struct {
 	// claims are on the ledger until the round ends.
 	claims []quota.Usage
 	// changed are the trees in which the next round will start from something else.
-	changed map[*tree]bool
+	changed  map[*tree]bool
+	admitted bool
 }
 
 func (r *round) run(heads []*head) {
@@ -81,8 +90,20 @@ func (r *round) run(heads []*head) {
 			r.take(h)
 		}
 	}
+	r.finish()
+}
+
+func (r *round) finish() {
 	for _, claim := range r.claims {
 		claim.Sub(quota.Committed)
+	}
+	if !r.admitted {
+		return
+	}
+	for _, q := range r.queues {
+		if q.forecast != nil {
+			r.blocked[q] = true // its head may now start later
+		}
 	}
 }
 
@@ -163,7 +184,7 @@ func (r *round) commit(h *head) bool {
 		r.Observe(victim.Key(), victim)
 	}
 	r.Observe(h.Key(), p.Workload)
-	r.changed[t] = true
+	r.changed[t], r.admitted = true, true
 	return true
 }
 

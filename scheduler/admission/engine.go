@@ -64,6 +64,8 @@ type Engine struct {
 	// whose parked shapes are to be looked at again.
 	active map[*queue]bool
 	woken  map[*tree]bool
+	// blocked are the backfill queues in which those behind the head are to have a turn.
+	blocked map[*queue]bool
 	// starved are the shapes that are parked for want of nodes.
 	starved map[*shape]bool
 	// timed are the trees that wait for a minimum run time to end.
@@ -75,6 +77,11 @@ type Engine struct {
 	due map[model.JobKey]bool
 	// unsaved are the local queues whose past usage has changed since the last plan.
 	unsaved map[*local]bool
+
+	// impaired are the nodes that may have capacity out of service. slackStale says
+	// that slack queues have yet to allow for them.
+	impaired   map[string]*model.Node
+	slackStale bool
 
 	spare *btree.FreeListG[*entry]
 }
@@ -92,6 +99,8 @@ type queue struct {
 	*quota.Node
 	tree   *tree
 	locals []*local
+	// forecast is set while the head of a backfill queue is blocked.
+	forecast *forecast
 }
 
 // tree is a root of the present ledger.
@@ -109,7 +118,8 @@ func New(cluster Cluster, set *model.QueueSet) *Engine {
 	e := &Engine{
 		cluster: cluster, entries: map[model.JobKey]*entry{}, locals: map[model.LocalQueueKey]*local{},
 		leaving: map[model.JobKey]*entry{}, awaited: map[model.JobKey][]model.JobKey{},
-		due: map[model.JobKey]bool{}, unsaved: map[*local]bool{}, spare: btree.NewFreeListG[*entry](btree.DefaultFreeListSize),
+		impaired: map[string]*model.Node{},
+		due:      map[model.JobKey]bool{}, unsaved: map[*local]bool{}, spare: btree.NewFreeListG[*entry](btree.DefaultFreeListSize),
 	}
 	e.Configure(set)
 	return e
@@ -120,6 +130,7 @@ func New(cluster Cluster, set *model.QueueSet) *Engine {
 func (e *Engine) Configure(set *model.QueueSet) {
 	old := e.queues
 	e.Rules, e.queues, e.trees = NewRules(set), map[string]*queue{}, map[*quota.Node]*tree{}
+	e.blocked, e.slackStale = map[*queue]bool{}, true
 	e.active, e.woken, e.starved, e.timed = map[*queue]bool{}, map[*tree]bool{}, map[*shape]bool{}, map[*tree]time.Time{}
 	for _, key := range slices.SortedFunc(maps.Keys(e.locals), compareLocalKeys) {
 		e.bind(e.locals[key])
@@ -147,7 +158,10 @@ func (e *Engine) queue(name string) *queue {
 }
 
 // Advance tells the engine the time, and the index of the state that it has seen.
-func (e *Engine) Advance(now time.Time, seen uint64) { e.now, e.seen = now, seen }
+func (e *Engine) Advance(now time.Time, seen uint64) {
+	e.now, e.seen = now, seen
+	e.takeUpSlack()
+}
 
 // Workload returns a job's workload as the engine knows it, or nil if it has finished.
 func (e *Engine) Workload(job model.JobKey) *model.Workload {
@@ -299,7 +313,7 @@ func (e *Engine) Next() (busy bool, at time.Time) {
 	for _, until := range e.timed {
 		at = earliest(at, until)
 	}
-	return len(e.active)+len(e.woken)+len(e.due)+len(e.unsaved) > 0, at
+	return e.slackStale || len(e.blocked)+len(e.active)+len(e.woken)+len(e.due)+len(e.unsaved) > 0, at
 }
 
 // earliest returns the earlier of two times, of which zero means never.

@@ -37,7 +37,9 @@ func (e *Engine) Waiting(job model.JobKey) string {
 	}
 	q := en.local.queue
 	if q.strict() {
-		if first := e.first(q); first != en {
+		if first := e.first(q); first != en && model.Value(q.forecast).head == first.Key() {
+			return e.notBackfilled(en)
+		} else if first != en {
 			return behind(en, first)
 		}
 	}

@@ -115,6 +115,7 @@ func (e *Engine) shapeKey(w *model.Workload) string {
 		return w.JobID // what it asks for depends on what it has
 	}
 	key := append([]byte{0}, e.cluster.Shape(e.cluster.Spec(w.Key()))...)
+	key = strconv.AppendInt(append(key, 0), int64(runTime(e.cluster.Spec(w.Key()))), 10)
 	for _, g := range w.Groups {
 		key = strconv.AppendInt(append(key, 0), int64(g.Count), 10)
 		key = strconv.AppendInt(append(key, '-'), int64(g.MinCount), 10)
@@ -200,12 +201,11 @@ func (q *queue) strict() bool {
 
 // first returns the workload of a queue to look at next, or nil.
 func (e *Engine) first(q *queue) (best *entry) {
+	if !q.strict() {
+		return e.firstReady(q)
+	}
 	for _, l := range q.locals {
-		line := l.ready
-		if q.strict() {
-			line = l.line
-		}
-		if en, ok := line.Min(); ok && l.fault == "" && (best == nil || e.compare(q, en, best) < 0) {
+		if en, ok := l.line.Min(); ok && l.fault == "" && (best == nil || e.compare(q, en, best) < 0) {
 			best = en
 		}
 	}

@@ -24,6 +24,8 @@ type offer struct {
 	refusal   *Refusal
 	releasing bool
 	claimed   bool
+	// behind marks an offer to pass a backfill queue's head, and delays one that is refused for its sake.
+	behind, delays bool
 }
 
 // head is a workload that is being looked at.
@@ -32,6 +34,9 @@ type head struct {
 	*offer
 	queue     *queue
 	preemptor preempt.Preemptor
+	// ended and avoids are passed on to proposals.
+	ended  []preempt.Victim
+	avoids []*model.Allocation
 }
 
 func (e *Engine) newHead(en *entry) *head {

@@ -18,6 +18,12 @@ type Proposal struct {
 	Victims  []*model.Workload
 	// Growth says that the workload was admitted before, and gets more.
 	Growth bool
+	// Ended are jobs that a try is to suppose gone. Avoids are allocations that do
+	// not exist yet, whose room must be left alone.
+	Ended  []model.JobKey
+	Avoids []*model.Allocation
+	// Members is set by a try or a start that finds nodes.
+	Members []*model.Allocation
 }
 
 // Hold makes a new admission a reservation, whose members do not start yet.
@@ -44,7 +50,10 @@ type Refusal struct {
 
 func (e *Engine) propose(h *head, o *offer) *Proposal {
 	w := *h.Workload
-	p := &Proposal{Workload: &w, Growth: w.Admission != nil}
+	p := &Proposal{Workload: &w, Growth: w.Admission != nil, Avoids: h.avoids}
+	for _, ended := range h.ended {
+		p.Ended = append(p.Ended, ended.Key())
+	}
 	admission := model.Admission{Queue: h.queue.Name, ReservedAt: e.now, AdmittedAt: e.now}
 	if e.set.Config.Readiness != nil {
 		admission.UnreadySince = e.now

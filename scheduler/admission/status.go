@@ -89,6 +89,7 @@ func (e *Engine) Pending(name string, limit int) []model.PendingWorkload {
 		pending[i] = model.PendingWorkload{
 			Position: i + 1, LocalPosition: ahead[en.local], Namespace: en.Namespace, JobID: en.JobID, LocalQueue: en.LocalQueue,
 			Priority: en.Priority, QueuedAt: en.QueuedAt, Requests: total, Reason: e.Waiting(en.Key()),
+			ExpectedStart: e.ExpectedStart(en.Key()),
 		}
 	}
 	return pending

@@ -31,7 +31,7 @@ type Request struct {
 	Groups []Group
 	// Staying are the job's allocations that keep their nodes.
 	Staying []*model.Allocation
-	// NewID names each new allocation. It is nil for a request that only asks.
+	// NewID names each new allocation.
 	NewID func() string
 	// Preempt allows evicting allocations of lower priority.
 	Preempt bool
@@ -58,15 +58,6 @@ type Seat struct {
 	Node  *placement.Node
 }
 
-// Vacant returns the seats of a group that has no member yet.
-func Vacant(count int) []Seat {
-	seats := make([]Seat, count)
-	for i := range seats {
-		seats[i].Index = i
-	}
-	return seats
-}
-
 // Member is a vacant seat that was filled.
 type Member struct {
 	Index int
@@ -78,8 +69,6 @@ type Failure struct {
 	Group string
 	// Reason is a clause such as "6 of 8 members fit in one rack".
 	Reason string
-	// Nodes counts the nodes that each rule or shortage removed. It is nil for a request that only asks.
-	Nodes *model.AllocMetrics
 }
 
 func (f *Failure) String() string { return fmt.Sprintf("in group %q, %s", f.Group, f.Reason) }
@@ -110,15 +99,6 @@ func (p *Planner) Place(r *Request) ([][]Member, *Failure) {
 		}
 	}
 	return nil, failure
-}
-
-// Fits reports whether [Planner.Place] would succeed, and leaves the view as it is.
-func (p *Planner) Fits(r *Request) bool {
-	defer p.view.Rollback(p.view.Mark())
-	asking := *r
-	asking.NewID = nil
-	_, failure := p.Place(&asking)
-	return failure == nil
 }
 
 // attempt is one try at a request, with its groups in one order.
@@ -204,7 +184,7 @@ func (a *attempt) fillAt(g *group, nodes []int) *Failure {
 			on = a.view.At(nodes[i])
 		}
 		if !seat.Taken && !a.seat(placer, g, i, on) {
-			return a.failure(placer, g, fmt.Sprintf("%d of %d members fit", len(g.Seats)-g.vacancies(), len(g.Seats)))
+			return &Failure{g.Spec.Name, fmt.Sprintf("%d of %d members fit", len(g.Seats)-g.vacancies(), len(g.Seats))}
 		}
 	}
 	return nil
@@ -217,24 +197,13 @@ func (a *attempt) placer(g *group, preempt bool) *placement.Placer {
 }
 
 func (a *attempt) seat(placer *placement.Placer, g *group, i int, on *placement.Node) bool {
-	request := placement.Request{Index: g.Seats[i].Index, On: on}
-	if a.NewID != nil {
-		request.ID = a.NewID()
-	}
+	request := placement.Request{Index: g.Seats[i].Index, On: on, ID: a.NewID()}
 	placed, ok := placer.Place(request)
 	if ok {
 		g.Seats[i].Taken, g.Seats[i].Node = true, a.view.Node(placed.Alloc.NodeID)
 		g.members, a.staying = append(g.members, Member{request.Index, placed}), append(a.staying, placed.Alloc)
 	}
 	return ok
-}
-
-func (a *attempt) failure(placer *placement.Placer, g *group, reason string) *Failure {
-	failure := &Failure{Group: g.Spec.Name, Reason: reason}
-	if a.NewID != nil {
-		failure.Nodes = placer.Census(g.Seats[slices.IndexFunc(g.Seats, func(s Seat) bool { return !s.Taken })].Index)
-	}
-	return failure
 }
 
 func (g *group) vacancies() (n int) {

@@ -63,7 +63,11 @@ func request(groups ...*model.TaskGroup) *Request {
 	r := &Request{Job: &model.Job{ID: "j", TaskGroups: groups}, NewID: func() string { return "" }}
 	jobspec.SetDefaults(r.Job)
 	for _, g := range groups {
-		r.Groups = append(r.Groups, Group{Spec: g, Seats: Vacant(*g.Count)})
+		seats := make([]Seat, *g.Count)
+		for i := range seats {
+			seats[i].Index = i
+		}
+		r.Groups = append(r.Groups, Group{Spec: g, Seats: seats})
 		if g.Topology != nil {
 			r.Groups[len(r.Groups)-1].Levels = levels
 		}
@@ -74,7 +78,7 @@ func request(groups ...*model.TaskGroup) *Request {
 // run stores an allocation that holds GPUs of one node.
 func (c *cluster) run(node string, gpus, priority int) *model.Allocation {
 	r := request(gpuGroup("other", 1, gpus, nil))
-	r.Job.Priority, r.Groups[0].Seats[0].Node = priority, c.view.Node(node)
+	r.Job.ID, r.Job.Priority, r.Groups[0].Seats[0].Node = "other", priority, c.view.Node(node)
 	members, _ := c.Place(r)
 	c.view.Rollback(0)
 	c.stored++

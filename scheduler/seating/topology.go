@@ -126,10 +126,7 @@ func (s *search) run() *Failure {
 	if s.tryLikedFirst() || s.Waiting && s.Preempt && s.tryEvicting() {
 		return nil
 	}
-	if s.group.vacancies() == 0 {
-		return s.failure(s.attempt.placer(s.leader, false), s.leader, s.err.Error())
-	}
-	return s.failure(s.placer, s.group, s.err.Error())
+	return &Failure{s.group.Spec.Name, s.err.Error()}
 }
 
 // tryLikedFirst tries without the nodes that are to be avoided if possible, and then with them.
