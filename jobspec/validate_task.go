@@ -193,6 +193,9 @@ func (r *report) services(g *model.TaskGroup, services []*model.Service, ports *
 		oneOf(r, "on_update", s.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
 		r.require(s.Address == "" || s.AddressMode == "auto", `address needs address_mode = "auto"`)
 		r.require(s.TaskName == "" || g.Task(s.TaskName) != nil, "task does not name a task of the group")
+		if s.Provider == model.ProviderNomad && (s.EnableTagOverride || len(s.Meta)+len(s.CanaryMeta)+len(s.TaggedAddresses) > 0) {
+			r.warn(`meta, canary_meta, tagged_addresses and enable_tag_override have no effect with provider = "nomad"`)
+		}
 		r.servicePort(s.PortLabel, s.TaskName, ports)
 		r.atMost("checks", len(s.Checks), maxBlocks)
 		for _, c := range s.Checks {

@@ -3,6 +3,7 @@ package jobspec_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +65,14 @@ func TestValidate(t *testing.T) {
 	} {
 		_, err := jobspec.Validate(p.build(t))
 		wantError(t, err, want)
+	}
+}
+
+func TestKeysWithoutEffectGetAWarning(t *testing.T) {
+	warnings, err := jobspec.Validate(parts{group: "network { mbits = 1 }\nservice {\nprovider = \"nomad\"\nmeta { a = 1 }\n}"}.build(t))
+	wantError(t, err, "")
+	if len(warnings) != 2 || !strings.Contains(warnings[0], "meta") || !strings.HasPrefix(warnings[1], `group "g" > network > mbits is obsolete`) {
+		t.Errorf("got the warnings %q", warnings)
 	}
 }
 
