@@ -167,7 +167,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	for i := victims; i < len(d.part.Stops) && len(all) > 0; i++ {
 		d.part.Stops[i].For = all[0].Alloc.ID
 	}
-	if slices.ContainsFunc(all, func(m seating.Member) bool { return len(m.Awaits) > 0 }) || slices.ContainsFunc(request.Staying, c.blocked) {
+	if slices.ContainsFunc(all, func(m seating.Member) bool { return len(m.Awaits) > 0 }) {
 		p.Hold("the allocations that use its room have stopped")
 	}
 	if d.workload = p.Workload; admission.Holds(d.workload) {

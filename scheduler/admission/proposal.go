@@ -123,7 +123,7 @@ func granted(groups []model.WorkloadGroup, a *quota.Assignment, held *model.Admi
 func limited(groups []model.WorkloadGroup, admission *model.Admission) []model.WorkloadGroup {
 	groups = slices.Clone(groups)
 	for i, g := range admission.Groups {
-		groups[i].Count = g.Count
+		groups[i].Count, groups[i].MinCount = g.Count, 0
 	}
 	return groups
 }

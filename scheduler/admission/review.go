@@ -42,6 +42,10 @@ func (e *Engine) Review(f Facts) *model.Workload {
 	if r.w.Admission != nil {
 		r.w.Admission = new(*r.w.Admission)
 	}
+	if !r.halted() && r.w.LocalQueue == "" && f.Job.Spec().Gang == nil {
+		r.w.Finish("The job has left its queue", r.now) // its members run on, as those of any job
+		return r.w
+	}
 	if f.Job != nil {
 		r.present = census(f.Job.Spec(), f.Allocs)
 	}
@@ -103,9 +107,9 @@ func (r *review) halted() bool { return r.Job == nil || r.Job.Halted() }
 func (r *review) waiting() {
 	w := r.w
 	if !r.halted() {
-		w.Groups = needs(r.Job.Spec(), r.Owed, nil, nil)
+		w.Groups = needs(r.Job.Spec(), r.Owed, r.present, r.inherited())
 	}
-	over := r.halted() || r.Job.Result != "" && r.Job.Spec().Gang != nil ||
+	over := r.halted() || r.Job.Result != "" && (r.Job.Spec().Gang != nil || !slices.ContainsFunc(r.Allocs, runsAgain)) ||
 		!slices.ContainsFunc(w.Groups, func(g model.WorkloadGroup) bool { return g.Count > 0 })
 	switch {
 	case over && w.Phase != model.WorkloadFinished:
@@ -125,10 +129,28 @@ func (r *review) waiting() {
 	}
 }
 
+// inherited stands for the members of a job that ran before it had a queue. If it
+// is admitted at once they keep running, so it must ask for them all.
+func (r *review) inherited() *model.Admission {
+	if !slices.ContainsFunc(r.Allocs, (*model.Allocation).Live) {
+		return nil
+	}
+	held := &model.Admission{}
+	for _, g := range r.Job.Spec().TaskGroups {
+		held.Groups = append(held.Groups, model.AdmittedGroup{Name: g.Name, Count: model.Value(r.present[g.Name]).unended})
+	}
+	return held
+}
+
+// runsAgain reports whether an operator has asked for an allocation to be replaced.
+func runsAgain(a *model.Allocation) bool {
+	return a.NextAllocation == "" && (a.DesiredTransition.ForceReschedule || a.DesiredTransition.Migrate)
+}
+
 // evicting returns the quota once the members have stopped, or should have.
 func (r *review) evicting() {
 	w := r.w
-	if r.now.Before(w.Admission.ReleaseAt) && slices.ContainsFunc(r.Allocs, func(a *model.Allocation) bool { return !a.Ended() && a.Hold == nil }) {
+	if r.now.Before(w.Admission.ReleaseAt) && slices.ContainsFunc(r.Allocs, func(a *model.Allocation) bool { return !a.Ended() }) {
 		return
 	}
 	w.Admission, w.Phase, w.ChangedAt = nil, model.WorkloadQueued, r.now // the cause of the eviction stays
@@ -172,8 +194,7 @@ func (r *review) causeToLeave() (model.WorkloadReason, string) {
 		return w.Suspend, "Suspended"
 	case w.Admission.SpecIndex < r.Job.RunIndex:
 		return model.ReasonJobChanged, "The job was submitted anew"
-	case queue == nil || l.node != queue && (l.spec != nil || w.Admission.SpecIndex != r.Job.Spec().JobModifyIndex),
-		w.LocalQueue == "" && r.Job.Spec().Gang == nil:
+	case queue == nil || l.node != queue && (l.spec != nil || w.Admission.SpecIndex != r.Job.Spec().JobModifyIndex):
 		return model.ReasonJobChanged, "The job has moved to another queue"
 	case stops(model.Value(l.spec).StopPolicy):
 		return model.ReasonLocalQueueStopped, fmt.Sprintf("Local queue %q was stopped", w.LocalQueue)
@@ -274,7 +295,7 @@ func (r *review) reserved() {
 	ready := len(w.Admission.Awaits) == 0 &&
 		!slices.ContainsFunc(w.Checks, func(c model.WorkloadCheck) bool { return c.State != model.VerdictReady })
 	for _, a := range r.Allocs {
-		if a.CreateIndex <= w.Admission.Seen && a.Hold == nil {
+		if a.CreateIndex <= w.Admission.Seen {
 			continue
 		}
 		if !a.Live() || r.Unfit(a) {

@@ -92,7 +92,7 @@ func needs(spec *model.Job, owed map[string]int, present map[string]*members, he
 	for i := range groups {
 		need := &groups[i]
 		has, m := model.Value(held.Group(need.Name)), model.Value(present[need.Name])
-		if has.Limit > 0 {
+		if need.MinCount = 0; has.Limit > 0 {
 			need.Count = min(need.Count, has.Limit)
 		}
 		if m.outdated && need.Count > 0 {
