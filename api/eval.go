@@ -27,7 +27,7 @@ func (c *Client) EvalCount() Query[model.EvalCount] {
 	return NewQuery[model.EvalCount](c, V1("evaluations", "count"))
 }
 
-// DeleteEvals deletes evaluations, and returns how many. The scheduler must be paused.
+// DeleteEvals deletes evaluations that are finished, and returns how many.
 func (c *Client) DeleteEvals(ctx context.Context, req model.EvalDeleteRequest) (int, error) {
 	deleted, _, err := exchange[model.EvalCount](ctx, c, http.MethodDelete, V1("evaluations"), req)
 	return deleted.Count, err

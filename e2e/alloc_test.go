@@ -19,7 +19,7 @@ import (
 func TestLookingIntoAnAllocation(t *testing.T) {
 	t.Parallel()
 	a := harness.Solo(t)
-	a.Submit(harness.Job{ID: "app", Group: `network { port "http" {} }`, Script: `
+	a.Submit(harness.Job{ID: "app", Group: "network {\n port \"http\" {}\n}", Script: `
 		trap 'echo hup; echo late >> local/file' HUP
 		seq 30; echo oops >&2; seq 3 > local/file; echo run >> $OUT/runs
 		while :; do sleep 0.05; done`})

@@ -67,11 +67,12 @@ func TestOperatingTheScheduler(t *testing.T) {
 	harness.Contains(t, a.CLI("operator", "api", "-filter", `ID == "runaway"`, "v1/jobs?meta=true"), `"runaway"`)
 	harness.Contains(t, a.Fails(1, "operator", "api", "/v1/job/absent"), "status 404")
 	harness.Contains(t, a.CLI("operator", "api", "-dryrun", "-token", "hunter2", "/v1/jobs"), `curl -X GET -H "X-Nomad-Token: $NOMAD_TOKEN" `+a.URL+"/v1/jobs")
-	harness.Contains(t, a.Try("yes\n", "eval", "delete", "-filter", `JobID == "runaway"`).Exits(0), "Deleted 1 evaluation")
 
 	a.CLI("operator", "scheduler", "set-config", "-pause-eval-broker=false")
-	a.CLI("job", "eval", "-detach", "runaway")
 	a.AwaitAllocs("runaway", model.ClientRunning, 1)
+	eval := strings.Fields(a.CLI("job", "eval", "-detach", "runaway"))[2]
+	harness.Await(t, "the evaluation", a.API.Eval(eval), func(e *model.Evaluation) bool { return !e.Open() })
+	harness.Contains(t, a.Try("yes\n", "eval", "delete", "-filter", `ID == "`+eval+`"`).Exits(0), "matches 1 evaluation", "Deleted 1 evaluation")
 	a.CLI("system", "reconcile", "summaries")
 	harness.Contains(t, a.CLI("job", "status", "runaway"), "app 0 0 1 0 0 0 0")
 	harness.Contains(t, a.CLI("agent-info"), "node_id = "+a.NodeID())

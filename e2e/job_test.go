@@ -20,10 +20,9 @@ const (
 )
 
 func TestTheDemoRunsAndCleansUp(t *testing.T) {
-	t.Parallel()
 	port := harness.FreePort(t)
 	for range 2 {
-		harness.FreePort(t) // the demo takes three in a row
+		harness.FreePort(t) // the demo takes three in a row, so this test is not parallel
 	}
 	a := harness.New(t, harness.Config{}) // never launched: its folder marks the demo's processes
 	tmp := a.Out("")
@@ -66,6 +65,8 @@ func TestWaitExitsWithTheJobsResult(t *testing.T) {
 	a := harness.Solo(t)
 	good := a.JobFile(harness.Job{ID: "good", Type: model.JobBatch, Count: 3, Group: "parallelism = 2", Script: "true"})
 	harness.Contains(t, a.CLI("job", "run", "-wait", good), "app: 3 complete", `Job "good" succeeded`)
+
+	harness.Contains(t, a.Try("", "job", "run", "-wait", good).Exits(0), "has already run")
 
 	bad := a.JobFile(harness.Job{ID: "bad", Type: model.JobBatch, Group: noReschedule, Script: "exit 7"})
 	harness.Contains(t, a.Fails(7, "job", "run", "-wait", bad), `Job "bad" failed`, "nomad alloc logs -stderr")
@@ -161,7 +162,6 @@ func TestDispatchAndPeriodicExamples(t *testing.T) {
 		out := a.Try("one two three", "job", "dispatch", "-wait", "-idempotency-token", "once", "-meta", "title=a=b", "count", "-").Exits(0)
 		return strings.Fields(out)[4]
 	}
-	a.CLI("job", "status", "count")
 	child := dispatch()
 	harness.Contains(t, a.CLI("alloc", "logs", "-job", child), "a=b: 3 words")
 	harness.Contains(t, a.CLI("job", "status", "count-words"), "Required Metadata = title", child+" dead (succeeded)")

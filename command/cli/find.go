@@ -67,7 +67,15 @@ func few[T any](list api.Query[[]T]) api.Query[[]T] { return list.Page(maxCandid
 // FindJob returns the ID of a job, and moves [Call.API] to its namespace. A token
 // that may not list jobs has to give the whole ID.
 func (c *Call) FindJob(ctx context.Context, prefix string) (string, error) {
-	list := c.API.Jobs()
+	return c.findJob(ctx, prefix, c.API.Jobs())
+}
+
+// FindParentJob is [Call.FindJob] where a prefix means no child, though it is a prefix of theirs too.
+func (c *Call) FindParentJob(ctx context.Context, prefix string) (string, error) {
+	return c.findJob(ctx, prefix, c.API.Jobs().Filter(`ParentID == "" or ID == `+strconv.Quote(prefix)))
+}
+
+func (c *Call) findJob(ctx context.Context, prefix string, list api.Query[[]*model.JobListStub]) (string, error) {
 	if c.API.CurrentNamespace() != model.AllNamespaces {
 		list = few(list) // within one namespace, an exact match comes first
 	}

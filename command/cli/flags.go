@@ -24,6 +24,8 @@ type Flags struct {
 	template            string
 	filter, pageToken   string
 	perPage             int
+	// paged says that a list has obeyed those three.
+	paged bool
 }
 
 // flags returns the command's own flags together with the general ones.

@@ -50,6 +50,7 @@ func (c *Call) Template(text string, value any) error {
 
 // Page fetches a list under the flags of [Flags.Paging], and says how to get the next page.
 func Page[T any](ctx context.Context, c *Call, query api.Query[[]T]) ([]T, error) {
+	c.flags.paged = true
 	items, meta, err := query.Filter(c.flags.filter).Page(c.flags.perPage, c.flags.pageToken).Fetch(ctx)
 	if meta.NextToken != "" {
 		c.Notef("There are more results. For the next page, add -page-token=%q", meta.NextToken)

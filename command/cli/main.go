@@ -71,6 +71,9 @@ func (r *runner) Run(args []string) int {
 	if err == nil {
 		err = run(r.ctx, call)
 	}
+	if f := call.flags; err == nil && !f.paged && (f.filter+f.pageToken != "" || f.perPage != 0) {
+		call.Warn("-filter, -per-page and -page-token apply only to lists")
+	}
 	if code, ok := errors.AsType[Exit](err); ok || err == nil {
 		return int(code)
 	}

@@ -12,8 +12,8 @@ import (
 var remove = cli.Command{
 	Name:    "eval delete",
 	Args:    "[evaluation]",
-	Summary: "Delete evaluations",
-	Help:    "It needs a management token, and a scheduler that was paused with\n\"operator scheduler set-config -pause-eval-broker=true\".",
+	Summary: "Delete evaluations that the scheduler has finished with",
+	Help:    "It needs a management token. To end one that is pending or blocked, stop its job.",
 	Example: `nomad eval delete -filter 'JobID == "runaway"'`,
 	Setup: func(f *cli.Flags) cli.Run {
 		var req model.EvalDeleteRequest
@@ -32,7 +32,7 @@ var remove = cli.Command{
 			case !*yes:
 				matching, err := c.API.EvalCount().Filter(req.Filter).Get(ctx)
 				if err == nil {
-					err = c.Confirm("Delete %s?", view.Count(matching.Count, "evaluation"))
+					err = c.Confirm("The filter matches %s. Delete those that are finished?", view.Count(matching.Count, "evaluation"))
 				}
 				if err != nil {
 					return err

@@ -20,7 +20,7 @@ var dispatch = cli.Command{
 		token := f.String("idempotency-token", "", "Launch nothing if a child with this `token` exists.")
 		wait := f.Bool("wait", false, "Follow the child to its end, and exit with its result.")
 		followEval := follow.Flags(f)
-		return onJob(func(ctx context.Context, c *cli.Call, id string) (err error) {
+		return onParent(func(ctx context.Context, c *cli.Call, id string) (err error) {
 			if *wait && c.Given("detach") {
 				return errWaitDetach
 			}

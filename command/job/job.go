@@ -18,9 +18,16 @@ var Commands = []cli.Command{
 }
 
 // onJob makes a command whose first argument is a prefix of a job's ID.
-func onJob(run func(ctx context.Context, c *cli.Call, id string) error) cli.Run {
+func onJob(run jobRun) cli.Run { return on((*cli.Call).FindJob, run) }
+
+// onParent is onJob for the commands that launch children.
+func onParent(run jobRun) cli.Run { return on((*cli.Call).FindParentJob, run) }
+
+type jobRun func(ctx context.Context, c *cli.Call, id string) error
+
+func on(find func(*cli.Call, context.Context, string) (string, error), run jobRun) cli.Run {
 	return func(ctx context.Context, c *cli.Call) error {
-		id, err := c.FindJob(ctx, c.Arg(0))
+		id, err := find(c, ctx, c.Arg(0))
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ var periodicForce = cli.Command{
 	Setup: func(f *cli.Flags) cli.Run {
 		wait := f.Bool("wait", false, "Follow the child to its end, and exit with its result.")
 		followEval := follow.Flags(f)
-		return onJob(func(ctx context.Context, c *cli.Call, id string) error {
+		return onParent(func(ctx context.Context, c *cli.Call, id string) error {
 			if *wait && c.Given("detach") {
 				return errWaitDetach
 			}

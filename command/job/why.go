@@ -35,7 +35,7 @@ func printWhy(c *cli.Call, why *model.Why) {
 	if why.Waiting {
 		verdict = cli.Yellow("is waiting")
 	}
-	c.Printf("Job %q %s: %s", why.JobID, verdict, why.Reason)
+	c.Printf("Job %q %s.\n%s", why.JobID, verdict, why.Reason)
 	for _, detail := range why.Details {
 		c.Printf("  * %s", detail)
 	}

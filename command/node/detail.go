@@ -127,7 +127,7 @@ func printUsage(c *cli.Call, n *model.Node, usage *model.HostStats, all bool) {
 	if !all {
 		return
 	}
-	percent := func(p float64) string { return fmt.Sprintf("%.1f%%", p) }
+	percent := func(p float64) string { return fmt.Sprintf("%.1f%%", max(p, 0)) }
 	c.Section("CPU Stats")
 	cli.Table(c, usage.CPU, "CPU|User|System|Idle", func(s *model.HostCPUStats) cli.Row {
 		return cli.Row{s.CPU, percent(s.User), percent(s.System), percent(s.Idle)}

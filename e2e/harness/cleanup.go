@@ -20,10 +20,7 @@ const shownLogLines = 60
 func (a *Agent) cgroup() string { return "e2e-" + filepath.Base(a.Dir) }
 
 func (a *Agent) cleanUp() {
-	if a.cmd == nil {
-		return
-	}
-	if a.t.Failed() {
+	if a.t.Failed() && a.cmd != nil {
 		lines := strings.SplitAfter(a.Log(), "\n")
 		a.t.Logf("log of %s:\n%s", a.Name, strings.Join(lines[max(0, len(lines)-shownLogLines):], ""))
 	}
@@ -37,7 +34,9 @@ func (a *Agent) cleanUp() {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
-	<-a.exited
+	if a.cmd != nil {
+		<-a.exited
+	}
 	a.removeCgroups()
 	mounts, _ := os.ReadFile("/proc/self/mounts")
 	for _, line := range slices.Backward(strings.Split(string(mounts), "\n")) {
