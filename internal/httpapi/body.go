@@ -9,11 +9,12 @@ import (
 )
 
 // The limits of a request's body. A few bytes of JSON can stand for a large
-// struct, so its objects and lists are counted as well.
+// struct, so its objects and lists, and their items, are counted as well.
 const (
 	DefaultMaxBody = 8 << 20
 	MaxJSONDepth   = 64
 	MaxJSONValues  = 200_000
+	MaxJSONItems   = 1_000_000
 )
 
 // Decode reads the body as JSON. An empty body leaves v as it is.
@@ -48,7 +49,7 @@ func (r *Request) Decode(v any) error {
 
 // checkShape applies the limits of depth and count before anything is built.
 func checkShape(text []byte) error {
-	depth, values := 0, 0
+	depth, values, items := 0, 0, 0
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
@@ -63,6 +64,10 @@ func checkShape(text []byte) error {
 			}
 			if values++; values > MaxJSONValues {
 				return BadRequest("the request has more than %d objects and lists", MaxJSONValues)
+			}
+		case ',':
+			if items++; items >= MaxJSONItems {
+				return BadRequest("the request has more than %d fields and items", MaxJSONItems)
 			}
 		case '}', ']':
 			depth--

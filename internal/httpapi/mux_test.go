@@ -52,6 +52,7 @@ func TestBodiesAreBounded(t *testing.T) {
 	expect(t, put("{\n\n,"), 400, "line 3")
 	expect(t, put(strings.Repeat("[", MaxJSONDepth+1)), 400, "nested more than")
 	expect(t, put("["+strings.Repeat("{},", MaxJSONValues)+"1]"), 400, "objects and lists")
+	expect(t, put("["+strings.Repeat(",", MaxJSONItems)), 400, "fields and items")
 	huge := strings.Repeat(" ", 1<<20+1)
 	expect(t, put(huge), 413, "limit of 1048576")
 	expect(t, call(m, "PUT", "/echo", "", io.MultiReader(strings.NewReader(huge))), 413, "limit of 1048576")

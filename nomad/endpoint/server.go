@@ -16,6 +16,7 @@ import (
 	"net/http"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
@@ -52,6 +53,7 @@ type Server struct {
 	Mux, Nodes *httpapi.Mux
 
 	policies policyCache
+	parses   *semaphore.Weighted
 	rules    rulesCache
 }
 
@@ -68,6 +70,7 @@ func New(cfg Config) *Server {
 	cfg.ACL = cfg.ACL.withDefaults(cfg.Region)
 	s := &Server{
 		Config: cfg,
+		parses: semaphore.NewWeighted(maxParses),
 		Mux:    &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
 		Nodes:  &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
 	}

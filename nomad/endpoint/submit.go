@@ -23,7 +23,7 @@ const maxEvalPriority = 100
 func (s *Server) submitRoutes() {
 	const submit = acl.SubmitJob | acl.PerObject
 	strict := httpapi.Unmarshal(jobspec.UnmarshalJSON)
-	httpapi.HandleJSON(s.Mux, "PUT /v1/jobs/parse", acl.ParseJob|acl.SubmitJob, parseJob, httpapi.On(httpapi.AnyServer))
+	httpapi.HandleJSON(s.Mux, "PUT /v1/jobs/parse", acl.ParseJob|acl.SubmitJob, s.parseJob, httpapi.On(httpapi.AnyServer))
 	httpapi.HandleJSON(s.Mux, "PUT /v1/validate/job", acl.ReadJob|submit, s.validateJob, strict)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/jobs", submit, s.registerJob, strict)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}", submit, s.registerJob, strict)
@@ -53,7 +53,14 @@ type (
 	}
 )
 
-func parseJob(_ *request, in *model.JobParseRequest) (*model.Job, error) {
+// maxParses bounds memory: the worst file that the limits allow takes most of a gigabyte to read.
+const maxParses = 2
+
+func (s *Server) parseJob(r *request, in *model.JobParseRequest) (*model.Job, error) {
+	if err := s.parses.Acquire(r.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer s.parses.Release(1)
 	source := jobspec.Source{Path: "input.hcl", Text: []byte(in.JobHCL)}
 	if in.HCLv1 {
 		source.Format = jobspec.HCL1

@@ -91,10 +91,13 @@ func (d *drainer) mayMove(a *model.Allocation, onlySystemLeft bool) bool {
 // allowance is max_parallel, less the members that the group is short of already.
 func (d *drainer) allowance(key groupKey) int {
 	job := state.Job(d.tx, key.job)
-	if job == nil || job.Spec().Group(key.group) == nil {
-		return 0 // the scheduler is stopping them
+	if job == nil {
+		return 0
 	}
 	group := job.Spec().Group(key.group)
+	if group == nil || group.Migrate == nil {
+		return 0 // the job has changed or been replaced, so the scheduler is stopping them
+	}
 	missing := *group.Count
 	for a := range state.AllocsOfJob(d.tx, key.job) {
 		if a.TaskGroup == key.group && missing > 0 && d.serving(a) {

@@ -68,8 +68,10 @@ func (l *Leader) Run(ctx context.Context) {
 type Step func(tx state.ReadTx, now time.Time) (due []state.Command, next time.Time)
 
 const (
-	// stepPause lets changes gather, so that a busy cluster does not keep a step spinning.
-	stepPause = 100 * time.Millisecond
+	// stepPause lets changes gather, so that a busy cluster does not keep a step
+	// spinning. A costly step rests longer, in proportion.
+	stepPause   = 100 * time.Millisecond
+	restPerWork = 20
 	// retryPause follows a failure.
 	retryPause = time.Second
 )
@@ -84,8 +86,9 @@ const (
 
 func (l *Leader) drive(ctx context.Context, name string, step Step, on trigger) {
 	for ctx.Err() == nil {
-		tx := l.Store.Watch()
-		due, next := step(tx, time.Now())
+		tx, began := l.Store.Watch(), time.Now()
+		due, next := step(tx, began)
+		pause := max(stepPause, restPerWork*time.Since(began))
 		if err := l.commitAll(ctx, due); err != nil {
 			if ctx.Err() == nil {
 				l.Log.Warn("a step failed and will be repeated", "step", name, "error", err)
@@ -97,7 +100,7 @@ func (l *Leader) drive(ctx context.Context, name string, step Step, on trigger) 
 			sleep(ctx, time.Until(next))
 			continue
 		}
-		sleep(ctx, stepPause)
+		sleep(ctx, time.Until(sooner(next, time.Now().Add(pause))))
 		awaitChange(ctx, tx, next)
 	}
 }
