@@ -116,6 +116,42 @@ func TestRestartedAgentFindsTasksAndRepeatsNone(t *testing.T) {
 	}
 }
 
+func TestWithoutServersOnlyTasksThatOutlivedTheAgentRestart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const restart = "restart {\nattempts = 1\ndelay = \"1ms\"\nmode = \"fail\"\n}\n"
+	early := r.run(model.JobService, restart+r.task("main", "echo $$ > pid; echo ran >> early; "+awaitGo+"rm go", ""))
+	late := r.run(model.JobService, restart+r.task("main", "echo ran >> late; until [ -e now ]; do sleep 0.02; done; rm now", ""))
+	r.await(early, model.ClientRunning)
+	r.await(late, model.ClientRunning)
+	r.awaitFile("early", "ran\n")
+	pid := strings.TrimSpace(string(harness.Must(os.ReadFile(filepath.Join(r.dir, "pid")))(t)))
+	r.stop()
+	r.touch("go")
+	r.until("the first task to be reaped", func() bool {
+		_, err := os.Stat("/proc/" + pid)
+		return err != nil
+	})
+	r.edit(func() { r.offline = true })
+	r.start()
+
+	r.touch("now")
+	r.awaitFile("late", "ran\nran\n")
+	r.awaitFile("early", "ran\n")
+	r.edit(func() { r.offline = false })
+	r.awaitFile("early", "ran\nran\n")
+}
+
+func TestArtifactLandsAmongSecretsHeldInMemory(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{{ add 1 2 }}") }))
+	defer web.Close()
+	r.run(model.JobBatch, r.task("main", "cp $NOMAD_SECRETS_DIR/out got",
+		"artifact {\nsource = \""+web.URL+"/in\"\ndestination = \"secrets\"\n}\ntemplate {\nsource = \"secrets/in\"\ndestination = \"secrets/out\"\n}"))
+	r.awaitFile("got", "3")
+}
+
 func TestDisconnectStopsOnlyWhatAsksForIt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(r *rig) { r.ttl = 200e6 })

@@ -3,8 +3,7 @@ package client
 import (
 	"context"
 	"errors"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -15,6 +14,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/devices"
+	"github.com/caravan-scheduler/nomad/client/fingerprint"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
@@ -110,17 +110,17 @@ func (c *Client) hostStats(r *httpapi.Request) (*model.HostStats, error) {
 		stats.CPUTicksConsumed += core.Total / 100 * c.coreMHz()
 	}
 
-	allocDisk := disk.PartitionStat{}
+	own := fingerprint.PartitionOf(ctx, c.cfg.AllocDir)
 	partitions, _ := disk.PartitionsWithContext(ctx, false) // a container may hide them
+	if !slices.ContainsFunc(partitions, func(p disk.PartitionStat) bool { return p.Mountpoint == own.Mountpoint }) {
+		partitions = append(partitions, own)
+	}
 	for _, p := range partitions {
 		if usage := diskStats(ctx, p, p.Mountpoint); usage != nil {
 			stats.DiskStats = append(stats.DiskStats, usage)
 		}
-		if rest, err := filepath.Rel(p.Mountpoint, c.cfg.AllocDir); err == nil && !strings.HasPrefix(rest, "..") && len(p.Mountpoint) > len(allocDisk.Mountpoint) {
-			allocDisk = p
-		}
 	}
-	stats.AllocDirStats = diskStats(ctx, allocDisk, c.cfg.AllocDir)
+	stats.AllocDirStats = diskStats(ctx, own, c.cfg.AllocDir)
 	return stats, nil
 }
 

@@ -53,7 +53,12 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 	if !remote.MatchString(source) {
 		return fmt.Errorf("%w: a source must be an http, https or remote git address", allocdir.ErrForbidden)
 	}
-	staging, err := os.MkdirTemp(string(dir), ".download-")
+	// Secrets may be a file system of their own. Only this task sees them, and it has yet to run.
+	base := "."
+	if secrets := filepath.Join(task, allocdir.Secrets); strings.HasPrefix(destination+"/", secrets+"/") {
+		base = secrets
+	}
+	staging, err := os.MkdirTemp(dir.Path(base), ".download-")
 	if err != nil {
 		return err
 	}
@@ -63,7 +68,7 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 	for name, value := range env.ExpandMap(artifact.GetterHeaders) {
 		header.Set(name, value)
 	}
-	staged := filepath.Join(filepath.Base(staging), "artifact")
+	staged := filepath.Join(base, filepath.Base(staging), "artifact")
 	_, err = f.client(header).Get(ctx, &getter.Request{
 		Src: withOptions(source, env.ExpandMap(artifact.GetterOptions)), Dst: dir.Path(staged), GetMode: modes[artifact.GetterMode],
 		Umask: fs.ModeSetuid | fs.ModeSetgid,

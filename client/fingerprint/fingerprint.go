@@ -1,7 +1,7 @@
 // Package fingerprint measures the machine: its processors, memory, disk, system and networks.
 //
 // Invariants:
-//   - Probes ask the kernel. They run no program and contact no other host.
+//   - Probes need no shell and contact no other host.
 //   - A probe that fails leaves its attributes out, and never keeps the node from registering.
 package fingerprint
 
@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -113,8 +114,20 @@ func (p prober) storage(ctx context.Context) error {
 	if err == nil {
 		p.node.NodeResources.Disk.DiskMB = int(usage.Free >> 20)
 		p.setNumber("unique.storage.bytestotal", int64(usage.Total))
+		p.set("unique.storage.volume", PartitionOf(ctx, p.AllocDir).Device)
 	}
 	return err
+}
+
+// PartitionOf returns the file system that holds a folder, or nothing if the system does not say.
+func PartitionOf(ctx context.Context, dir string) (found disk.PartitionStat) {
+	partitions, _ := disk.PartitionsWithContext(ctx, true)
+	for _, p := range partitions {
+		if rest, err := filepath.Rel(p.Mountpoint, dir); err == nil && filepath.IsLocal(rest) && len(p.Mountpoint) >= len(found.Mountpoint) {
+			found = p
+		}
+	}
+	return found
 }
 
 func (p prober) host(ctx context.Context) error {

@@ -116,6 +116,9 @@ func (m *Manager) bridgeList() (*libcni.NetworkConfigList, error) {
 
 // Create makes and connects a namespace. After a failure, Destroy removes what is left.
 func (m *Manager) Create(ctx context.Context, r Request) (*driver.Network, *model.AllocNetworkStatus, error) {
+	if r.Hostname != "" && r.Owner == nil {
+		return nil, nil, errors.New("a hostname can be set only for a group with a docker task")
+	}
 	// An agent that was killed, or a node that rebooted, left addresses and rules behind.
 	if err := m.Destroy(ctx, r, nil); err != nil {
 		return nil, nil, err

@@ -70,6 +70,8 @@ type Alloc struct {
 	tasks []*task
 	// confirmed is closed once the servers are known to still want the allocation.
 	confirmed chan struct{}
+	// takenUp is when this agent got the allocation.
+	takenUp time.Time
 	// settled is closed when every task is dead, and ended when all is cleaned up.
 	settled, ended chan struct{}
 	// killed ends when no delay or timeout is to be waited for any more.
@@ -109,6 +111,7 @@ func Restore(host *Host, record *state.Alloc) *Alloc {
 		Dir:       allocdir.Dir(allocdir.Dir(host.AllocDir).Path(record.Alloc.ID)),
 		host:      host,
 		record:    record,
+		takenUp:   time.Now(),
 		confirmed: make(chan struct{}),
 		settled:   make(chan struct{}),
 		ended:     make(chan struct{}),

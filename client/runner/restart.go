@@ -25,6 +25,9 @@ func (t *task) settle(result outcome) (delay time.Duration, again bool) {
 	t.announce()
 	if result.exit != nil {
 		t.add(exitEvent(result.exit))
+		if !result.exit.Lost && result.exit.At.After(a.takenUp) {
+			closeOnce(a.confirmed) // it never stopped running, so a restart adds no second copy
+		}
 	}
 	if result.failure != nil {
 		t.add(newEvent(result.failure.kind, result.failure.Error()))

@@ -179,7 +179,7 @@ func (t *task) reattach(ctx, wanted context.Context, record *state.Task) outcome
 		if !retry.Failing() && ctx.Err() == nil {
 			t.complain(model.EventRestoreFailed, err)
 		}
-		if !retry.Wait(wanted) {
+		if !retry.Wait(ctx) {
 			break
 		}
 	}
