@@ -131,6 +131,9 @@ func (s *Scheduler) observeAlloc(st State, before, after *model.Allocation) {
 		}
 		delete(s.awaited, after.ID)
 	case after.Hold != nil && (before == nil || before.Hold != after.Hold):
+		if after.Member != nil {
+			s.wake(st, after.JobKey()) // a gang's members are placed by one plan and released by a later one
+		}
 		for _, id := range after.Hold.Allocs {
 			if a := st.Alloc(id); a == nil || a.Ended() {
 				s.wake(st, after.JobKey())

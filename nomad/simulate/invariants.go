@@ -21,6 +21,7 @@ var invariants = []func(state.ReadTx) error{
 	countsMatchRows,
 	membersAreUnique,
 	evictionsHaveBeneficiaries,
+	gangsRunWhole,
 	workloadsAreSound,
 }
 

@@ -42,7 +42,7 @@ type player struct {
 	units kueue.Units
 	jobs  map[string]model.JobKey
 	// names gives the scenario's name for a resource.
-	names   map[string]string
+	names map[string]string
 
 	// These are for a scenario without nodes.
 	vast      map[string]int64
