@@ -93,11 +93,12 @@ func (s *Scheduler) newCycle(st State, now time.Time) *Cycle {
 
 // take decides one job, and returns what is left of its work for the next cycle.
 func (c *Cycle) take(w work) (rest *work) {
-	if c.defers(w) {
+	d := c.review(w.job)
+	if d.defers(w) {
 		return nil
 	}
-	d := c.decide(w.job, maxPlacements)
-	if d.job != nil {
+	d.compare()
+	if d.place(maxPlacements); d.job != nil {
 		c.s.park(rankOf(d.job), d.shortages)
 	} else {
 		c.s.park(w.rank, nil)

@@ -16,7 +16,8 @@ import (
 type decision struct {
 	*Cycle
 	job      *jobstate.Record // nil if it was purged
-	workload *model.Workload  // nil if it has none
+	allocs   []*model.Allocation
+	workload *model.Workload // nil if it has none
 	needs    *reconcile.Result
 	part     *plan.Part
 
@@ -45,14 +46,16 @@ func (c *Cycle) decide(key model.JobKey, budget int) *decision {
 
 // reconcile works out what a job needs, and puts into its part all that takes no node.
 func (c *Cycle) reconcile(key model.JobKey) *decision {
-	d, allocs := c.newDecision(key), slices.Collect(c.state.JobAllocs(key))
-	d.workload = c.review(key, d.job, allocs)
-	d.compare(allocs)
+	d := c.review(key)
+	d.compare()
 	return d
 }
 
 func (c *Cycle) newDecision(key model.JobKey) *decision {
-	return &decision{Cycle: c, job: c.state.Job(key), part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{}}
+	return &decision{
+		Cycle: c, job: c.state.Job(key), allocs: slices.Collect(c.state.JobAllocs(key)),
+		part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{},
+	}
 }
 
 // ended reports whether an allocation has ended, or is gone.
@@ -62,8 +65,8 @@ func (c *Cycle) ended(id string) bool {
 }
 
 // compare sets a job against its allocations.
-func (d *decision) compare(allocs []*model.Allocation) {
-	in := reconcile.Input{Job: d.job, Allocs: allocs, View: d.s.view, Shape: d.shape, NewID: d.s.ids.Next, Now: d.now, Ended: d.ended}
+func (d *decision) compare() {
+	in := reconcile.Input{Job: d.job, Allocs: d.allocs, View: d.s.view, Shape: d.shape, NewID: d.s.ids.Next, Now: d.now, Ended: d.ended}
 	if d.job != nil {
 		if d.part.SpecIndex = d.job.Spec().JobModifyIndex; d.job.DeploymentID != "" {
 			in.Deployment = d.state.Deployment(d.job.DeploymentID)

@@ -57,6 +57,9 @@ func (q *queueing) observe(st State, before, after any) {
 	switch row := cmp.Or(after, before).(type) {
 	case *model.Workload:
 		q.at(st).Observe(row.Key(), as[model.Workload](after))
+		if after == nil && model.Value(st.Job(row.Key())).Live > 0 {
+			q.view.FreeAll() // it has left its queue, and its members are no longer protected
+		}
 	case *model.Allocation:
 		if row.Ended() {
 			q.engine.MemberEnded(row.JobKey())
@@ -172,16 +175,12 @@ func (q *queueing) Start(p *admission.Proposal) *admission.Refusal {
 }
 
 // defers reports whether a job's part must wait until admission has had its turn.
-func (c *Cycle) defers(w work) bool {
-	engine := c.s.queueing.engine
-	if c.deferred == nil || c.state.Workload(w.job) == nil {
+func (d *decision) defers(w work) bool {
+	engine := d.s.queueing.engine
+	if d.deferred == nil || d.workload == nil || !engine.Decided(w.job, d.workload) || !engine.InLine(w.job) {
 		return false
 	}
-	engine.Observe(w.job, c.review(w.job, c.state.Job(w.job), slices.Collect(c.state.JobAllocs(w.job))))
-	if !engine.InLine(w.job) {
-		return false
-	}
-	c.deferred[w.job] = w
+	d.deferred[w.job] = w
 	return true
 }
 

@@ -14,8 +14,14 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/seating"
 )
 
-// review returns a job's workload as it should be now, or nil if it has none.
-func (c *Cycle) review(key model.JobKey, job *jobstate.Record, allocs []*model.Allocation) *model.Workload {
+// review begins a decision with the job's workload, if it has one, as it should be now.
+func (c *Cycle) review(key model.JobKey) *decision {
+	d := c.newDecision(key)
+	d.workload = c.reviewWorkload(key, d.job, d.allocs)
+	return d
+}
+
+func (c *Cycle) reviewWorkload(key model.JobKey, job *jobstate.Record, allocs []*model.Allocation) *model.Workload {
 	if job != nil && !job.Whole {
 		return nil
 	}
@@ -106,8 +112,10 @@ func (d *decision) flavors(group string) []*model.Flavor {
 // storeWorkload completes the part of a job that has a workload.
 func (d *decision) storeWorkload() {
 	w, engine, key := d.workload, d.s.queueing.engine, d.part.Job
-	engine.Observe(key, w)
-	if waiting := engine.Waiting(key); waiting != w.Waiting && (len(d.part.Evals) > 0 || w != d.state.Workload(key)) {
+	if !engine.Decided(key, w) {
+		w = new(*w)
+		w.Waiting = ""
+	} else if waiting := engine.Waiting(key); waiting != w.Waiting && (len(d.part.Evals) > 0 || w != d.state.Workload(key)) {
 		w = new(*w)
 		w.Waiting = waiting
 		engine.Observe(key, w)
@@ -135,7 +143,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 	admitted.Phase = model.WorkloadAdmitted
 	d := c.newDecision(admitted.Key())
 	d.workload, d.admitting = &admitted, true
-	d.compare(slices.Collect(c.state.JobAllocs(admitted.Key())))
+	d.compare()
 	victims := len(d.part.Stops)
 	for _, victim := range p.Victims {
 		for a := range c.state.JobAllocs(victim.Key()) {

@@ -35,7 +35,7 @@ func workloadsAreSound(tx state.ReadTx) error {
 		}
 		for group, members := range started {
 			if w.Phase != model.WorkloadAdmitted || members > model.Value(w.Admission.Group(group)).Count {
-				return fmt.Errorf("%s is %s with %+v, but group %q has %d members", w.Key(), w.Phase, w.Admission, group, members)
+				return fmt.Errorf("group %q of %s has %d members, but it is %s with %+v", group, w.Key(), members, w.Phase, model.Value(w.Admission).Groups)
 			}
 		}
 	}

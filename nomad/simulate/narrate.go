@@ -33,7 +33,7 @@ func narrate(change state.Change) string {
 		}
 	case *model.Workload:
 		before, _ := change.Before.(*model.Workload)
-		if before != nil && (before.Phase != after.Phase || after.Reason == model.ReasonResized && !before.ChangedAt.Equal(after.ChangedAt)) {
+		if before != nil && (before.Phase != after.Phase || after.Reason == model.ReasonResized && before.Admission.Seen != after.Admission.Seen) {
 			return narrateWorkload(before, after)
 		}
 	case *model.Deployment:

@@ -15,7 +15,9 @@
 package admission
 
 import (
+	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -70,9 +72,8 @@ type Engine struct {
 	starved map[*shape]bool
 	// timed are the trees that wait for a minimum run time to end.
 	timed map[*tree]time.Time
-	// leaving are the workloads that are being evicted, and awaited says who waits for each.
-	leaving map[model.JobKey]*entry
-	awaited map[model.JobKey][]model.JobKey
+	// leaving are the workloads that are being evicted, and awaiting those that wait for some.
+	leaving, awaiting map[model.JobKey]*entry
 	// due are the jobs that need a review although nothing woke them in the state.
 	due map[model.JobKey]bool
 	// unsaved are the local queues whose past usage has changed since the last plan.
@@ -92,6 +93,8 @@ type entry struct {
 	local  *local
 	holder *quota.Holder // while it holds quota
 	shape  *shape        // while it is in line
+	// pinned says that a change to the workload is in a plan, and has not been observed.
+	pinned bool
 }
 
 // queue is a queue of the present ledger.
@@ -117,7 +120,7 @@ type tree struct {
 func New(cluster Cluster, set *model.QueueSet) *Engine {
 	e := &Engine{
 		cluster: cluster, entries: map[model.JobKey]*entry{}, locals: map[model.LocalQueueKey]*local{},
-		leaving: map[model.JobKey]*entry{}, awaited: map[model.JobKey][]model.JobKey{},
+		leaving: map[model.JobKey]*entry{}, awaiting: map[model.JobKey]*entry{},
 		impaired: map[string]*model.Node{},
 		due:      map[model.JobKey]bool{}, unsaved: map[*local]bool{}, spare: btree.NewFreeListG[*entry](btree.DefaultFreeListSize),
 	}
@@ -177,6 +180,10 @@ func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
 		w = nil
 	}
 	en := e.entries[job]
+	if en != nil && en.pinned {
+		en.pinned = false
+		e.joinLine(en)
+	}
 	if w == model.Value(en).Workload {
 		return
 	}
@@ -192,8 +199,8 @@ func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
 		e.release(en)
 		e.count(en, -1)
 	}
-	if was == nil || w == nil {
-		e.forgetFights(was, w)
+	if was == nil || w == nil || w.Groups == nil || w.Priority != was.Priority || w.Suspend != was.Suspend {
+		e.forgetFights(cmp.Or(w, was))
 	}
 	if en.Workload = w; w == nil {
 		delete(e.entries, job)
@@ -207,12 +214,22 @@ func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
 	if held != nil && frees(held, en.holder) {
 		e.woken[e.trees[held.Queue.Root]] = true
 	}
-	if e.leaving[job] == nil {
-		for _, waiter := range e.awaited[job] {
-			e.due[waiter] = true
-		}
-		delete(e.awaited, job)
+}
+
+// Decided tells the engine what a cycle makes of a workload without giving it
+// quota, and reports whether the engine has taken that in. Quota that is given up
+// stays counted until the change is observed, since the plan's part may fail and
+// the job then turn out to need it after all.
+func (e *Engine) Decided(job model.JobKey, w *model.Workload) (taken bool) {
+	en := e.entries[job]
+	if en == nil || en.Admission == nil || w.Admission != nil && (w.Phase == model.WorkloadEvicting) == (en.Phase == model.WorkloadEvicting) &&
+		reflect.DeepEqual(w.Admission.Groups, en.Admission.Groups) {
+		e.Observe(job, w)
+		return true
 	}
+	e.leaveLine(en)
+	en.pinned = true
+	return false
 }
 
 // frees reports whether a change to a holder could let another workload in.
@@ -232,12 +249,8 @@ func (e *Engine) hold(en *entry) {
 	if en.Phase == model.WorkloadEvicting {
 		e.leaving[en.Key()] = en
 	}
-	for _, victim := range en.Admission.Awaits {
-		if e.leaving[victim] == nil {
-			e.due[en.Key()] = true
-		} else if !slices.Contains(e.awaited[victim], en.Key()) {
-			e.awaited[victim] = append(e.awaited[victim], en.Key())
-		}
+	if len(en.Admission.Awaits) > 0 {
+		e.awaiting[en.Key()] = en
 	}
 }
 
@@ -247,15 +260,14 @@ func (e *Engine) release(en *entry) {
 	}
 	en.holder = nil
 	delete(e.leaving, en.Key())
+	delete(e.awaiting, en.Key())
 }
 
-// forgetFights is for a workload that arrives or ends. The other is nil.
-func (e *Engine) forgetFights(was, is *model.Workload) {
-	if is == nil {
-		is = was
-	}
-	if q := e.local(is.LocalQueueKey()).queue; q != nil {
+// forgetFights is for a workload that arrives, ends or is changed from outside.
+func (e *Engine) forgetFights(w *model.Workload) {
+	if q := e.local(w.LocalQueueKey()).queue; q != nil && len(q.tree.fought) > 0 {
 		clear(q.tree.fought)
+		e.woken[q.tree] = true
 	}
 }
 
@@ -301,12 +313,25 @@ func (e *Engine) Due() []model.JobKey {
 			e.due[job] = true
 		}
 	}
+	e.noteDepartures()
 	defer clear(e.due)
 	return slices.SortedFunc(maps.Keys(e.due), model.JobKey.Compare)
 }
 
+// noteDepartures makes the workloads due that wait for one which has left.
+func (e *Engine) noteDepartures() {
+	for job, en := range e.awaiting {
+		if slices.ContainsFunc(en.Admission.Awaits, e.hasLeft) {
+			e.due[job] = true
+		}
+	}
+}
+
+func (e *Engine) hasLeft(job model.JobKey) bool { return e.leaving[job] == nil }
+
 // Next says whether the engine has work to do now, and if not, when it will have.
 func (e *Engine) Next() (busy bool, at time.Time) {
+	e.noteDepartures()
 	for _, en := range e.leaving {
 		at = earliest(at, en.Admission.ReleaseAt)
 	}

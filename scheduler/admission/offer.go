@@ -56,7 +56,7 @@ func (e *Engine) spares(t *tree, from model.JobKey, h *quota.Holder) bool {
 	if h.Key() == from || t.fought[[2]model.JobKey{from, h.Key()}] {
 		return true
 	}
-	if h.Admission.Seen == e.seen { // its members are not stored yet, so the next cycle must look again
+	if h.Admission.Seen == e.seen || e.entries[h.Key()].pinned { // it is not stored as it is, so the next cycle must look again
 		e.timed[t] = e.now
 		return true
 	}
@@ -133,8 +133,10 @@ func (e *Engine) offerFor(h *head, counts []int, onNodes bool) *offer {
 	if found := e.firstWithVictims(h, postponed, onNodes); found != nil {
 		return found
 	}
-	if at := slices.IndexFunc(tried, func(o *offer) bool { return o.refusal != nil }); at > 0 {
-		return tried[at]
+	for _, o := range slices.Backward(tried) {
+		if o.refusal != nil {
+			return o
+		}
 	}
 	return tried[0]
 }

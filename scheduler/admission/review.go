@@ -166,7 +166,7 @@ func (r *review) holding() {
 		r.evict(w, reason, message)
 		return
 	}
-	w.Admission.Awaits = slices.DeleteFunc(slices.Clone(w.Admission.Awaits), func(job model.JobKey) bool { return r.leaving[job] == nil })
+	w.Admission.Awaits = slices.DeleteFunc(slices.Clone(w.Admission.Awaits), r.hasLeft)
 	if len(w.Admission.Awaits) == 0 {
 		w.Admission.Awaits = nil
 	}
