@@ -25,6 +25,7 @@ func testContract(t *testing.T, name string, settings object) {
 		"outlives the agent":          outlivesTheAgent,
 		"outlives the supervisor":     outlivesTheSupervisor,
 		"rotation":                    rotation,
+		"unwritable logs":             unwritableLogs,
 		"commands":                    commands,
 		"terminal":                    terminal,
 		"stats until a quiet end":     statsUntilAQuietEnd,
@@ -140,6 +141,17 @@ func rotation(t *testing.T, n *node) {
 		kept = append(kept, filepath.Base(file)+" "+string(text[:4])+" "+string(text[len(text)-5:len(text)-1]))
 	}
 	equal(t, "files", kept, []string{"main.stdout.7 1700 1799", "main.stdout.8 1800 1899", "main.stdout.9 1900 1999"})
+}
+
+func unwritableLogs(t *testing.T, n *node) {
+	task := n.task(pause("go") + "seq 30000") // more than a pipe holds
+	task.Logs.MaxFileBytes = 500
+	r := n.start(task)
+	must(t, os.RemoveAll(task.Logs.Dir))
+	r.resume("go")
+	if exit := r.wait(); !exit.Successful() || !strings.Contains(exit.OutputError, "no such file") {
+		t.Errorf("exit = %+v, want a success that names why output was dropped", exit)
+	}
 }
 
 func commands(t *testing.T, n *node) {

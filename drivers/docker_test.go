@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -17,6 +18,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/containerd/errdefs"
@@ -233,6 +235,40 @@ func TestDockerNamesWhyAnImageIsMissing(t *testing.T) {
 		_, err := n.tryStart(task)
 		failsWith(t, err, want)
 	}
+}
+
+func TestDockerTasksOutlastALostDaemon(t *testing.T) {
+	docker := engine(t)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
+	proxy.FlushInterval = -1
+	proxy.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return docker.Dialer()(ctx) }}
+	var down atomic.Bool
+	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(daemon.Close)
+	n := newNode(t, "docker", object{"endpoint": "tcp://" + daemon.Listener.Addr().String()})
+	equal(t, "healthy", n.Fingerprint(t.Context()).Healthy, true)
+	r := n.start(n.task("echo before; " + pause("go") + "echo meanwhile; exit 4"))
+	r.awaitLine("before")
+	exits := make(chan driver.Exit, 1)
+	go func() {
+		exit, _ := n.Wait(t.Context(), r.h)
+		exits <- exit
+	}()
+
+	down.Store(true)
+	daemon.CloseClientConnections()
+	info := n.Fingerprint(t.Context())
+	equal(t, "detected and healthy", []bool{info.Detected, info.Healthy}, []bool{true, false})
+	r.resume("go")
+	eventually(t, "the container to end", func() bool { return !r.inspect(docker).State.Running })
+	down.Store(false)
+	equal(t, "code", (<-exits).Code, 4)
+	equal(t, "output", r.log("stdout"), "before\nmeanwhile\n")
 }
 
 func TestDockerCollectsOnlyWhatIsItsOwn(t *testing.T) {

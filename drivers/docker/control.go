@@ -50,9 +50,11 @@ func (d *Driver) Wait(ctx context.Context, h driver.Handle) (driver.Exit, error)
 			return driver.Exit{Code: -1, Lost: true, At: time.Now()}, nil
 		case err == nil && !c.State.Running:
 			logsCtx, cancel := context.WithTimeout(ctx, logsTimeout)
-			_, _ = d.logs.Wait(logsCtx, driver.Handle{ID: h.ID}) // not every task's output is collected
+			logs, _ := d.logs.Wait(logsCtx, driver.Handle{ID: h.ID}) // not every task's output is collected
 			cancel()
-			return exitOf(c.State), ctx.Err()
+			exit := exitOf(c.State)
+			exit.OutputError = logs.OutputError
+			return exit, ctx.Err()
 		case err == nil:
 			waiting := d.docker.ContainerWait(ctx, c.ID, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
 			select {

@@ -13,7 +13,7 @@ import (
 )
 
 // follow copies a Docker container's output to its log files, from a time on. The task ends,
-// with an exit that means nothing, when the container has ended and all of it is copied.
+// with no exit code of its own, when the container has ended and all of it is copied.
 func (t *task) follow(since time.Time) error {
 	stdout, err := t.Spec.OpenLog("stdout")
 	if err != nil {
@@ -26,9 +26,9 @@ func (t *task) follow(since time.Time) error {
 	var ctx context.Context
 	ctx, t.unfollow = context.WithCancel(context.Background())
 	t.supervise(func() driver.Exit {
-		err := t.Spec.Docker.CopyOutput(ctx, since, t.dropOnError(stdout), t.dropOnError(stderr))
+		err := t.Spec.Docker.CopyOutput(ctx, since, lossyWriter{t, stdout}, lossyWriter{t, stderr})
 		if err = errors.Join(err, stdout.Close(), stderr.Close()); err != nil && ctx.Err() == nil {
-			t.log.Error("cannot collect a container's output", "task", t.id, "error", err)
+			t.dropped(err)
 		}
 		return driver.Exit{At: time.Now()}
 	})

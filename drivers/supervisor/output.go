@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 )
 
@@ -70,7 +69,7 @@ func (t *task) openOutput(stream string) (*output, error) {
 		defer close(out.copied)
 		defer logs.Close()
 		// The wrapper hides the file's WriteTo, which would bring a larger buffer of its own.
-		_, _ = io.CopyBuffer(t.dropOnError(logs), struct{ io.Reader }{fifo}, make([]byte, copyBytes))
+		_, _ = io.CopyBuffer(lossyWriter{t, logs}, struct{ io.Reader }{fifo}, make([]byte, copyBytes))
 	}()
 	return out, nil
 }
@@ -82,22 +81,22 @@ func (o *output) drain() {
 	_, _ = o.fifo.Close(), os.Remove(o.fifo.Name())
 }
 
-func (t *task) dropOnError(logs io.Writer) io.Writer {
-	return &lossyWriter{logs: logs, log: t.log, task: t.id}
-}
-
 // lossyWriter drops what it cannot write, so that a full disk does not stall the task.
 type lossyWriter struct {
-	logs   io.Writer
-	log    hclog.Logger
-	task   string
-	warned bool
+	task *task
+	logs io.Writer
 }
 
-func (w *lossyWriter) Write(data []byte) (int, error) {
-	if _, err := w.logs.Write(data); err != nil && !w.warned {
-		w.warned = true
-		w.log.Error("dropping a task's output", "task", w.task, "error", err)
+func (w lossyWriter) Write(data []byte) (int, error) {
+	if _, err := w.logs.Write(data); err != nil {
+		w.task.dropped(err)
 	}
 	return len(data), nil
+}
+
+// dropped notes why output was lost, the first time that it is.
+func (t *task) dropped(err error) {
+	if t.outputError.CompareAndSwap(nil, new(err.Error())) {
+		t.log.Error("dropping a task's output", "task", t.id, "error", err)
+	}
 }

@@ -61,8 +61,10 @@ type task struct {
 	ready    chan struct{}
 
 	waiters atomic.Int32
-	exit    driver.Exit
-	ended   chan struct{}
+	// outputError is the first failure to write the task's logs.
+	outputError atomic.Pointer[string]
+	exit        driver.Exit
+	ended       chan struct{}
 }
 
 func (t *task) recordPath() string { return filepath.Join(t.dir, "tasks", t.id) }
@@ -201,6 +203,9 @@ func (t *task) supervise(run func() driver.Exit) {
 		<-t.ready
 		t.fenceCores(t)
 		t.exit = run()
+		if text := t.outputError.Load(); text != nil {
+			t.exit.OutputError = *text
+		}
 		// An agent that is waiting stores the result itself. Otherwise ours is the only copy.
 		if err := t.appendLine(t.exit, t.waiters.Load() == 0); err != nil {
 			t.log.Error("cannot record an exit status", "task", t.id, "error", err)

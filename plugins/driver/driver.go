@@ -118,7 +118,9 @@ type Exit struct {
 	OOMKilled bool
 	// Lost is true if the task is gone and nothing recorded its status. Code is then -1.
 	Lost bool
-	At   time.Time
+	// OutputError says why some of the task's output is missing from its logs, if any is.
+	OutputError string `json:",omitempty"`
+	At          time.Time
 }
 
 // Successful reports whether the task is known to have ended well.

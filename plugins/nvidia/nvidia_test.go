@@ -16,6 +16,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/dgxa100"
+	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
 	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/go-hclog"
 
@@ -51,8 +52,8 @@ func equal[T any](t *testing.T, what string, got, want T) {
 
 // machine is go-nvml's DGX A100, with the calls that its mock lacks.
 type machine struct {
-	*dgxa100.Server
-	cards       []*dgxa100.Device
+	*server.Server
+	cards       []*server.Device
 	root, state string
 	events      chan nvml.EventData
 }
@@ -72,7 +73,7 @@ func newMachine(t *testing.T) *machine {
 		}}, nvml.SUCCESS
 	}
 	for i, handle := range m.Devices {
-		card := handle.(*dgxa100.Device)
+		card := handle.(*server.Device)
 		card.UUID = fmt.Sprint("GPU-", i)
 		card.RegisterEventsFunc = func(uint64, nvml.EventSet) nvml.Return { return nvml.SUCCESS }
 		card.GetPowerManagementLimitFunc = func() (uint32, nvml.Return) { return 400_000, nvml.SUCCESS }
