@@ -226,8 +226,12 @@ type node struct {
 func describeNode(id string) *model.Node {
 	return &model.Node{
 		ID: id, Name: id, Datacenter: "dc1", Attributes: map[string]string{"driver.raw_exec": "1"},
-		Drivers:       map[string]*model.DriverInfo{"raw_exec": {Detected: true, Healthy: true}},
-		NodeResources: model.NodeResources{CPU: model.NodeCPU{Shares: 8000}, Memory: model.NodeMemory{MemoryMB: 8000}, Disk: model.NodeDisk{DiskMB: 100_000}},
+		Drivers: map[string]*model.DriverInfo{"raw_exec": {Detected: true, Healthy: true}},
+		NodeResources: model.NodeResources{
+			CPU: model.NodeCPU{Shares: 8000}, Memory: model.NodeMemory{MemoryMB: 8000}, Disk: model.NodeDisk{DiskMB: 100_000},
+			NodeNetworks:   []*model.NodeNetwork{{Mode: "host", Addresses: []model.NodeAddress{{Family: "ipv4", Alias: model.DefaultHostNetwork, Address: "127.0.0.1"}}}},
+			MinDynamicPort: 20000, MaxDynamicPort: 32000,
+		},
 	}
 }
 

@@ -2,6 +2,8 @@ package endpoint
 
 import (
 	"cmp"
+	"strings"
+	"unicode"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
@@ -29,7 +31,11 @@ func jobKey(r *request) (model.JobKey, error) {
 	if r.AllNamespaces() {
 		return model.JobKey{}, httpapi.BadRequest("a job is in one namespace; name it in place of %q", model.AllNamespaces)
 	}
-	return model.JobKey{Namespace: r.Namespace, ID: r.PathValue("job")}, nil
+	key := model.JobKey{Namespace: r.Namespace, ID: r.PathValue("job")}
+	if strings.ContainsFunc(key.String(), unicode.IsControl) { // the state's keys are joined with these
+		return key, httpapi.BadRequest("the name %.200q has a control character", key)
+	}
+	return key, nil
 }
 
 func findJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {

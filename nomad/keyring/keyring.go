@@ -4,8 +4,8 @@
 // Invariants:
 //   - A key is never in the Raft log or a snapshot. It is a file on each server,
 //     and passes between servers only over their own sessions.
-//   - A key is on the disks of most servers before the state names it, so
-//     whatever keeps a quorum keeps the key.
+//   - A key is on the disks of most live servers before the state names it, and
+//     the others fetch it as soon as they learn of it.
 package keyring
 
 import (
