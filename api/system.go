@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"net/url"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 )
@@ -43,4 +44,14 @@ func (c *Client) FuzzySearch(ctx context.Context, text string, among model.Searc
 func (c *Client) AgentStats(ctx context.Context) (map[string]map[string]string, error) {
 	self, err := NewQuery[struct{ Stats map[string]map[string]string }](c, V1("agent", "self")).Get(ctx)
 	return self.Stats, err
+}
+
+// AgentServers lists the RPC addresses of the servers that the agent's node calls.
+func (c *Client) AgentServers() Query[[]string] { return NewQuery[[]string](c, V1("agent", "servers")) }
+
+// SetAgentServers replaces that list.
+func (c *Client) SetAgentServers(ctx context.Context, addresses []string) error {
+	route := V1("agent", "servers")
+	route.Params = url.Values{"address": addresses}
+	return c.Write(ctx, http.MethodPut, route, nil)
 }

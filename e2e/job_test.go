@@ -3,12 +3,17 @@
 package e2e
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
@@ -183,4 +188,38 @@ func TestRestartingAJobInBatches(t *testing.T) {
 	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:1 running:1 running:1")
 	a.CLI("job", "restart", "-reschedule", "web")
 	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:0 running:0 running:0")
+}
+
+func TestProgressIsRedrawnOnATerminal(t *testing.T) {
+	t.Parallel()
+	a := harness.Solo(t)
+	cmd := a.Command("job", "run", a.JobFile(harness.Job{ID: "web", Count: 12, Group: `update { min_healthy_time = "1s" }`}))
+	terminal := harness.Must(pty.Start(cmd))(t)
+	defer terminal.Close()
+	screen, _ := io.ReadAll(terminal) // a terminal ends with an error when its program does
+	if err := cmd.Wait(); err != nil {
+		t.Fatalf("%v\n%q", err, screen)
+	}
+	harness.Contains(t, string(screen), "and more", "\x1b[1A\x1b[J", "12 of 12 placed, 12 healthy", "\x1b[32msuccessful")
+}
+
+func TestWaitOutlastsARestartOfTheAgent(t *testing.T) {
+	t.Parallel()
+	a := harness.Solo(t)
+	cmd := a.Command("job", "run", "-wait", a.JobFile(harness.Job{ID: "long", Type: model.JobBatch, Group: noReschedule,
+		Script: "until [ -e $OUT/go ]; do sleep 0.05; done; exit 9"}))
+	lines := bufio.NewScanner(harness.Must(cmd.StdoutPipe())(t))
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for running := false; !running && lines.Scan(); {
+		running = strings.Contains(lines.Text(), "1 running")
+	}
+	a.Restart(syscall.SIGKILL)
+	if err := os.WriteFile(a.Out("go"), nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 9 {
+		t.Errorf("the wait ended with %v, want exit status 9", err)
+	}
 }

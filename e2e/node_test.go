@@ -19,6 +19,8 @@ func TestDrainingANode(t *testing.T) {
 	node := c.ClientNamed(old.NodeName)
 	harness.Contains(t, c.CLI("node", "status", "-allocs"), node.Name+" <none> false eligible ready 2")
 	harness.Contains(t, c.Fails(1, "node", "status", "-self"), "is not a client")
+	node.CLI("node", "config", "-update-servers", harness.Loopback(c.RPCPort))
+	harness.Contains(t, node.CLI("node", "config", "-servers"), harness.Loopback(c.RPCPort))
 	harness.Contains(t, c.Fails(1, "node", "drain", "-enable", old.NodeID[:8]), "not confirmed")
 	harness.Contains(t, c.Fails(1, "node", "drain", "-enable", "-force", "-deadline", "1m", node.Name), "only one of")
 

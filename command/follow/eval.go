@@ -58,21 +58,24 @@ func Placements(ctx context.Context, c *cli.Call, id string) (*model.Evaluation,
 	if err != nil {
 		return nil, err
 	}
-	allocs, err := c.API.EvalAllocs(id).Get(ctx)
+	placed := c.API.EvalAllocs(id)
+	if !c.Verbose {
+		placed = placed.Page(shownAllocs, "")
+	}
+	allocs, page, err := placed.Fetch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	slices.SortFunc(allocs, func(a, b *model.AllocListStub) int { return cmp.Compare(a.Name, b.Name) })
-	for i, a := range allocs {
-		if i == shownAllocs && !c.Verbose {
-			c.Printf("    and %d more", len(allocs)-i)
-			break
-		}
+	for _, a := range allocs {
 		verb := "created"
 		if a.CreateIndex < eval.CreateIndex {
 			verb = "updated"
 		}
 		c.Printf("    Allocation %s %s: %s on node %s", c.ID(a.ID), verb, a.Name, cmp.Or(a.NodeName, c.ID(a.NodeID)))
+	}
+	if page.NextToken != "" {
+		c.Printf("    and more, which -verbose lists")
 	}
 	if eval.Status == model.EvalFailed {
 		return nil, fmt.Errorf("evaluation %s failed: %s", c.ID(id), eval.StatusDescription)

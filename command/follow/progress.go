@@ -21,7 +21,10 @@ func (p *progress) show(lines []string) {
 		fmt.Fprintf(p.c.Stdout, "\x1b[%dA\x1b[J", len(p.shown))
 	}
 	for _, line := range lines {
-		if live || !slices.Contains(p.shown, line) {
+		if live {
+			// Wrapping is off meanwhile, since going back up counts rows.
+			p.c.Printf("\x1b[?7l    %s\x1b[?7h", line)
+		} else if !slices.Contains(p.shown, line) {
 			p.c.Printf("    %s", line)
 		}
 	}

@@ -83,7 +83,7 @@ const outagePatience = 2 * time.Minute
 func untilDead(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
 	for lastHeard := time.Now(); ; time.Sleep(time.Second) {
 		job, err := c.API.Job(jobID).Until(ctx, func(j *model.Job) bool { return j.Status == model.JobDead })
-		if job != nil {
+		if job != nil { // the watch worked until a moment ago
 			lastHeard = time.Now()
 		}
 		refusal, refused := errors.AsType[*api.Error](err)
