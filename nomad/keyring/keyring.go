@@ -31,7 +31,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
-// PeerPath, followed by a key's ID, is where servers GET and PUT keys. Only other
+// PeerPath is where servers GET and PUT keys, with an ID after it. Only other
 // servers may be let through to it.
 const PeerPath = "/cluster/root-key/"
 
