@@ -38,10 +38,14 @@ import (
 	"syscall"
 
 	_ "github.com/opencontainers/runc/libcontainer/nsenter" // enters namespaces before Go starts threads
+	"github.com/opencontainers/runc/libcontainer/specconv"
 )
 
 // HasContainers reports whether this build can run containers, which takes cgo.
 const HasContainers = true
+
+// standardDevices are /dev/null and its kin. The package that lists them needs cgo too.
+var standardDevices = specconv.AllowedDevices
 
 // startReaper makes a pid namespace, with a first process that only collects orphans. Were
 // the task itself first, the kernel would drop every signal for which it has no handler.

@@ -2,10 +2,16 @@
 
 package supervisor
 
-import "errors"
+import (
+	"errors"
+
+	devices "github.com/opencontainers/cgroups/devices/config"
+)
 
 // HasContainers reports whether this build can run containers, which takes cgo.
 const HasContainers = false
+
+var standardDevices []*devices.Device
 
 func startReaper(string) (*process, error) {
 	return nil, errors.New("this binary was built without cgo")

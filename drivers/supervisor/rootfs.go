@@ -15,7 +15,6 @@ import (
 	"github.com/opencontainers/cgroups"
 	devices "github.com/opencontainers/cgroups/devices/config"
 	"github.com/opencontainers/runc/libcontainer/configs"
-	"github.com/opencontainers/runc/libcontainer/specconv"
 	"golang.org/x/sys/unix"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -58,7 +57,7 @@ func (c *container) config() (*configs.Config, error) {
 		Namespaces:      configs.Namespaces{{Type: configs.NEWNS}},
 		Capabilities:    c.capabilities(),
 		Cgroups:         &cgroups.Cgroup{Path: spec.cgroupPath(), Resources: limits(spec.Resources)},
-		Devices:         slices.Clone(specconv.AllowedDevices),
+		Devices:         slices.Clone(standardDevices),
 		MaskPaths:       slices.Clone(maskedPaths),
 		ReadonlyPaths:   readOnlyPaths,
 		Mounts: []*configs.Mount{
