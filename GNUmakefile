@@ -25,8 +25,8 @@ lint: ## Run go vet and golangci-lint
 	go vet -tags system ./...
 	golangci-lint run
 
-bench: ## Run the benchmarks
-	go test -run '^$$' -bench . ./...
+bench: ## Run the loads of website/docs/performance.md (15 GiB, 20 minutes)
+	go test -p 1 -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -31,6 +31,8 @@ type Config struct {
 	HCL, ServerHCL, ClientHCL string
 	// TLS, with a CACert, makes the harness speak https.
 	TLS api.TLSConfig
+	// LogLevel is debug unless it is set.
+	LogLevel string
 	// Env is added to the agent's environment.
 	Env []string
 }
@@ -86,6 +88,9 @@ func New(t testing.TB, config Config) *Agent {
 // UseToken makes API and the CLI send an ACL token from now on.
 func (a *Agent) UseToken(secret string) { a.token, a.API = secret, a.API.WithToken(secret) }
 
+// Pid returns the ID of the agent's process.
+func (a *Agent) Pid() int { return a.cmd.Process.Pid }
+
 // Out returns the path of a file in the folder that a [Job]'s tasks know as $OUT.
 func (a *Agent) Out(name string) string { return filepath.Join(a.Dir, "out", name) }
 
@@ -100,7 +105,7 @@ region = %q
 datacenter = %q
 data_dir = %q
 bind_addr = "127.0.0.1"
-log_level = "debug"
+log_level = %q
 ports {
   http = %d
   rpc = %d
@@ -113,7 +118,7 @@ advertise {
 }
 %s
 `, a.Name, cmp.Or(a.Region, model.DefaultRegion), cmp.Or(a.Datacenter, "dc1"), filepath.Join(a.Dir, "data"),
-		a.HTTPPort, a.RPCPort, a.SerfPort, a.HCL)
+		cmp.Or(a.LogLevel, "debug"), a.HTTPPort, a.RPCPort, a.SerfPort, a.HCL)
 	if a.Server {
 		join := ""
 		if len(serf) > 0 {

@@ -1,0 +1,126 @@
+// Package fleet simulates nodes. Each has its own connection to a server and
+// speaks the protocol of a real client, but runs nothing.
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/transport"
+)
+
+// Node is one simulated node, registered and connected.
+type Node struct {
+	link   *transport.Link
+	client *nodeproto.Client
+	lease  *nodeproto.Lease
+
+	mu      sync.Mutex
+	pending map[string]*model.AllocUpdate
+	news    chan struct{}
+}
+
+// concurrency stays under a server's default limit on connections from one address.
+const concurrency = 64
+
+// Register registers nodes with the server at an RPC address, and hands each to
+// connected, which must see that it is closed.
+func Register(ctx context.Context, server string, nodes []*model.Node, connected func(i int, n *Node)) error {
+	plain, err := transport.NewTLS(model.DefaultRegion, transport.TLSConfig{})
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for i, node := range nodes {
+		group.Go(func() (err error) {
+			n := &Node{link: transport.NewLink(transport.LinkConfig{Servers: []string{server}, TLS: plain}), news: make(chan struct{}, 1)}
+			n.link.Offer(transport.Identity{ID: node.ID, Secret: node.SecretID}, http.NotFoundHandler())
+			n.client = nodeproto.NewClient(n.link, node.ID, node.SecretID)
+			if n.lease, err = nodeproto.Register.Call(ctx, n.client, node); err != nil {
+				n.Close()
+				return fmt.Errorf("registering %s: %w", node.Name, err)
+			}
+			connected(i, n)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// Close cuts the node off, as a power failure would.
+func (n *Node) Close() { n.link.Close() }
+
+// Run sends heartbeats and reports, and calls receive for each allocation that is
+// new or changed, until ctx ends or a call fails. Then it closes the node.
+func (n *Node) Run(ctx context.Context, receive func(*Node, *model.Allocation)) error {
+	defer n.Close()
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return n.speak(running) })
+	group.Go(func() error {
+		for watcher := n.client.WatchAllocs(nil, n.lease.Index); ; {
+			changed, _, err := watcher.Next(running)
+			if err != nil {
+				return err
+			}
+			for _, a := range changed {
+				receive(n, a)
+			}
+		}
+	})
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Report queues a status report. Those that gather during one call share the next.
+func (n *Node) Report(update *model.AllocUpdate) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.pending == nil {
+		n.pending = map[string]*model.AllocUpdate{}
+	}
+	n.pending[update.ID] = update
+	select {
+	case n.news <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) speak(ctx context.Context) error {
+	for heartbeat := time.NewTimer(n.lease.TTL); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-heartbeat.C:
+			lease, err := nodeproto.Heartbeat.Call(ctx, n.client, &struct{}{})
+			if err != nil {
+				return err
+			}
+			heartbeat.Reset(lease.TTL)
+		case <-n.news:
+			if _, err := nodeproto.UpdateAllocs.Call(ctx, n.client, n.takeReports()); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (n *Node) takeReports() *nodeproto.AllocUpdates {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	batch := &nodeproto.AllocUpdates{}
+	for _, update := range n.pending {
+		batch.Updates = append(batch.Updates, update)
+	}
+	n.pending = nil
+	return batch
+}
