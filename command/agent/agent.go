@@ -168,8 +168,15 @@ func (a *agent) announce() {
 		about = append(about, "node_id", a.client.NodeID())
 	}
 	a.log.Info("Caravan agent started", about...)
+	if lacks := a.missingDefences(); len(lacks) > 0 {
+		a.log.Warn("this agent listens beyond loopback without " + strings.Join(lacks, " or ") +
+			": whoever can reach it may be able to run any command on the cluster; see the manual's production guide")
+	}
+}
 
-	var lacks []string
+// missingDefences names what the ports that other machines can reach go without.
+func (a *agent) missingDefences() (lacks []string) {
+	cfg := a.cfg
 	if !cfg.ACL.Enabled && (a.http.exposed() || a.rpc.exposed()) {
 		lacks = append(lacks, "ACLs")
 	}
@@ -179,10 +186,7 @@ func (a *agent) announce() {
 	if a.serf.exposed() && !a.server.Cluster.Encrypted() {
 		lacks = append(lacks, "gossip encryption")
 	}
-	if len(lacks) > 0 {
-		a.log.Warn("this agent listens beyond loopback without " + strings.Join(lacks, " or ") +
-			": whoever can reach it may be able to run any command on the cluster; see the manual's production guide")
-	}
+	return lacks
 }
 
 // run serves until ctx ends or a part fails.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,13 +27,23 @@ var unused = map[string]string{
 	"tls.": `tls_cipher_suites tls_prefer_server_cipher_suites`,
 }
 
+// clientOptions matches the keys of client.options that the client or a driver reads.
+var clientOptions = regexp.MustCompile(`^(driver\..*|docker\..*|(env|user|fingerprint)\.(deny|black)list|user\.checked_drivers)$`)
+
+func isUnused(block, key string) bool {
+	if block == "client.options." {
+		return !clientOptions.MatchString(key)
+	}
+	return slices.Contains(strings.Fields(unused[block]), key)
+}
+
 // dropUnused returns body, the contents of block, without its unused settings,
 // and notes where each of those first stands.
 func dropUnused(body hclfile.Body, block string, found map[string]hclfile.Pos) hclfile.Body {
 	var kept hclfile.Body
 	for _, item := range body {
 		name := block + item.Key
-		if !slices.Contains(strings.Fields(unused[block]), item.Key) {
+		if !isUnused(block, item.Key) {
 			item.Value = dropUnusedIn(item.Value, name+".", found)
 			kept = append(kept, item)
 		} else if _, seen := found[name]; !seen {
