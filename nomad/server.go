@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
@@ -37,7 +38,7 @@ type Server struct {
 }
 
 // New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
-func New(cfg Config, acl ACLConfig, place cluster.Config) (*Server, error) {
+func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
 	s := &Server{cfg: cfg, log: place.Logger, store: state.New()}
 	var err error
 	if s.Cluster, err = cluster.New(cfg.place(place), s.store); err != nil {
@@ -60,19 +61,29 @@ func New(cfg Config, acl ACLConfig, place cluster.Config) (*Server, error) {
 		},
 	}
 	authority := cmp.Or(cfg.AuthoritativeRegion, place.Region)
-	if acl.Enabled && authority != place.Region {
-		duties.Replication = &leader.Replication{Transport: s.Cluster.RegionTransport(authority), Token: acl.ReplicationToken}
+	if acls.Enabled && authority != place.Region {
+		duties.Replication = &leader.Replication{Transport: s.Cluster.RegionTransport(authority), Token: acls.ReplicationToken}
 	}
 	s.duties = leader.New(duties)
 	api := endpoint.New(endpoint.Config{
 		Store: s.store, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
 		ACL: endpoint.ACLConfig{
-			Enabled: acl.Enabled, AuthoritativeRegion: authority,
-			MinTokenTTL: acl.TokenMinExpirationTTL, MaxTokenTTL: acl.TokenMaxExpirationTTL,
+			Enabled: acls.Enabled, AuthoritativeRegion: authority,
+			MinTokenTTL: acls.TokenMinExpirationTTL, MaxTokenTTL: acls.TokenMaxExpirationTTL,
 			ResetFile: filepath.Join(place.Dir, "acl-bootstrap-reset"),
 		},
 	})
 	s.Mux, s.nodes = api.Mux, api.Nodes
+	if authenticate := s.Mux.Authenticate; authenticate != nil {
+		// A follower may be shown a token before it has heard of it.
+		s.Mux.Authenticate = func(ctx context.Context, token string) (*acl.ACL, error) {
+			rights, err := authenticate(ctx, token)
+			if err != nil && s.Cluster.CatchUp(ctx) {
+				return authenticate(ctx, token)
+			}
+			return rights, err
+		}
+	}
 	s.addRoutes()
 	return s, nil
 }

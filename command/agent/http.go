@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/transport"
 )
 
 // serveHTTP answers the HTTP port until ctx ends.
@@ -46,6 +49,9 @@ func (a *agent) route(w http.ResponseWriter, r *http.Request) {
 	for name, value := range a.cfg.HTTPAPIResponseHeaders {
 		w.Header().Set(name, value)
 	}
+	if r.URL.Path == "/v1/client/metadata" && r.ContentLength != 0 {
+		r = nameNodeInURL(r)
+	}
 	switch {
 	case a.client != nil && a.forOwnNode(r):
 		a.client.Handler().ServeHTTP(w, r)
@@ -54,6 +60,19 @@ func (a *agent) route(w http.ResponseWriter, r *http.Request) {
 	default:
 		a.link.ServeHTTP(w, r)
 	}
+}
+
+// nameNodeInURL serves the one client route on which Nomad's CLI names the node in the body.
+func nameNodeInURL(r *http.Request) *http.Request {
+	var body struct{ NodeID string }
+	replay := transport.NewReplay(r)
+	_ = json.NewDecoder(io.LimitReader(replay.Next().Body, 1<<20)).Decode(&body) // the handler reports a bad body
+	r = replay.Next().Clone(r.Context())
+	if query := r.URL.Query(); body.NodeID != "" && query.Get("node_id") == "" {
+		query.Set("node_id", body.NodeID)
+		r.URL.RawQuery = query.Encode()
+	}
+	return r
 }
 
 // forOwnNode reports whether r is a client route about this node or one of its allocations.

@@ -25,10 +25,13 @@ type status struct {
 	LastContact time.Duration // negative if it never heard from a leader
 	LastTerm    uint64
 	LastIndex   uint64
+	// Applied is the index of its state.
+	Applied uint64
 }
 
 func (c *Cluster) status() status {
 	s := status{Founded: len(c.raftServers()) > 0, Founders: c.founders(), LastContact: c.LastContact(), LastIndex: c.raft.LastIndex()}
+	s.Applied = c.store.Read().Index()
 	if _, s.Leader = c.raft.LeaderWithID(); s.Leader != c.id && c.raft.LastContact().IsZero() {
 		s.LastContact = -1
 	}

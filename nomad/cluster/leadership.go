@@ -75,6 +75,24 @@ func (c *Cluster) VerifyLeader(ctx context.Context) error {
 	return c.asLeader(ctx, func() error { return c.raft.VerifyLeader().Error() })
 }
 
+// CatchUp waits briefly for a follower to apply what its leader has. It reports
+// whether it is a follower and has, so that a failed lookup is worth repeating.
+func (c *Cluster) CatchUp(ctx context.Context) bool {
+	addr, id := c.raft.LeaderWithID()
+	if id == "" || id == c.id {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	leader, err := c.statusOf(ctx, server{id: id, region: c.cfg.Region, addr: string(addr)})
+	for err == nil && c.store.Read().Index() < leader.Applied {
+		if !pause(ctx, 5*time.Millisecond, nil) {
+			return false
+		}
+	}
+	return err == nil
+}
+
 // asLeader makes a call into Raft. If it fails for want of leadership, the
 // request that ctx belongs to is marked for another attempt.
 func (c *Cluster) asLeader(ctx context.Context, call func() error) error {
