@@ -139,7 +139,7 @@ func (d *decoding) fill(item Item, v reflect.Value, repeated bool) {
 			repeated = true
 		}
 	case t.Kind() == reflect.Slice && isBlock(t.Elem()):
-		if !repeated {
+		if !repeated && !d.MergeBlocks { // another part of a merged block may have begun the list
 			v.SetZero()
 		}
 		for _, block := range d.blocks(item, d.labelsOf(t.Elem())) {
