@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/jobspec"
@@ -160,6 +161,25 @@ func TestTasksOutlastALostQuorumAndAMoveOfAllServers(t *testing.T) {
 	client.AwaitAllocs("short", model.ClientComplete, 1)
 	if now := client.AwaitAllocs("web", model.ClientRunning, 1)[0]; now.ID != web.ID {
 		t.Errorf("%s was replaced by %s", web.ID, now.ID)
+	}
+}
+
+func TestClientLeavesAServerThatHangs(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3, 0, harness.Config{ServerHCL: `min_heartbeat_ttl = "1s"`})
+	leader := c.Leader()
+	follower := c.Servers[(slices.Index(c.Servers, leader)+1)%3]
+	client := harness.Start(t, harness.Config{Client: true, Join: []*harness.Agent{follower}})
+	harness.Await(t, "it to learn the others", api.NewQuery[[]string](client.API, api.V1("agent", "servers")),
+		func(servers []string) bool { return len(servers) == 3 })
+	client.Submit(harness.Job{ID: "web"})
+	web := client.AwaitAllocs("web", model.ClientRunning, 1)[0]
+
+	follower.Signal(syscall.SIGSTOP)
+	client.Submit(harness.Job{ID: "later"})
+	leader.AwaitAllocs("later", model.ClientRunning, 1)
+	if now := harness.Get(t, leader.API.JobAllocs("web")); len(now) != 1 || now[0].ID != web.ID || now[0].ClientStatus != model.ClientRunning {
+		t.Errorf("the node was given up meanwhile: %+v", now)
 	}
 }
 

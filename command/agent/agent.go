@@ -146,7 +146,7 @@ func (a *agent) openClient() (err error) {
 		Name: cfg.NodeName, Region: cfg.Region, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
 		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
-		Logger: a.log.Named("client"), Transport: a.link, SetServers: a.link.SetServers,
+		Logger: a.log, Transport: a.link, SetServers: a.link.SetServers,
 	}); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/yamux"
@@ -84,13 +85,20 @@ func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
+	defer time.AfterFunc(probeAfter, func() {
+		if l.hasChoice() {
+			session.probe()
+		}
+	}).Stop()
 	resp, err := session.RoundTrip(r)
-	if err == nil && resp.Header.Get(HeaderNoLeader) != "" && len(l.Servers()) > 1 {
+	if err == nil && resp.Header.Get(HeaderNoLeader) != "" && l.hasChoice() {
 		// This server may be the one that is cut off, so the next request tries another.
 		resp.Body = closeAfter{resp.Body, session}
 	}
 	return resp, err
 }
+
+func (l *Link) hasChoice() bool { return len(l.Servers()) > 1 }
 
 func (l *Link) connected() *Session {
 	l.mu.Lock()

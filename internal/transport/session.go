@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -20,6 +21,10 @@ const (
 	// A peer that vanishes without closing is noticed within the sum of these two.
 	keepAliveInterval = 10 * time.Second
 	writeTimeout      = 10 * time.Second
+	// A node cannot wait that long for a dead server, or its heartbeat is late. It
+	// pings after a request has taken probeAfter, and gives up after probeTimeout.
+	probeAfter   = time.Second
+	probeTimeout = 3 * time.Second
 	// maxIdleStreams is how many streams a session keeps for reuse. Between
 	// servers it is the number of forwarded requests that need no new stream.
 	maxIdleStreams = 128
@@ -29,6 +34,7 @@ const (
 type Session struct {
 	mux      *yamux.Session
 	requests *http.Transport
+	probing  atomic.Bool
 }
 
 func newSession(conn net.Conn, open func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Session, error) {
@@ -68,6 +74,16 @@ func (s *Session) serve(ctx context.Context, handler http.Handler, logger hclog.
 		ErrorLog:    logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
 	logger.Trace("session ended", "peer", s.mux.RemoteAddr(), "reason", server.Serve(streams{s.mux}))
+}
+
+// probe ends the session unless the other end answers a ping in time.
+func (s *Session) probe() {
+	if s.probing.Swap(true) {
+		return
+	}
+	defer s.probing.Store(false)
+	defer time.AfterFunc(probeTimeout, s.close).Stop()
+	_, _ = s.mux.Ping() // it fails only once the session has ended
 }
 
 func (s *Session) close() {

@@ -100,6 +100,7 @@ type Cluster struct {
 	serf    *serf.Serf
 	gossip  chan serf.Event
 	servers atomic.Pointer[[]server]
+	reading sync.Mutex // keeps an older reading of the members from replacing a newer
 
 	// term is the Raft term in which this server has passed its barrier, or zero.
 	term atomic.Uint64

@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -63,7 +66,7 @@ func (c *Cluster) startGossip() error {
 	list.BindAddr, list.BindPort = c.cfg.GossipBind.Addr().String(), int(c.cfg.GossipBind.Port())
 	list.AdvertiseAddr, list.AdvertisePort = c.cfg.GossipAdvertise.Addr().String(), int(c.cfg.GossipAdvertise.Port())
 	conf.MemberlistConfig = list
-	conf.Logger = c.log.StandardLogger(&hclog.StandardLoggerOptions{InferLevels: true})
+	conf.Logger = log.New(gossipLog{c.log.StandardWriter(&hclog.StandardLoggerOptions{InferLevels: true})}, "", 0)
 	list.Logger = conf.Logger
 
 	if !c.cfg.InMemory {
@@ -80,6 +83,16 @@ func (c *Cluster) startGossip() error {
 	return nil
 }
 
+// gossipLog drops Serf's warning about stopping without leaving, which is what a restart should do.
+type gossipLog struct{ io.Writer }
+
+func (l gossipLog) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("Shutdown without a Leave")) {
+		return len(line), nil
+	}
+	return l.Writer.Write(line)
+}
+
 func (c *Cluster) watchGossip(ctx context.Context) {
 	for {
 		select {
@@ -92,6 +105,8 @@ func (c *Cluster) watchGossip(ctx context.Context) {
 }
 
 func (c *Cluster) readMembers() {
+	c.reading.Lock()
+	defer c.reading.Unlock()
 	var servers []server
 	for _, m := range c.serf.Members() {
 		format, err := strconv.Atoi(m.Tags["format"])
