@@ -41,6 +41,9 @@ func (c *Cycle) reviewWorkload(key model.JobKey, job *jobstate.Record, allocs []
 		},
 	}
 	if job != nil {
+		if job.DeploymentID != "" {
+			facts.Deployment = c.state.Deployment(job.DeploymentID)
+		}
 		if facts.Owed = reconcile.Owed(job, allocs); job.Spec().Gang != nil {
 			return c.reviewGang(facts)
 		}

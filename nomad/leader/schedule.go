@@ -10,6 +10,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/scheduler"
+	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
 // Planner keeps a scheduler in step with a store. Servers and the simulator both
@@ -116,9 +117,21 @@ func (l *Leader) schedule(ctx context.Context) {
 		for _, r := range result.Rejected {
 			l.Log.Debug("a job will be scheduled again", "job", cycle.Plan.Parts[r.Part].Job, "reason", r.Reason)
 		}
+		l.logWorkloads(cycle.Plan)
 		if err != nil && ctx.Err() == nil {
 			l.Log.Warn("a plan was not committed and will be made again", "error", err)
 			sleep(ctx, stepPause)
+		}
+	}
+}
+
+func (l *Leader) logWorkloads(p *plan.Plan) {
+	if !l.Log.IsDebug() {
+		return
+	}
+	for _, part := range p.Parts {
+		for _, w := range part.Workloads {
+			l.Log.Debug("workload", "job", w.Key(), "phase", w.Phase, "message", w.Message, "waiting", w.Waiting)
 		}
 	}
 }

@@ -18,6 +18,8 @@ type Facts struct {
 	// Job is nil once it has been purged.
 	Job    *jobstate.Record
 	Allocs []*model.Allocation
+	// Deployment is the job's latest, if it has one.
+	Deployment *model.Deployment
 	// Owed counts, by group, the members that have neither succeeded nor failed for good.
 	Owed map[string]int
 	// Blocked reports whether a held allocation's room is still in use.
@@ -107,7 +109,7 @@ func (r *review) halted() bool { return r.Job == nil || r.Job.Halted() }
 func (r *review) waiting() {
 	w := r.w
 	if !r.halted() {
-		w.Groups = needs(r.Job.Spec(), r.Owed, r.present, r.inherited())
+		w.Groups = r.needs(r.inherited())
 	}
 	over := r.halted() || r.Job.Result != "" && (r.Job.Spec().Gang != nil || !slices.ContainsFunc(r.Allocs, runsAgain)) ||
 		!slices.ContainsFunc(w.Groups, func(g model.WorkloadGroup) bool { return g.Count > 0 })
@@ -232,7 +234,7 @@ func (r *review) suspend(cause model.WorkloadReason) {
 // says why, if the admission cannot be made to suit the job as it now is.
 func (r *review) resize() (unsuitable string) {
 	w, spec, held := r.w, r.Job.Spec(), r.w.Admission
-	w.Groups = needs(spec, r.Owed, r.present, held)
+	w.Groups = r.needs(held)
 	if held.SpecIndex != spec.JobModifyIndex {
 		if unsuitable = r.checkNewVersion(); unsuitable != "" {
 			return unsuitable

@@ -76,10 +76,17 @@ func census(spec *model.Job, allocs []*model.Allocation) map[string]*members {
 // needs returns what a job must hold. Without an admission that is what it has yet
 // to run. With one, members are charged until they have stopped; and during an
 // update each is charged the larger of its versions, and canaries are added.
-func needs(spec *model.Job, owed map[string]int, present map[string]*members, held *model.Admission) []model.WorkloadGroup {
+func (r *review) needs(held *model.Admission) []model.WorkloadGroup {
+	spec, present := r.Job.Spec(), r.present
 	groups := make([]model.WorkloadGroup, len(spec.TaskGroups))
 	for i, g := range spec.TaskGroups {
-		groups[i] = groupAsk(spec, g, owed[g.Name])
+		groups[i] = groupAsk(spec, g, r.Owed[g.Name])
+		if held != nil && model.Value(held.Group(g.Name)).Limit > 0 {
+			groups[i].Count = min(groups[i].Count, held.Group(g.Name).Limit)
+		}
+		if canaries := min(r.canaries(g), groups[i].Count); canaries > 0 {
+			groups[i].Count, groups[i].MinCount = groups[i].Count+canaries, 0
+		}
 	}
 	if held == nil {
 		return groups
@@ -92,13 +99,7 @@ func needs(spec *model.Job, owed map[string]int, present map[string]*members, he
 	for i := range groups {
 		need := &groups[i]
 		has, m := model.Value(held.Group(need.Name)), model.Value(present[need.Name])
-		if need.MinCount = 0; has.Limit > 0 {
-			need.Count = min(need.Count, has.Limit)
-		}
-		if m.outdated && need.Count > 0 {
-			need.Count += model.Value(model.Value(spec.Group(need.Name).Update).Canary)
-		}
-		need.Count = max(need.Count, min(has.Count, m.unended))
+		need.Count, need.MinCount = max(need.Count, min(has.Count, m.unended)), 0
 		for version := range m.specs {
 			for resource, amount := range requests(version.Group(need.Name)) {
 				need.Requests[resource] = max(need.Requests[resource], min(amount, has.Requests[resource]))
@@ -106,6 +107,16 @@ func needs(spec *model.Job, owed map[string]int, present map[string]*members, he
 		}
 	}
 	return groups
+}
+
+// canaries returns how many a group has, or is about to have, beside its members.
+func (r *review) canaries(g *model.TaskGroup) int {
+	d := r.Deployment
+	if model.Value(r.present[g.Name]).outdated ||
+		d != nil && d.JobModifyIndex == r.Job.Spec().JobModifyIndex && d.Active() && d.TaskGroups[g.Name].AwaitsPromotion() {
+		return model.Value(model.Value(g.Update).Canary)
+	}
+	return 0
 }
 
 // grows reports whether any group asks for more than it holds.
@@ -165,8 +176,8 @@ func Covered(job *jobstate.Record, allocs []*model.Allocation, held *model.Admis
 		switch {
 		case covered.Type.RunsOnce() && covered.Gang == nil && min(has.Count, count) < *g.Count:
 			limited.Count, limited.Parallelism = &count, new(min(has.Count, cmp.Or(model.Value(g.Parallelism), has.Count)))
-		case min(count, cmp.Or(has.Limit, count)) < *g.Count:
-			limited.Count = new(min(count, cmp.Or(has.Limit, count)))
+		case min(count, has.Count, cmp.Or(has.Limit, count)) < *g.Count:
+			limited.Count = new(min(count, has.Count, cmp.Or(has.Limit, count)))
 		default:
 			continue
 		}

@@ -19,13 +19,13 @@ type classes struct {
 
 // classical searches by priority and by nearness in the tree.
 func (s *search) classical() {
-	found := s.classify()
 	borrows := s.Queue.Queue.Preemption.BorrowWithinCohort.Enabled()
+	// A queue that has all it owns, and may not evict in order to borrow, has no claim on its rivals.
+	sated := !borrows && slices.ContainsFunc(s.contested, func(a quota.Amount) bool { return a.Used() >= a.Nominal() })
+	found := s.classify(sated)
 	attempts := []bool{false, true} // whether each is strict
 	switch {
-	case len(found.nearer)+len(found.rivals) == 0:
-		attempts = attempts[:1]
-	case !borrows && slices.ContainsFunc(s.contested, func(a quota.Amount) bool { return a.Used() >= a.Nominal() }):
+	case sated || len(found.nearer)+len(found.rivals) == 0:
 		attempts = attempts[:1]
 	case !borrows && len(found.nearer) == 0:
 		slices.Reverse(attempts)
@@ -39,7 +39,7 @@ func (s *search) classical() {
 	}
 }
 
-func (s *search) classify() classes {
+func (s *search) classify(sated bool) classes {
 	found := classes{own: s.open(s.Queue, nil)}
 	if !s.Queue.Queue.Preemption.ReclaimWithinCohort.Enabled() {
 		return found
@@ -62,6 +62,9 @@ func (s *search) classify() classes {
 	for below := s.Queue; below.Parent != nil; below = below.Parent {
 		if below.Covers(s.usage) {
 			class = &found.nearer
+		}
+		if sated && class == &found.rivals || !below.Parent.Lends(s.contested) {
+			continue
 		}
 		for _, sibling := range below.Parent.Children {
 			if sibling != below {

@@ -14,6 +14,7 @@ func (s *search) fair() {
 		rules = bothRules
 	}
 	queues := map[*quota.Node]*cursor{}
+	s.consider(s.Queue, queues)
 	s.gather(s.Queue.Root, queues)
 	setAside, fits := s.firstPass(queues, rules[0])
 	if fits || len(rules) > 1 && s.secondPass(setAside) {
@@ -23,14 +24,24 @@ func (s *search) fair() {
 	}
 }
 
+// gather finds the queues below a cohort that borrow what is contested.
 func (s *search) gather(n *quota.Node, queues map[*quota.Node]*cursor) {
-	for _, child := range n.Children {
-		s.gather(child, queues)
+	for _, cohort := range n.Cohorts() {
+		s.gather(cohort, queues)
 	}
-	if n == s.Queue || n.Queue != nil && n.Over(s.contested) {
-		if c := s.open(n, nil); !c.done() {
-			queues[n] = &c
+	if !n.Lends(s.contested) {
+		return
+	}
+	for _, child := range n.Children {
+		if child.Queue != nil && child.Over(s.contested) {
+			s.consider(child, queues)
 		}
+	}
+}
+
+func (s *search) consider(queue *quota.Node, queues map[*quota.Node]*cursor) {
+	if c := s.open(queue, nil); !c.done() {
+		queues[queue] = &c
 	}
 }
 
@@ -111,6 +122,9 @@ func (s *search) descend(n *quota.Node, queues map[*quota.Node]*cursor) (best *c
 	var bestChild *quota.Node
 	var bestShare quota.Share
 	for _, child := range n.Children {
+		if child.Queue != nil && queues[child] == nil {
+			continue
+		}
 		share := child.Share()
 		order := 1
 		if best != nil {

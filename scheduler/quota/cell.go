@@ -1,6 +1,10 @@
 package quota
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
 
 // unlimited is where sums of quota saturate. A few of them still add up in 64 bits.
 const unlimited = 1 << 60
@@ -37,6 +41,7 @@ type Cell struct {
 	kept                         int64 // the part of subtree that is never lent
 	lendable                     float64
 	used                         [2]int64
+	borrowers                    int // how many of the children borrow
 }
 
 // String names the resource and its flavor.
@@ -51,9 +56,20 @@ func (c *Cell) Used() int64 { return c.used[Committed] }
 func (c *Cell) add(book Book, delta int64) {
 	for ; c != nil && delta != 0; c = c.parent {
 		before := max(0, c.used[book]-c.kept)
+		if book == Committed && c.parent != nil {
+			c.parent.borrowers += c.over(delta) - c.over(0)
+		}
 		c.used[book] += delta
 		delta = max(0, c.used[book]-c.kept) - before
 	}
+}
+
+// over is 1 if the node would borrow with so much more, and otherwise 0.
+func (c *Cell) over(more int64) int {
+	if c.Used()+more > c.subtree {
+		return 1
+	}
+	return 0
 }
 
 // Available returns how much more the node can have without evicting anything.
@@ -192,6 +208,11 @@ func (n *Node) Over(u Usage) bool {
 		c := n.byPair[a.Pair]
 		return c != nil && c.Used() > c.subtree
 	})
+}
+
+// Lends reports whether any child of the node borrows any of the pairs in the usage.
+func (n *Node) Lends(u Usage) bool {
+	return slices.ContainsFunc(u, func(a Amount) bool { return model.Value(n.byPair[a.Pair]).borrowers > 0 })
 }
 
 // Contains reports whether other is n or below it.

@@ -114,6 +114,14 @@ func (l *Ledger) newNode(name string) *Node {
 // Queue returns the queue of that name, or nil.
 func (l *Ledger) Queue(name string) *Node { return l.queues[name] }
 
+// Cohorts returns those of the node's children that are cohorts. They come first.
+func (n *Node) Cohorts() []*Node {
+	if queues := slices.IndexFunc(n.Children, func(child *Node) bool { return child.Queue != nil }); queues >= 0 {
+		return n.Children[:queues]
+	}
+	return n.Children
+}
+
 // Flavor returns the flavor of that name, or nil.
 func (l *Ledger) Flavor(name string) *model.Flavor { return l.flavors[name] }
 
@@ -153,7 +161,7 @@ func (n *Node) recompute(root *Node) {
 	for _, c := range n.cells {
 		c.subtree = c.nominal
 		if n.Queue == nil {
-			c.used = [2]int64{}
+			c.used, c.borrowers = [2]int64{}, 0
 		}
 	}
 	if n.Queue == nil {
@@ -164,6 +172,7 @@ func (n *Node) recompute(root *Node) {
 		n.height = max(n.height, child.height+1)
 		for _, c := range child.cells {
 			c.parent.subtree = min(unlimited, c.parent.subtree+c.subtree-c.kept)
+			c.parent.borrowers += c.over(0)
 			for book, used := range c.used {
 				c.parent.used[book] += max(0, used-c.kept)
 			}

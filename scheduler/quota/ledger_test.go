@@ -180,6 +180,10 @@ func TestLedgerKeepsItsInvariants(t *testing.T) {
 				held[at].Release()
 				held = slices.Delete(held, at, at+1)
 			}
+			u := Usage{{Cell: n.cell("f", "cpu")}}
+			if lends := slices.ContainsFunc(n.Parent.Children, func(c *Node) bool { return c.Over(u) }); lends != n.Parent.Lends(u) {
+				t.Fatalf("seed %d, step %d: %q lends: %t, but does not say so", seed, step, n.Parent.Name, lends)
+			}
 			if err := l.Check(); err != nil {
 				t.Fatalf("seed %d, step %d: %v", seed, step, err)
 			}
