@@ -99,6 +99,40 @@ func TestBridgeMapsPortsAndCleansUp(t *testing.T) {
 	}
 }
 
+// This test stays in the Docker engine's network, which is private too.
+func TestContainerSharesItsBridgeNamespaceWithAProcess(t *testing.T) {
+	t.Parallel()
+	image := os.Getenv("COMPAT_IMAGE")
+	if image == "" {
+		t.Fatal("run this test under .ci/with-docker")
+	}
+	a := harness.Start(t, harness.Config{Server: true, Client: true,
+		HCL: fmt.Sprintf("plugin \"docker\" {\nconfig {\nendpoint = %q\ninfra_image = %q\n}\n}", os.Getenv("DOCKER_HOST"), image)})
+	a.Submit(harness.Job{ID: "pair", Script: `until busybox wget -qO $OUT/page http://127.0.0.1:80; do sleep 0.1; done; exec sleep 600`, Group: `
+		network {
+			mode = "bridge"
+		}
+		task "web" {
+			driver       = "docker"
+			kill_timeout = "1s"
+			config {
+				image   = "` + image + `"
+				command = "/bin/busybox"
+				args    = ["httpd", "-f", "-h", "/local"]
+			}
+			template {
+				data        = "from the container"
+				destination = "local/index.html"
+			}
+		}`})
+	a.AwaitOut("page", "from the container")
+	a.CLI("job", "stop", "-detach", "pair")
+	id := a.AwaitAllocs("pair", model.ClientComplete, 1)[0].ID
+	if names := string(harness.Must(exec.Command("docker", "ps", "--all", "--format", "{{.Names}}").Output())(t)); strings.Contains(names, id) {
+		t.Errorf("containers are left: %s", names)
+	}
+}
+
 func TestTraefikRoutesToAService(t *testing.T) {
 	t.Parallel()
 	if !inOwnNetwork(t) {
