@@ -331,6 +331,9 @@ func exitEvent(exit *driver.Exit) *model.TaskEvent {
 	if exit.Lost {
 		message += `, Exit Message: "The task is gone, and its exit status was lost"`
 	}
+	if exit.OutputError != "" {
+		message += ", Output dropped: " + exit.OutputError
+	}
 	event := newEvent(model.EventTerminated, message)
 	event.ExitCode, event.Signal = exit.Code, exit.Signal
 	event.Details = map[string]string{
