@@ -72,14 +72,26 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 		d.part.Verdict, d.part.Reason = verdicts[status.Phase], status.Failure
 	}
 
-	var needs *reconcile.Result
-	if d.workload.Phase != model.WorkloadAdmitted {
-		needs = d.reconcileUnder(d.workload, in)
-	} else if failure := d.reserve(observed, step); failure == nil || d.workload.Gang.Phase == model.GangUnhealthy {
-		needs = d.carryOut(observed, step) // an unhealthy gang asks again when it resets
-	} else {
+	failure := d.reserve(observed, step)
+	if failure != nil && d.workload.Gang.Phase != model.GangUnhealthy {
 		d.workload = d.s.queueing.engine.Evict(d.workload, model.ReasonNodeFailures, "Back in line for lack of room: "+failure.String())
+		if !d.dry {
+			d.s.wake(d.state, d.part.Job) // it may have no member left whose end would do that
+		}
 		return d.supervise(in)
+	}
+	if failure != nil { // it has until its reset to find the room
+		group := observed.Job.Group(failure.Group)
+		shape := d.shape(observed.Job, group)
+		d.shortages = append(d.shortages, shortage{shape: shape, own: true})
+		d.fail(group.Name, d.s.view.Placer(shape, observed.Job, group, nil).Census(0))
+	}
+
+	var needs *reconcile.Result
+	if d.workload.Phase == model.WorkloadAdmitted {
+		needs = d.carryOut(observed, step)
+	} else {
+		needs = d.reconcileUnder(d.workload, in)
 	}
 	for _, a := range step.Kill {
 		needs.Stops = append(needs.Stops, reconcile.Stop{Alloc: a, Kind: plan.Killed})
