@@ -30,6 +30,9 @@ type queueing struct {
 	// workloads of parts that were not applied.
 	reconfigure bool
 	doubted     []model.JobKey
+	// overtaken says that a gang which may preempt was refused in a cycle that
+	// placed others, who cannot be evicted until they are stored.
+	overtaken bool
 }
 
 func newQueueing(view *placement.View) *queueing {
@@ -86,11 +89,15 @@ func (s *Scheduler) Queues(st State, now time.Time) *admission.Engine {
 // next says whether admission has work now, and if not, when it will have.
 func (q *queueing) next(now time.Time) (due bool, at time.Time) {
 	due, at = q.engine.Next()
-	return due || q.reconfigure || len(q.doubted) > 0 || q.engine.Starved() && q.view.HasFreed() || !at.IsZero() && !at.After(now), at
+	return due || q.overtaken || q.reconfigure || len(q.doubted) > 0 || q.engine.Starved() && q.view.HasFreed() || !at.IsZero() && !at.After(now), at
 }
 
 // nodesFreed has the workloads that lack nodes looked at again, if these could help.
 func (q *queueing) nodesFreed(freed []*placement.Node) {
+	if q.overtaken {
+		q.overtaken = false
+		q.engine.NodesFreed(func(_ *placement.Shape, preempts bool) bool { return preempts })
+	}
 	if len(freed) == 0 {
 		return
 	}

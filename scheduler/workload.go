@@ -169,6 +169,7 @@ func (c *Cycle) seat(p *admission.Proposal) (*decision, *admission.Refusal) {
 		c.s.view.Remove(a)
 	}
 	if failure != nil {
+		c.s.queueing.overtaken = c.s.queueing.overtaken || request.Preempt && len(c.Plan.Parts) > 0
 		return nil, d.refusal(request, failure)
 	}
 	all := slices.Concat(members...)

@@ -8,6 +8,12 @@ import (
 // Gang returns the status of a job's gang, or nil.
 func Gang(r Reader, job model.JobKey) *model.GangStatus { return model.Value(Workload(r, job)).Gang }
 
+// awaitsBlame reports whether an allocation has failed, and its gang still waits
+// to see if hardware was the cause.
+func awaitsBlame(r Reader, a *model.Allocation) bool {
+	return a.Member != nil && a.ClientStatus == model.ClientFailed && model.Value(Gang(r, a.JobKey())).Phase == model.GangUnhealthy
+}
+
 // gangTrigger is [triggerOf] for the member of a gang. Of a thousand members
 // that start, succeed or stop together, only the last one is news.
 func gangTrigger(job *jobstate.Record, old, a *model.Allocation) model.Trigger {

@@ -115,6 +115,9 @@ func (c SetNodeStatus) apply(tx *Txn) error {
 func (tx *Txn) abandonAllocs(nodeID string, mayReturn bool) model.NodeStatus {
 	status := model.NodeDown
 	for a := range AllocsOfNode(tx, nodeID) {
+		if awaitsBlame(tx, a) {
+			tx.wake(a.JobKey(), model.TriggerNodeUpdate)
+		}
 		if a.Ended() {
 			continue
 		}

@@ -57,7 +57,7 @@ func (tx *Txn) wakeDisplaced(old, node *model.Node) {
 		return
 	}
 	for a := range AllocsOfNode(tx, node.ID) {
-		if a.Live() && node.Fault(a) != "" && old.Fault(a) == "" {
+		if (a.Live() || awaitsBlame(tx, a)) && node.Fault(a) != "" && old.Fault(a) == "" {
 			tx.wake(a.JobKey(), model.TriggerNodeUpdate)
 		}
 	}
