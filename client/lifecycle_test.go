@@ -311,7 +311,7 @@ func TestHealthyDeadlineNamesTheTrouble(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	id := r.run(model.JobService, "update {\nmin_healthy_time = \"10ms\"\nhealthy_deadline = \"100ms\"\n}\n"+
-		r.task("init", idle, lifecycle("prestart", false))+r.task("main", idle, ""), func(a *model.Allocation) { a.DeploymentID = "d" })
+		r.task("main", idle, "")+r.task("init", idle, lifecycle("prestart", false)), func(a *model.Allocation) { a.DeploymentID = "d" })
 	r.until("a verdict", func() bool { return r.statuses[id] != nil && r.statuses[id].Healthy != nil && !*r.statuses[id].Healthy })
 	harness.Contains(t, eventOf(t, r.await(id, model.ClientRunning), "main", model.EventUnhealthy).DisplayMessage, `task "main" is not running`)
 }
