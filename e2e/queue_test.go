@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -14,7 +15,7 @@ import (
 // This is the story of examples/queues, with the server killed in the middle.
 func TestQuotaIsBorrowedReclaimedAndGivenBack(t *testing.T) {
 	t.Parallel()
-	const example = "../examples/queues/"
+	example := harness.Must(filepath.Abs("../examples/queues"))(t) + "/"
 	cluster := harness.StartCluster(t, 1, 1, harness.Config{})
 	a := cluster.Leader()
 	reaches := func(job string, phase model.WorkloadPhase) *model.Workload {
@@ -29,8 +30,8 @@ func TestQuotaIsBorrowedReclaimedAndGivenBack(t *testing.T) {
 		t.Errorf("research uses %d and borrows %d, want 300 and 100", r.Used, r.Borrowed)
 	}
 
-	harness.Contains(t, a.CLI("job", "run", "-detach", a.JobFile(harness.Job{ID: "huge", Count: 21, Job: `queue = "research"`})),
-		"can never be admitted", "at most 400")
+	huge := a.JobFile(harness.Job{ID: "huge", Count: 21, Job: `queue = "research"`})
+	harness.Contains(t, a.Try("", "job", "run", huge).Exits(0), "can never be admitted", "at most 400", "Waiting:")
 	a.CLI("job", "run", "-detach", example+"serve.nomad.hcl")
 	if w := reaches("train", model.WorkloadQueued); w.Reason != model.ReasonReclaimed || w.PreemptedBy.ID != "serve" {
 		t.Errorf("train left for %s, preempted by %v", w.Reason, w.PreemptedBy)

@@ -62,7 +62,7 @@ func (d *decision) reconcileUnder(w *model.Workload, in reconcile.Input) *reconc
 	case d.job == nil || d.job.Halted():
 		return reconcile.Job(in)
 	case w.Phase == model.WorkloadFinished:
-		return &reconcile.Result{}
+		return &reconcile.Result{Stops: d.withhold(w, in.Allocs).Stops}
 	case w.Phase != model.WorkloadAdmitted:
 		return d.withhold(w, in.Allocs)
 	}

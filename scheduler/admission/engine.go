@@ -136,7 +136,11 @@ func (e *Engine) Configure(set *model.QueueSet) {
 	e.blocked, e.slackStale = map[*queue]bool{}, true
 	e.active, e.woken, e.starved, e.timed = map[*queue]bool{}, map[*tree]bool{}, map[*shape]bool{}, map[*tree]time.Time{}
 	for _, key := range slices.SortedFunc(maps.Keys(e.locals), compareLocalKeys) {
-		e.bind(e.locals[key])
+		if l := e.locals[key]; l.idle() && !e.unsaved[l] {
+			delete(e.locals, key)
+		} else {
+			e.bind(l)
+		}
 	}
 	for _, q := range old {
 		for _, h := range q.Holders {

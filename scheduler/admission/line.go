@@ -30,6 +30,11 @@ type local struct {
 	usage  pastUsage
 }
 
+// idle reports whether no workload names the local queue.
+func (l *local) idle() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(l.phases)), func(workloads int) bool { return workloads > 0 })
+}
+
 // shape is the workloads of a line that ask for the same. Where the first is
 // turned down, so would the rest be, since none has a higher priority.
 type shape struct {

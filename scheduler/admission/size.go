@@ -33,7 +33,7 @@ func requests(g *model.TaskGroup) map[string]int64 {
 // groupAsk returns what a group asks for when so many members have yet to finish.
 func groupAsk(spec *model.Job, g *model.TaskGroup, owed int) model.WorkloadGroup {
 	ask := model.WorkloadGroup{Name: g.Name, Count: *g.Count, Requests: requests(g)}
-	if spec.Gang == nil && (spec.Type.RunsOnce() || owed == 0) {
+	if spec.Gang == nil && spec.Type.RunsOnce() {
 		ask.Count = min(owed, cmp.Or(model.Value(g.Parallelism), owed))
 	}
 	if least := model.Value(g.MinCount); least < ask.Count {
