@@ -69,7 +69,9 @@ func run(ctx context.Context, from sources, c *cli.Call) error {
 
 	cfg, err := from.load()
 	logger, logErr := agentlog.Open(cfg.Config, c.Stdout)
-	defer logger.Close()
+	if logErr == nil {
+		defer logger.Close()
+	}
 	log.SetFlags(0)
 	log.SetOutput(logger.StandardWriter(&hclog.StandardLoggerOptions{InferLevels: true}))
 	for _, warning := range cfg.Warnings {

@@ -65,9 +65,11 @@ func (s *Session) RoundTrip(r *http.Request) (*http.Response, error) {
 // serve answers the other end's requests until the session or ctx ends.
 func (s *Session) serve(ctx context.Context, handler http.Handler, logger hclog.Logger) {
 	defer context.AfterFunc(ctx, s.close)()
-	defer s.close()
-	ctx, cancel := context.WithCancel(ctx)
+	// Handlers are cancelled only once they cannot reply. So a caller sees a broken
+	// connection, which it retries elsewhere, and not an error of our stopping.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
+	defer s.close()
 	server := &http.Server{
 		Handler:     handler,
 		BaseContext: func(net.Listener) context.Context { return ctx },
