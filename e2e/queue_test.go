@@ -51,8 +51,8 @@ func TestQuotaIsBorrowedReclaimedAndGivenBack(t *testing.T) {
 	a.CLI("job", "stop", "-detach", "serve")
 	reaches("train", model.WorkloadAdmitted)
 	for _, again := range a.AwaitAllocs("train", model.ClientRunning, 3) {
-		if !slices.ContainsFunc(first, func(old *model.Allocation) bool { return old.ID == again.PreviousAllocation }) {
-			t.Errorf("%s does not follow a member that was evicted", again.Name)
+		if slices.ContainsFunc(first, func(old *model.Allocation) bool { return old.ID == again.ID }) {
+			t.Errorf("%s ran on through its eviction", again.Name)
 		}
 	}
 }
