@@ -26,7 +26,7 @@ type decision struct {
 	admitting bool
 	run       int
 
-	shapes  map[*model.TaskGroup]*placement.Shape
+	shapes  map[groupVersion]*placement.Shape
 	staying []*model.Allocation
 	budget  int // of placements
 
@@ -54,7 +54,7 @@ func (c *Cycle) reconcile(key model.JobKey) *decision {
 func (c *Cycle) newDecision(key model.JobKey) *decision {
 	return &decision{
 		Cycle: c, job: c.state.Job(key), allocs: slices.Collect(c.state.JobAllocs(key)),
-		part: &plan.Part{Job: key}, shapes: map[*model.TaskGroup]*placement.Shape{},
+		part: &plan.Part{Job: key}, shapes: map[groupVersion]*placement.Shape{},
 	}
 }
 
@@ -93,11 +93,18 @@ func idsOf(allocs []*model.Allocation) (ids []string) {
 	return ids
 }
 
+// groupVersion is a group of one version of a job. Versions share the groups that are equal.
+type groupVersion struct {
+	spec  *model.Job
+	group *model.TaskGroup
+}
+
 func (d *decision) shape(spec *model.Job, group *model.TaskGroup) *placement.Shape {
-	if d.shapes[group] == nil {
-		d.shapes[group] = d.s.view.Shape(spec, group, d.extra(group.Name))
+	key := groupVersion{spec, group}
+	if d.shapes[key] == nil {
+		d.shapes[key] = d.s.view.Shape(spec, group, d.extra(group.Name))
 	}
-	return d.shapes[group]
+	return d.shapes[key]
 }
 
 func (d *decision) stop(a *model.Allocation, stop plan.Stop) {
@@ -132,14 +139,13 @@ func (d *decision) place(budget int) {
 }
 
 // wantsByGroup gathers the members of one group and version, which share a placer.
-// Both are told by the group's address.
 func (d *decision) wantsByGroup() (groups [][]reconcile.Want) {
 	for rest := d.needs.Wants; len(rest) > 0; {
-		group, n := rest[0].Group, 1
-		for n < len(rest) && rest[n].Group == group {
+		alike, n := func(w reconcile.Want) bool { return w.Spec == rest[0].Spec && w.Group == rest[0].Group }, 1
+		for n < len(rest) && alike(rest[n]) {
 			n++
 		}
-		if at := slices.IndexFunc(groups, func(wants []reconcile.Want) bool { return wants[0].Group == group }); at < 0 {
+		if at := slices.IndexFunc(groups, func(wants []reconcile.Want) bool { return alike(wants[0]) }); at < 0 {
 			groups = append(groups, rest[:n:n])
 		} else {
 			groups[at] = append(groups[at], rest[:n]...)

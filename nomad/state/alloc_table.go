@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"reflect"
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -102,13 +101,6 @@ func (t allocTable) load(tx *Txn, data []byte) error {
 		models[a.TaskGroup] = a
 	}
 	return t.restore(tx, in.Allocs)
-}
-
-// share makes an equal value use the other's memory.
-func share[T any](value *T, other T) {
-	if reflect.DeepEqual(*value, other) {
-		*value = other
-	}
 }
 
 // listedSpec returns a spec that is still among its job's versions, or nil.

@@ -109,6 +109,7 @@ func (tx *Txn) checkJob(spec *model.Job, old *jobstate.Record) error {
 // rerun, a job that was over starts afresh.
 func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, rerun bool) *jobstate.Record {
 	spec.Version, spec.SubmitTime, spec.JobModifyIndex = 0, tx.now.UnixNano(), tx.Index()
+	tx.groups.share(spec)
 	job := tx.editJob(spec.Key())
 	if job == nil {
 		job = &jobstate.Record{CreateIndex: tx.Index(), Groups: map[string]model.TaskGroupSummary{}}
@@ -130,7 +131,9 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 		tx.awaitDependencies(job)
 	}
 	for _, g := range spec.TaskGroups {
-		job.Groups[g.Name] = job.Groups[g.Name]
+		if _, counted := job.Groups[g.Name]; !counted {
+			job.Groups[g.Name] = model.TaskGroupSummary{}
+		}
 	}
 	maps.DeleteFunc(job.Groups, func(name string, counts model.TaskGroupSummary) bool {
 		return spec.Group(name) == nil && counts.Starting+counts.Running+counts.Unknown == 0

@@ -11,6 +11,14 @@ import (
 // Jobs holds jobs by Key(namespace, ID).
 var Jobs = newTable("jobs", func(r *jobstate.Record) string { return jobKey(r.Key()) })
 
+func init() {
+	Jobs.restored = func(tx *Txn, job *jobstate.Record) {
+		for _, v := range job.Versions {
+			tx.groups.share(v.Spec)
+		}
+	}
+}
+
 // jobsByRole finds the few jobs that have a role. Most have none, and cost it nothing.
 var jobsByRole = Jobs.multiIndex("role", func(r *jobstate.Record, yield func(string)) {
 	spec := r.Spec()

@@ -63,10 +63,13 @@ func checkPart(tx *Txn, part *plan.Part, seen uint64) error {
 	for _, stop := range part.Stops {
 		touched = append(touched, stop.ID)
 	}
+	nodesChanged := Nodes.Index(tx) > seen
 	for _, p := range part.Placements {
 		for _, m := range p.Members {
-			if node := Nodes.Get(tx, m.NodeID); node == nil || node.ModifyIndex > seen {
-				return fmt.Errorf("node %s has changed", m.NodeID)
+			if nodesChanged {
+				if node := Nodes.Get(tx, m.NodeID); node == nil || node.ModifyIndex > seen {
+					return fmt.Errorf("node %s has changed", m.NodeID)
+				}
 			}
 			if placedSpec(tx, job, p, m) == nil {
 				return errors.New("the version to run is gone")

@@ -143,6 +143,9 @@ func (t *Table[T]) restore(tx *Txn, rows []*T) (err error) {
 		}
 	}()
 	for _, row := range rows {
+		if t.restored != nil {
+			t.restored(tx, row)
+		}
 		must(0, tx.txn.Insert(t.name, row))
 	}
 	return nil

@@ -52,6 +52,7 @@ type Store struct {
 	mu       sync.Mutex // serializes writers
 	db       *memdb.MemDB
 	receipts receipts
+	groups   likeGroups
 }
 
 // marks are the indexes that describe one version of the state.
@@ -160,7 +161,10 @@ func (s *Store) apply(entries []indexedEntry) []Result {
 
 func (s *Store) begin(from marks) *Txn {
 	from.Tables = maps.Collect(maps.All(from.Tables))
-	return &Txn{ReadTx: ReadTx{txn: s.db.Txn(true), marks: &from}}
+	if s.groups == nil {
+		s.groups = likeGroups{}
+	}
+	return &Txn{ReadTx: ReadTx{txn: s.db.Txn(true), marks: &from}, groups: s.groups}
 }
 
 func (s *Store) finish(tx *Txn) *Batch {

@@ -195,3 +195,15 @@ func TestOnlyStableVersionIsKept(t *testing.T) {
 		t.Errorf("kept %d versions, and the stable one is %v", len(job.Versions), job.LastStable())
 	}
 }
+
+func TestEqualGroupsShareMemoryAlsoAfterARestore(t *testing.T) {
+	s, other := withNodeAndJobs(t, "a", "b"), sampleJob("c")
+	other.TaskGroups[0].Tasks[0].Config["command"] = "false"
+	execute(t, s, RegisterJob{Job: other})
+	for _, tx := range []ReadTx{s.Read(), reopen(t, s).Read()} {
+		group := func(id string) *model.TaskGroup { return Job(tx, sampleJob(id).Key()).Spec().TaskGroups[0] }
+		if group("a") != group("b") || group("c").Tasks[0].Config["command"] != "false" {
+			t.Errorf("groups at %p and %p, and the third runs %v", group("a"), group("b"), group("c").Tasks[0].Config)
+		}
+	}
+}

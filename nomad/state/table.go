@@ -11,6 +11,8 @@ type Table[T any] struct {
 	name    string
 	key     func(*T) string
 	indexes []*Index[T]
+	// restored, if set, is shown each row of a snapshot before it is stored.
+	restored func(*Txn, *T)
 }
 
 // Index finds the rows of a table by a second key.
@@ -95,7 +97,10 @@ func (x *Index[T]) Find(r Reader, key string) iter.Seq[*T] {
 func rows[T any](tx ReadTx, table, index, key string) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		found := must(tx.txn.Get(table, index, key))
-		for row := found.Next(); row != nil && yield(row.(*T)); row = found.Next() { //nolint:revive // the loop's header does the work
+		for row := found.Next(); row != nil; row = found.Next() {
+			if !yield(row.(*T)) {
+				return
+			}
 		}
 	}
 }

@@ -34,6 +34,7 @@ type Txn struct {
 	ReadTx
 	changes []Change
 	touched []stripe
+	groups  likeGroups
 
 	// These belong to the command being applied.
 	now    time.Time

@@ -116,19 +116,19 @@ type Placement struct {
 	Members []Member
 }
 
-// Member is one new allocation.
+// Member is one new allocation. Plans are mostly members, so their keys are numbers.
 type Member struct {
-	ID     string
-	Index  int `cbor:",omitempty"`
-	NodeID string
-	Ports  []model.PortMapping `cbor:",omitempty"`
+	ID     string              `cbor:"1,keyasint"`
+	Index  int                 `cbor:"2,keyasint,omitempty"`
+	NodeID string              `cbor:"3,keyasint"`
+	Ports  []model.PortMapping `cbor:"4,keyasint,omitempty"`
 	// Tasks replaces the placement's when the member has cores or devices.
-	Tasks      map[string]*model.AllocatedTaskResources `cbor:",omitempty"`
-	Canary     bool                                     `cbor:",omitempty"`
-	Previous   string                                   `cbor:",omitempty"`
-	Reschedule *model.RescheduleTracker                 `cbor:",omitempty"`
-	Hold       *model.Hold                              `cbor:",omitempty"`
-	Preempted  []string                                 `cbor:",omitempty"`
+	Tasks      map[string]*model.AllocatedTaskResources `cbor:"5,keyasint,omitempty"`
+	Canary     bool                                     `cbor:"6,keyasint,omitempty"`
+	Previous   string                                   `cbor:"7,keyasint,omitempty"`
+	Reschedule *model.RescheduleTracker                 `cbor:"8,keyasint,omitempty"`
+	Hold       *model.Hold                              `cbor:"9,keyasint,omitempty"`
+	Preempted  []string                                 `cbor:"10,keyasint,omitempty"`
 }
 
 // Rejection says why a part was not applied.

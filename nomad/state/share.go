@@ -1,0 +1,48 @@
+package state
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// share makes an equal value use the other's memory.
+func share[T any](value *T, other T) {
+	if reflect.DeepEqual(*value, other) {
+		*value = other
+	}
+}
+
+// likeGroups remembers one recent task group of each outline. A backlog is mostly
+// jobs that a script made from one file, and their groups are most of their size.
+// What is shared is equal, so it does not matter that replicas remember different ones.
+type likeGroups map[outline]*model.TaskGroup
+
+type outline struct {
+	name, task           string
+	count, cpu, memoryMB int
+}
+
+const maxLikeGroups = 4096
+
+// share makes a spec that is not stored yet use the memory of equal groups.
+func (like likeGroups) share(spec *model.Job) {
+	spec.TaskGroups = slices.Clone(spec.TaskGroups)
+	for i, g := range spec.TaskGroups {
+		if len(g.Tasks) == 0 {
+			continue
+		}
+		first := g.Tasks[0]
+		asks := model.Value(first.Resources)
+		key := outline{g.Name, first.Name, model.Value(g.Count), model.Value(asks.CPU), model.Value(asks.MemoryMB)}
+		if known := like[key]; reflect.DeepEqual(g, known) {
+			spec.TaskGroups[i] = known
+			continue
+		}
+		if len(like) == maxLikeGroups {
+			clear(like)
+		}
+		like[key] = g
+	}
+}
