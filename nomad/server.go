@@ -18,6 +18,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
+	"github.com/caravan-scheduler/nomad/nomad/events"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -35,6 +36,7 @@ type Server struct {
 	keyring *keyring.Keyring
 	duties  *leader.Leader
 	nodes   http.Handler
+	events  *events.Log
 }
 
 // New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
@@ -73,7 +75,7 @@ func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
 			ResetFile: filepath.Join(place.Dir, "acl-bootstrap-reset"),
 		},
 	})
-	s.Mux, s.nodes = api.Mux, api.Nodes
+	s.Mux, s.nodes, s.events = api.Mux, api.Nodes, api.Events
 	if authenticate := s.Mux.Authenticate; authenticate != nil {
 		// A follower may be shown a token before it has heard of it.
 		s.Mux.Authenticate = func(ctx context.Context, token string) (*acl.ACL, error) {
@@ -95,6 +97,7 @@ func (s *Server) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { s.keyring.Run(ctx) })
+	wg.Go(func() { s.events.Run(ctx) })
 	return s.Cluster.Run(ctx, cluster.Hooks{Handler: http.HandlerFunc(s.serveRPC), Lead: s.lead})
 }
 

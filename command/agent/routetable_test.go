@@ -248,7 +248,11 @@ func mustRefuseStranger(route httpapi.Route, reads bool) bool {
 func (w *walk) probe(t *testing.T, handler http.Handler, route httpapi.Route) {
 	path, body := w.request(route)
 	send := func(token, namespace string) *httptest.ResponseRecorder {
-		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // ends a stream that was wrongly let through
+		patience := 10 * time.Second // ends a stream that was wrongly let through
+		if route.Path == "/v1/event/stream" {
+			patience = 100 * time.Millisecond // it sends the past at once, and then waits
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
 		req, reply := httptest.NewRequestWithContext(ctx, route.Method, path+"?namespace="+namespace, strings.NewReader(body)), httptest.NewRecorder()
 		req.Header.Set("X-Nomad-Token", token)

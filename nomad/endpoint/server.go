@@ -21,6 +21,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/nomad/events"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -51,6 +52,8 @@ type Server struct {
 	Config
 	// Mux is the public API. Nodes is the node protocol, for the RPC port only.
 	Mux, Nodes *httpapi.Mux
+	// Events feeds the event stream. The caller runs it.
+	Events *events.Log
 
 	policies policyCache
 	parses   *semaphore.Weighted
@@ -70,6 +73,7 @@ func New(cfg Config) *Server {
 	cfg.ACL = cfg.ACL.withDefaults(cfg.Region)
 	s := &Server{
 		Config: cfg,
+		Events: events.NewLog(cfg.Store),
 		parses: semaphore.NewWeighted(maxParses),
 		Mux:    &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
 		Nodes:  &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
@@ -95,6 +99,7 @@ func New(cfg Config) *Server {
 	s.tokenRoutes()
 	s.variableRoutes()
 	s.queueRoutes()
+	s.eventRoutes()
 
 	s.nodeProtocolRoutes()
 	s.taskRoutes()
