@@ -210,6 +210,9 @@ func (c *Cycle) admit() (again []work) {
 // orderWorkloads makes a part, which is about to be added, fail with the earlier
 // ones that wrote the workloads which it writes or waits for.
 func (c *Cycle) orderWorkloads(part *plan.Part) {
+	if len(part.Placements) > 0 {
+		c.s.queueing.engine.MembersPlaced(part.Job)
+	}
 	for _, w := range part.Workloads {
 		for _, job := range append(slices.Clip(model.Value(w.Admission).Awaits), w.Key()) {
 			if earlier, ok := c.writtenBy[job]; ok && earlier < len(c.Plan.Parts) && !slices.Contains(part.Needs, earlier) {

@@ -56,7 +56,8 @@ func (e *Engine) spares(t *tree, from model.JobKey, h *quota.Holder) bool {
 	if h.Key() == from || t.fought[[2]model.JobKey{from, h.Key()}] {
 		return true
 	}
-	if h.Admission.Seen == e.seen || e.entries[h.Key()].pinned { // it is not stored as it is, so the next cycle must look again
+	// One that is not stored as it is cannot be evicted, so the next cycle must look again.
+	if en := e.entries[h.Key()]; h.Admission.Seen == e.seen || en.placedAt == e.seen || en.pinned {
 		e.timed[t] = e.now
 		return true
 	}
