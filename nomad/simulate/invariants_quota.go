@@ -55,6 +55,9 @@ func ledgerOf(tx state.ReadTx, without func(*model.Workload) bool) *quota.Ledger
 
 // CheckAdmissions checks that whatever a batch admitted is within its queue's limits.
 func CheckAdmissions(batch *state.Batch, before state.ReadTx) error {
+	if state.QueueSetIndex(batch.Tx) != state.QueueSetIndex(before) {
+		return nil // a queue that was being deleted has taken its quota with it
+	}
 	for _, change := range batch.Changes {
 		w, _ := change.After.(*model.Workload)
 		was, _ := change.Before.(*model.Workload)
@@ -70,7 +73,8 @@ func CheckAdmissions(batch *state.Batch, before state.ReadTx) error {
 		})
 		h := ledger.Queue(w.Admission.Queue).Hold(w)
 		if h.Release(); !h.Usage.Fits(quota.Committed) || w.Phase == model.WorkloadAdmitted && !h.Usage.Fits(quota.Occupied) && !evictedIn(batch) {
-			return fmt.Errorf("%s was %s beyond the limits of queue %q", w.Key(), w.Phase, w.Admission.Queue)
+			_, before := ledger.Queue(w.Admission.Queue).Status()
+			return fmt.Errorf("%s was given %+v beyond the limits of queue %q, which had %+v", w.Key(), w.Admission.Groups, w.Admission.Queue, before)
 		}
 	}
 	return nil

@@ -217,7 +217,9 @@ func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
 		}
 	}
 	if held != nil && frees(held, en.holder) {
-		e.woken[e.trees[held.Queue.Root]] = true
+		if e.woken[e.trees[held.Queue.Root]] = true; w != nil && preemptionCauses[w.Reason] == "" {
+			e.forgetFights(was)
+		}
 	}
 }
 
@@ -268,7 +270,7 @@ func (e *Engine) release(en *entry) {
 	delete(e.awaiting, en.Key())
 }
 
-// forgetFights is for a workload that arrives, ends or is changed from outside.
+// forgetFights is for a workload that arrives, ends or changes, other than by preemption.
 func (e *Engine) forgetFights(w *model.Workload) {
 	if q := e.local(w.LocalQueueKey()).queue; q != nil && len(q.tree.fought) > 0 {
 		clear(q.tree.fought)
