@@ -59,7 +59,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 	if d.admitting {
 		return d.firstMembers(in)
 	}
-	if d.workload.Phase == model.WorkloadFinished {
+	if d.workload.Phase == model.WorkloadFinished && d.workload.Gang == nil {
 		return d.reconcileUnder(d.workload, in)
 	}
 	observed := d.observe(in)

@@ -119,7 +119,7 @@ const (
 	GangHeld      GangPhase = "held"
 	GangSucceeded GangPhase = "succeeded"
 	GangFailed    GangPhase = "failed"
-	// GangStopped had its job stopped, and has no members left.
+	// GangStopped had its job stopped, or scaled to nothing.
 	GangStopped GangPhase = "stopped"
 )
 
@@ -183,7 +183,7 @@ func (s *GangStatus) Stopped(now time.Time) *GangStatus {
 	if s == nil || s.Phase.Final() {
 		return s
 	}
-	next := &GangStatus{Run: s.Run, Retries: s.Retries, Events: s.Events}
+	next := &GangStatus{Run: s.Run, Retries: s.Retries, ForceAt: s.ForceAt, Events: s.Events}
 	next.Enter(GangStopped, now, "The job has ended")
 	return next
 }

@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -76,6 +77,46 @@ func TestAGangThatSucceededIsKeptForItsTimeAndNotRunAgain(t *testing.T) {
 			t.Fatalf("after %v, %d allocations are kept, want %d", r.Now.Sub(Epoch), len(kept), want)
 		}
 	}
+}
+
+func TestAGangIsUpdatedAndScaledWhole(t *testing.T) {
+	r := newGangRig(t, 1, 4)
+	r.submit(gangSpec{id: "train", count: 2})
+	r.submit(gangSpec{id: "train", count: 2, gang: "retry_limit = 9"})
+	r.expect("train", "running 1/0: n0 n0")
+	if limit := *r.live("train")[0].Job.Gang.RetryLimit; limit != 9 {
+		t.Errorf("the members run with a retry limit of %d, want 9", limit)
+	}
+	r.submit(gangSpec{id: "train", count: 2, gpus: 2})
+	r.expect("train", "running 2/0: n0 n0")
+	for count, want := range []string{"stopped 2/0:", "running 3/0: n0", "running 4/0: n0 n0"} {
+		r.do(state.ScaleJob{Job: keyOf("train"), Group: "w", Event: model.ScalingEvent{Count: &count}})
+		r.expect("train", want)
+	}
+}
+
+func TestMembersThatDoNotStopAreKilled(t *testing.T) {
+	r := newGangRig(t, 1, 1)
+	r.submit(gangSpec{id: "train", count: 1, gang: `force_stop_after = "1h"`})
+	id := r.live("train")[0].ID
+	r.must(r.Do(state.StopJob{Job: keyOf("train")}).Err)
+	for _, want := range []bool{false, false, true} { // its node says nothing
+		_, err := r.Lead()
+		r.must(errors.Join(err, r.Restart()))
+		if got := state.Allocs.Get(r.Store.Read(), id).DesiredTransition.Kill; got != want {
+			t.Fatalf("after %v, killed = %t, want %t", r.Now.Sub(Epoch), got, want)
+		}
+		r.Now = r.Now.Add(30 * time.Minute)
+	}
+}
+
+func TestAPluginsVerdictMovesAGang(t *testing.T) {
+	r := newGangRig(t, 2, 1)
+	r.submit(gangSpec{id: "train", count: 1, gang: replacing})
+	node := NewNode("n0", 64_000, 64_000)
+	AddDevices(node, "nvidia", "gpu", "a100", 1).Health = model.HealthEvict
+	r.do(state.RegisterNode{Node: node})
+	r.expect("train", "running 1/0: n1")
 }
 
 func TestSeveralNodesAreReplacedAtOnce(t *testing.T) {

@@ -15,6 +15,9 @@ func gangsRunWhole(tx state.ReadTx) error {
 		if w.Gang == nil || job == nil || job.Spec().Gang == nil {
 			continue
 		}
+		if w.Gang.Phase.Final() && w.Phase == model.WorkloadAdmitted && !job.Halted() {
+			return fmt.Errorf("gang %s has %s, and is admitted", w.Key(), w.Gang.Phase)
+		}
 		for i, event := range w.Gang.Events {
 			if i > 0 && !w.Gang.Events[i-1].Phase.CanBecome(event.Phase) {
 				return fmt.Errorf("gang %s went from %s to %s", w.Key(), w.Gang.Events[i-1].Phase, event.Phase)

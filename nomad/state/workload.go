@@ -132,6 +132,9 @@ func (tx *Txn) submitWorkload(job *jobstate.Record) {
 		w.Evictions, w.Requeues, w.RequeueAt, w.RunTime = 0, 0, time.Time{}, 0
 		w.Gang = w.Gang.Again(tx.now)
 	}
+	if model.Value(w.Gang).Phase == model.GangStopped && job.Verdict == "" {
+		w.Gang = w.Gang.Again(tx.now) // it had been scaled to nothing
+	}
 	if w.Phase == model.WorkloadFinished {
 		w.QueuedAt = tx.now
 		w.Become(model.WorkloadQueued, model.ReasonSubmitted, "", tx.now)
