@@ -216,6 +216,9 @@ func (e *Engine) Observe(job model.JobKey, w *model.Workload) {
 			e.joinLine(en)
 		}
 	}
+	if e.leaving[job] != nil && (was == nil || was.Phase != model.WorkloadEvicting) {
+		e.due[job] = true // members that were only held have ended already
+	}
 	if held != nil && frees(held, en.holder) {
 		if e.woken[e.trees[held.Queue.Root]] = true; w != nil && preemptionCauses[w.Reason] == "" {
 			e.forgetFights(was)
