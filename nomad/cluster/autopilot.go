@@ -83,6 +83,7 @@ func (d delegate) KnownServers() map[raft.ServerID]*autopilot.Server {
 		known[s.id] = &autopilot.Server{
 			ID: s.id, Name: s.name, Address: raft.ServerAddress(s.addr), NodeStatus: status,
 			Version: s.build, RaftVersion: 3, IsLeader: s.id == leader,
+			NodeType: autopilot.NodeVoter, // only these are counted when it decides that a removal is safe
 		}
 	}
 	return known

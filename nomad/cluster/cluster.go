@@ -49,6 +49,8 @@ type Config struct {
 	// GossipKey is base64. It only seeds the keyring, which is kept in Dir.
 	GossipKey        string
 	RejoinAfterLeave bool
+	// ProbeInterval paces gossip's checks. A silent server has failed after about eight.
+	ProbeInterval time.Duration
 
 	// BootstrapExpect is how many servers found a new region. With zero, the
 	// server waits to be added to one that exists.

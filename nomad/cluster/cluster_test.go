@@ -150,6 +150,18 @@ func TestServerIsPromotedAndRemovedWhenItLeaves(t *testing.T) {
 	members[1].mustPut(t, "after")
 }
 
+func TestDeadServerIsRemoved(t *testing.T) {
+	t.Parallel()
+	configs := three(t)
+	for i := range configs {
+		configs[i].ProbeInterval = 300 * time.Millisecond
+	}
+	leader, followers := roles(t, form(t, configs))
+	followers[0].stop()
+	eventually(t, "its removal", func() bool { return !hasServer(leader.raftServers(), followers[0].id) })
+	leader.mustPut(t, "after")
+}
+
 func TestAnotherClusterOfTheSameRegionIsNotAbsorbed(t *testing.T) {
 	t.Parallel()
 	ours, theirs := start(t, config(t, "ours", 1)), start(t, config(t, "theirs", 1))

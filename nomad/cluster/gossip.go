@@ -62,6 +62,8 @@ func (c *Cluster) startGossip() error {
 	// The pool spans regions, so failures are judged by wide-area timing.
 	list := memberlist.DefaultWANConfig()
 	list.GossipInterval, list.PushPullInterval = 200*time.Millisecond, 10*time.Second
+	list.ProbeInterval = cmp.Or(c.cfg.ProbeInterval, list.ProbeInterval)
+	list.ProbeTimeout = list.ProbeInterval * 3 / 5
 	list.DeadNodeReclaimTime = time.Millisecond // a failed name may come back on any address
 	list.BindAddr, list.BindPort = c.cfg.GossipBind.Addr().String(), int(c.cfg.GossipBind.Port())
 	list.AdvertiseAddr, list.AdvertisePort = c.cfg.GossipAdvertise.Addr().String(), int(c.cfg.GossipAdvertise.Port())

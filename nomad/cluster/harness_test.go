@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +49,7 @@ func start(t *testing.T, cfg Config, afterCommit ...func(*member, *http.Request)
 	cfg.RPCAdvertise = cfg.RPC.Addr().String()
 	cfg.GossipBind = netip.MustParseAddrPort("127.0.0.1:0")
 	cfg.GossipAdvertise = cfg.GossipBind
-	cfg.Logger = hclog.New(&hclog.LoggerOptions{Name: cfg.Name, Output: t.Output(), Level: hclog.Info})
+	cfg.Logger = hclog.New(&hclog.LoggerOptions{Name: cfg.Name, Output: logFile(t), Level: hclog.Info})
 	m := &member{Cluster: must(New(cfg, state.New()))(t)}
 	if len(afterCommit) > 0 {
 		m.afterCommit = afterCommit[0]
@@ -65,6 +67,17 @@ func start(t *testing.T, cfg Config, afterCommit ...func(*member, *http.Request)
 	}
 	t.Cleanup(m.stop)
 	return m
+}
+
+// logFile is shown if the test fails. Gossip may log after its shutdown, when the test's own output is closed.
+func logFile(t *testing.T) *os.File {
+	file := must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
+	t.Cleanup(func() {
+		if file.Close(); t.Failed() {
+			t.Logf("%s", must(os.ReadFile(file.Name()))(t))
+		}
+	})
+	return file
 }
 
 // ServeHTTP creates the namespace that the body names, and replies with the index.
