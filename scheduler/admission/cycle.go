@@ -167,8 +167,12 @@ func (r *round) start(h *head) {
 
 // commit carries out a viable offer, and reports whether it could.
 func (r *round) commit(h *head) bool {
-	if h.releasing = len(h.victims) == 0 && !h.Usage.Fits(quota.Occupied); h.releasing {
-		// The evicted will be back in line by the time there is room, and may rank higher.
+	// The preempted will be back in line by the time there is room, and may rank higher.
+	// What any others leave is reserved now, before a later head can count on it.
+	returns := func(leaving *quota.Holder) bool {
+		return preemptionCauses[leaving.Reason] != "" && leaving.Usage.Shares(h.Usage)
+	}
+	if h.releasing = len(h.victims) == 0 && !h.Usage.Fits(quota.Occupied) && slices.ContainsFunc(h.queue.Root.Leaving, returns); h.releasing {
 		r.park(h.shape, h.offer)
 		return false
 	}

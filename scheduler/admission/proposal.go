@@ -78,7 +78,7 @@ func (e *Engine) propose(h *head, o *offer) *Proposal {
 	w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
 	w.Groups = limited(w.Groups, &admission)
 	if w.Checks = e.applicableChecks(&w); len(admission.Awaits) > 0 {
-		p.Hold("the workloads evicted for it have stopped")
+		p.Hold("the jobs whose quota it takes have stopped")
 	} else if len(w.Checks) > 0 {
 		p.Hold("its admission checks have passed")
 	}

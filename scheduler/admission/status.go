@@ -19,7 +19,7 @@ func (e *Engine) Status(name string) *model.QueueStatus {
 		Name: name, Cohort: q.Queue.Cohort, Strategy: cmp.Or(q.Queue.Strategy, model.BestEffortFIFO),
 		Active: q.Inactive == "", Reason: q.Inactive, Message: q.InactiveMessage,
 	}
-	status.Share, status.Resources = q.Node.Status()
+	status.Share, status.Resources = q.Status()
 	for _, l := range slices.SortedFunc(slices.Values(q.locals), func(a, b *local) int { return compareLocalKeys(a.key, b.key) }) {
 		local := model.LocalQueueStatus{
 			Namespace: l.key.Namespace, Name: l.key.Name, StopPolicy: l.spec.StopPolicy, Pending: l.phases[model.WorkloadQueued],
