@@ -44,6 +44,7 @@ func TestGangs(t *testing.T) {
 		})
 	}
 	c.membersFindEachOther()
+	c.aHelperIsStoppedWhenTheOthersSucceed()
 	c.aGangThatHalfFitsStartsNothing()
 	c.aKilledMemberResetsTheGang()
 	c.aTerminalExitCodeIsNotRetried()
@@ -123,6 +124,21 @@ func (c gangCluster) membersFindEachOther() {
 	if len(nodes) != 4 {
 		c.t.Errorf("the members ran on %d nodes, want 4", len(nodes))
 	}
+}
+
+func (c gangCluster) aHelperIsStoppedWhenTheOthersSucceed() {
+	harness.Contains(c.t, c.CLI("job", "run", "-wait", c.JobFile(harness.Job{
+		ID: "mpi", Type: model.JobBatch, Count: 2, Job: `gang { helpers = ["app"] }
+  group "launcher" {
+    task "main" {
+      driver = "raw_exec"
+      config {
+        command = "/bin/sh"
+        args    = ["-c", "[ $NOMAD_RANK/$NOMAD_WORLD_SIZE/$(wc -l < $NOMAD_HOSTS_FILE_app) = 0/1/2 ] && sleep 0.5"]
+      }
+    }
+  }`,
+	})), `Job "mpi" succeeded`)
 }
 
 func (c gangCluster) aGangThatHalfFitsStartsNothing() {

@@ -33,7 +33,7 @@ func Result(ctx context.Context, c *cli.Call, evalID, jobID string) error {
 	if err != nil {
 		return err
 	}
-	step(c, "Job %q %s", jobID, cli.Status(cmp.Or(job.Result, model.JobStopped)))
+	step(c, "Job %q %s", jobID, cli.Status(job.Result))
 	if job.Result == model.JobSucceeded {
 		return nil
 	}
@@ -48,7 +48,8 @@ func Result(ctx context.Context, c *cli.Call, evalID, jobID string) error {
 	return cli.Exit(cmp.Or(explainFailures(c, allocs)&0xff, 1))
 }
 
-// awaitEnd shows a job's counts until it is dead.
+// awaitEnd shows a job's counts until it has a result, which a dead job gets once its
+// last member has stopped.
 func awaitEnd(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
 	p := progress{c: c}
 	counting, stop := context.WithCancel(ctx)
@@ -64,7 +65,7 @@ func awaitEnd(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error
 			}
 		}
 	})
-	job, err := untilDead(ctx, c, jobID)
+	job, err := untilResult(ctx, c, jobID)
 	stop()
 	wg.Wait()
 	if err != nil {
@@ -80,9 +81,9 @@ func awaitEnd(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error
 // outagePatience is how long a wait of hours survives a restarting agent or an election.
 const outagePatience = 2 * time.Minute
 
-func untilDead(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
+func untilResult(ctx context.Context, c *cli.Call, jobID string) (*model.Job, error) {
 	for lastHeard := time.Now(); ; time.Sleep(time.Second) {
-		job, err := c.API.Job(jobID).Until(ctx, func(j *model.Job) bool { return j.Status == model.JobDead })
+		job, err := c.API.Job(jobID).Until(ctx, func(j *model.Job) bool { return j.Result != "" })
 		if job != nil { // the watch worked until a moment ago
 			lastHeard = time.Now()
 		}
