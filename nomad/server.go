@@ -98,6 +98,7 @@ func (s *Server) Run(ctx context.Context) error {
 	defer cancel()
 	wg.Go(func() { s.keyring.Run(ctx) })
 	wg.Go(func() { s.events.Run(ctx) })
+	wg.Go(func() { boundGarbage(ctx) })
 	return s.Cluster.Run(ctx, cluster.Hooks{Handler: http.HandlerFunc(s.serveRPC), Lead: s.lead})
 }
 
