@@ -133,6 +133,12 @@ func (r *Record) Queued() (n int) {
 // Halted reports whether nothing of the job should run.
 func (r *Record) Halted() bool { return r.Spec().Stop || r.Verdict != "" || r.Spec().IsParent() }
 
+// Over reports whether the job is done with, and may be forgotten. A service that
+// is scaled to nothing, or whose members have all failed, is dead but still wanted.
+func (r *Record) Over() bool {
+	return r.Status == model.JobDead && (r.Halted() || r.Spec().Type.RunsOnce())
+}
+
 // Owns reports whether the allocation is this job's, and not that of a purged
 // job with the same ID.
 func (r *Record) Owns(a *model.Allocation) bool { return a.SpecIndex >= r.CreateIndex }
@@ -142,11 +148,20 @@ func (r *Record) InRun(a *model.Allocation) bool {
 	return a.SpecIndex >= max(r.RunIndex, r.Restarted[a.TaskGroup]) && r.Spec().Group(a.TaskGroup) != nil
 }
 
+// Serves reports whether the allocation is a service's member since the service was
+// last started. An update that is held back leaves those of earlier versions in charge.
+func (r *Record) Serves(a *model.Allocation) bool {
+	return a.Job.Type == model.JobService && a.Member == nil && a.SpecIndex >= r.RunIndex && r.Spec().Group(a.TaskGroup) != nil
+}
+
 // Needs reports whether this ended allocation still stands for its member: without
 // it the member would run again or too soon, or the job's result would be wrong.
 func (r *Record) Needs(a *model.Allocation) bool {
-	if r.Halted() || !r.InRun(a) {
+	if r.Halted() {
 		return false
+	}
+	if !r.InRun(a) {
+		return r.Serves(a) && a.NextAllocation == "" && a.DesiredStatus == model.DesiredRun
 	}
 	// A sysbatch member cannot move, so one that lost its node leaves the job undone.
 	undone := a.Job.Type == model.JobSysBatch && (a.ClientStatus == model.ClientLost || a.DesiredTransition.Migrate)

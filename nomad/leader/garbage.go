@@ -71,7 +71,7 @@ func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, ne
 
 	var jobs []model.JobKey
 	for job := range state.Jobs.All(tx) {
-		if jobIsOver(job) && older(job.StatusTime, r.ofJob(job, r.Jobs)) {
+		if job.Over() && job.Result != "" && older(job.StatusTime, r.ofJob(job, r.Jobs)) {
 			jobs = append(jobs, job.Key())
 		}
 	}
@@ -117,8 +117,6 @@ func (r Retention) ofAlloc(tx state.ReadTx, a *model.Allocation, otherwise time.
 	}
 	return r.ofJob(state.Job(tx, a.JobKey()), otherwise)
 }
-
-func jobIsOver(job *jobstate.Record) bool { return job.Status == model.JobDead && job.Result != "" }
 
 func keysWhere[T any](tx state.ReadTx, table *state.Table[T], isGarbage func(*T) bool) (keys []string) {
 	for row := range table.All(tx) {

@@ -18,7 +18,7 @@ type Collect struct {
 
 func (c Collect) apply(tx *Txn) error {
 	for _, key := range c.Jobs {
-		if job := Job(tx, key); job == nil || job.Status != model.JobDead || job.Result == "" || job.PendingEvals > 0 {
+		if job := Job(tx, key); job == nil || !job.Over() || job.Result == "" || job.PendingEvals > 0 {
 			continue
 		}
 		tx.deleteJob(key)
@@ -59,7 +59,8 @@ func AllocIsGarbage(r Reader, a *model.Allocation) bool {
 	if job != nil && !job.Halted() && a.Member != nil && job.InRun(a) {
 		return a.Ended() && a.Member.Run < model.Value(Gang(r, a.JobKey())).Run // recovery reads the present run
 	}
-	return a.Ended() && (job == nil || !job.Needs(a))
+	// A system job's member stands for a node, and so goes with it.
+	return a.Ended() && (job == nil || !job.Needs(a) || a.Job.Type == model.JobSystem && Nodes.Get(r, a.NodeID) == nil)
 }
 
 // DeploymentIsGarbage reports whether a deployment may go while its job stays.

@@ -48,7 +48,7 @@ func (c PutNamespace) apply(tx *Txn) error {
 	return nil
 }
 
-// DeleteNamespace deletes a namespace whose jobs are all dead.
+// DeleteNamespace deletes a namespace whose jobs are all over.
 type DeleteNamespace struct {
 	Name string
 }
@@ -62,7 +62,7 @@ func (c DeleteNamespace) apply(tx *Txn) error {
 		return fmt.Errorf("%w: the default namespace cannot be deleted", ErrInvalid)
 	}
 	for job := range Jobs.Prefix(tx, Key(c.Name, "")) {
-		if job.Status != model.JobDead {
+		if !job.Over() {
 			return fmt.Errorf("%w: namespace %q still has job %q; stop it first", ErrInvalid, c.Name, job.Spec().ID)
 		}
 	}
@@ -95,7 +95,7 @@ func (c PutNodePool) apply(tx *Txn) error {
 	return nil
 }
 
-// DeleteNodePool deletes a pool that has no nodes and only dead jobs.
+// DeleteNodePool deletes a pool that has no nodes and only jobs that are over.
 type DeleteNodePool struct {
 	Name string
 }
@@ -114,7 +114,7 @@ func (c DeleteNodePool) apply(tx *Txn) error {
 		}
 	}
 	for job := range Jobs.All(tx) {
-		if job.Spec().NodePool == c.Name && job.Status != model.JobDead {
+		if job.Spec().NodePool == c.Name && !job.Over() {
 			return fmt.Errorf("%w: node pool %q still has job %s; stop it first", ErrInvalid, c.Name, job.Key())
 		}
 	}

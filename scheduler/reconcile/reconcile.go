@@ -105,20 +105,25 @@ const (
 // Job reconciles one job.
 func Job(in Input) *Result {
 	r := &Result{in: in, Changes: map[string]*model.DesiredUpdates{}}
-	byGroup := map[string][]*model.Allocation{}
+	runs, byGroup := in.Job != nil && !in.Job.Halted(), map[string][]*model.Allocation{}
+	if runs {
+		for _, group := range in.Job.Spec().TaskGroups {
+			byGroup[group.Name] = nil
+		}
+	}
 	for _, a := range in.Allocs {
-		switch {
-		case in.Job != nil && !in.Job.Halted() && in.Job.Owns(a) && in.Job.Spec().Group(a.TaskGroup) != nil:
-			byGroup[a.TaskGroup] = append(byGroup[a.TaskGroup], a)
+		switch fellows, wanted := byGroup[a.TaskGroup]; {
+		case wanted && in.Job.Owns(a):
+			byGroup[a.TaskGroup] = append(fellows, a)
 		case a.Live():
 			r.stop(a, reasonNotNeeded)
 		}
 	}
-	if in.Job == nil || in.Job.Halted() {
+	if !runs {
 		return r
 	}
 	spec := in.Job.Spec()
-	r.rollout = r.reviewDeployment()
+	r.rollout = r.reviewDeployment(byGroup)
 	for _, group := range spec.TaskGroups {
 		r.changes(group.Name)
 		switch allocs := byGroup[group.Name]; {

@@ -21,7 +21,7 @@ type rollout struct {
 
 // reviewDeployment brings the deployment up to date with its members' health,
 // and promotes, fails or completes it if that is due.
-func (r *Result) reviewDeployment() *rollout {
+func (r *Result) reviewDeployment(byGroup map[string][]*model.Allocation) *rollout {
 	o := &rollout{r: r, idle: map[string]bool{}}
 	stored := r.in.Deployment
 	if stored == nil || stored.JobModifyIndex != r.in.Job.Spec().JobModifyIndex {
@@ -33,7 +33,7 @@ func (r *Result) reviewDeployment() *rollout {
 	o.d = stored.Editable()
 	failure := ""
 	for _, name := range slices.Sorted(maps.Keys(o.d.TaskGroups)) {
-		failure = cmp.Or(failure, o.review(r.in.Job.Spec().Group(name)))
+		failure = cmp.Or(failure, o.review(r.in.Job.Spec().Group(name), byGroup[name]))
 	}
 	if o.paused() {
 		return o
@@ -55,13 +55,10 @@ func (r *Result) reviewDeployment() *rollout {
 }
 
 // review counts one group's members, and returns why the deployment fails, if it does.
-func (o *rollout) review(group *model.TaskGroup) (failure string) {
+func (o *rollout) review(group *model.TaskGroup, allocs []*model.Allocation) (failure string) {
 	state := o.d.TaskGroups[group.Name]
 	placed, healthy, unhealthy, inFlight, outdated := 0, 0, 0, 0, 0
-	for _, a := range o.r.in.Allocs {
-		if a.TaskGroup != group.Name {
-			continue
-		}
+	for _, a := range allocs {
 		if a.DeploymentID != o.d.ID {
 			if a.Live() {
 				outdated++
@@ -175,7 +172,7 @@ func (o *rollout) holdsBack(group *model.TaskGroup) bool {
 // Replacing it would only fail again.
 func (o *rollout) failedWith(a *model.Allocation) bool {
 	healthy, _ := a.Health()
-	return o.is(model.DeploymentFailed) && a.DeploymentID == o.d.ID && !healthy
+	return o.is(model.DeploymentFailed) && a.DeploymentID != "" && a.DeploymentID == o.d.ID && !healthy
 }
 
 // allowance returns how many outdated members may be replaced now, beside the

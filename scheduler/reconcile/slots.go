@@ -22,13 +22,15 @@ type slot struct {
 
 // seat puts an allocation into its slot, as holder or as history.
 func (r *Result) seat(s *slot, a *model.Allocation, group *model.TaskGroup, shape *placement.Shape) {
-	switch inRun := r.in.Job.InRun(a); {
-	case a.Live():
+	if a.Live() {
 		r.seatLive(s, a, group, shape)
+		return
+	}
+	switch inRun := r.in.Job.InRun(a); {
 	case inRun && (a.TimedOut || a.Succeeded() && a.Job.Type.RunsOnce()):
 		r.contend(s, a)
 	case a.NextAllocation != "":
-	case inRun && failed(a) && !a.DesiredTransition.Migrate && (a.Job.Type.RunsOnce() || r.current(a) || r.rollout.holdsBack(group)):
+	case failed(a) && !a.DesiredTransition.Migrate && r.wouldRepeat(a, group, inRun):
 		r.seatFailed(s, a, group)
 	default:
 		// A node that is cut off stops its tasks by itself after this long.
@@ -37,6 +39,12 @@ func (r *Result) seat(s *slot, a *model.Allocation, group *model.TaskGroup, shap
 		}
 		s.follow(a, nil)
 	}
+}
+
+// wouldRepeat reports whether a failed allocation's replacement would run what it
+// ran, and so must keep to the reschedule policy.
+func (r *Result) wouldRepeat(a *model.Allocation, group *model.TaskGroup, inRun bool) bool {
+	return inRun && (a.Job.Type.RunsOnce() || r.current(a)) || r.rollout.holdsBack(group) && (inRun || r.in.Job.Serves(a))
 }
 
 // failed reports whether an allocation ended by its own fault.
