@@ -162,8 +162,7 @@ func (d *decision) placeGroup(wants []reconcile.Want) {
 	defer placer.Close()
 	placer.Preempt = d.s.view.Config().PreemptionConfig.Allows(spec.Type)
 
-	var unplaced []reconcile.Want
-	singly := wants
+	unplaced, singly := wants[:0], wants // in place, since a million may wait
 	if group.Topology != nil && d.workload != nil {
 		if singly = nil; !d.placeByTopology(wants) {
 			unplaced = wants

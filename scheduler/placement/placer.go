@@ -54,8 +54,11 @@ func (v *View) Placer(s *Shape, job *model.Job, group *model.TaskGroup, staying 
 	for range p.targets {
 		p.counts = append(p.counts, map[string]int{})
 	}
+	keepsApart := s.KeepsApart() // or else the members of other groups do not matter
 	for _, a := range staying {
-		p.Count(a, +1)
+		if keepsApart || a.TaskGroup == group.Name {
+			p.Count(a, +1)
+		}
 	}
 	return p
 }

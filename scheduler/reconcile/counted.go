@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"math"
+	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
@@ -102,6 +103,7 @@ func turns(group *model.TaskGroup, allocs []*model.Allocation) int {
 
 // fill wants a member for each empty slot, up to turns.
 func (r *Result) fill(slots []slot, group *model.TaskGroup, turns int) {
+	r.Wants = slices.Grow(r.Wants, max(0, min(turns, len(slots)-countHeld(slots))))
 	waiting := 0
 	for i := range slots {
 		s := &slots[i]
@@ -111,11 +113,12 @@ func (r *Result) fill(slots []slot, group *model.TaskGroup, turns int) {
 			}
 			continue
 		}
-		w := r.want(s, group, i)
-		switch {
-		case turns <= 0:
+		if turns <= 0 {
 			waiting++
 			continue
+		}
+		w := r.want(s, group, i)
+		switch {
 		case !r.rollout.holdsBack(group):
 			w.DeploymentID = r.rollout.joinedBy(group)
 		case s.previous == nil || s.previous.Canary():
