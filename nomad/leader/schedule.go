@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -193,6 +194,11 @@ func (l *Leader) Plan(ctx context.Context, job *model.Job) (reply *model.JobPlan
 		reply = &model.JobPlanResponse{FailedTGAllocs: preview.Unplaced, Annotations: &model.PlanAnnotations{DesiredTGUpdates: preview.Changes}}
 		if preview.Waiting != "" {
 			reply.Warnings = "the job would not be admitted now: " + preview.Waiting
+		}
+		if stored := state.Job(fork.Read(), job.Key()); stored.Verdict == model.JobFailed {
+			reply.Warnings = "the job would fail at once: " + stored.Reason
+		} else if len(stored.Awaiting) > 0 {
+			reply.Warnings = fmt.Sprintf("the job would wait for job %q, so no nodes were sought for it", stored.Awaiting[0].JobID)
 		}
 		for _, victim := range preview.Evicted {
 			reply.Annotations.PreemptedAllocs = append(reply.Annotations.PreemptedAllocs, victim.Stub())

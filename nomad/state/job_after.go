@@ -42,8 +42,43 @@ func (tx *Txn) awaitDependencies(job *jobstate.Record) {
 	}
 	job.Awaiting = spec.After
 	for _, d := range spec.After {
-		if result := lastResult(tx, model.JobKey{Namespace: spec.Namespace, ID: d.JobID}); result != "" {
+		key := model.JobKey{Namespace: spec.Namespace, ID: d.JobID}
+		if result := lastResult(tx, key); result != "" {
 			resolveDependency(job, d.JobID, result)
+		} else if other := Job(tx, key); other != nil {
+			failIfHopeless(job, other.Spec())
+		}
+	}
+}
+
+// failIfHopeless fails a job that waits for a result which other, by its kind, never has.
+func failIfHopeless(job *jobstate.Record, other *model.Job) {
+	i := slices.IndexFunc(job.Awaiting, func(d *model.Dependency) bool { return d.JobID == other.ID })
+	if i < 0 {
+		return
+	}
+	condition, kind := job.Awaiting[i].Condition, ""
+	switch {
+	case other.IsParent() && condition != model.AfterEnd:
+		kind = "only launches other jobs"
+	case !other.Type.RunsOnce() && other.Gang == nil && condition == model.AfterSuccess:
+		kind = fmt.Sprintf("is a %s job, and runs until it is stopped", other.Type)
+	default:
+		return
+	}
+	job.Awaiting, job.Verdict = nil, model.JobFailed
+	job.Reason = fmt.Sprintf("it needed the %s of job %q, which %s", condition, other.ID, kind)
+}
+
+// failHopelessDependents is [failIfHopeless] for the jobs that waited for a new one to be submitted.
+func (tx *Txn) failHopelessDependents(spec *model.Job) {
+	if spec.Type.RunsOnce() && !spec.IsParent() {
+		return
+	}
+	for stored := range jobsByRole.Find(tx, roleAwaits(spec.Key())) {
+		job := tx.editJob(stored.Key())
+		if failIfHopeless(job, spec); len(job.Awaiting) == 0 {
+			tx.wake(job.Key(), model.TriggerDependency)
 		}
 	}
 }

@@ -114,6 +114,7 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 	if job == nil {
 		job = &jobstate.Record{CreateIndex: tx.Index(), Groups: map[string]model.TaskGroupSummary{}}
 		tx.stageJob(spec.Key(), job)
+		tx.failHopelessDependents(spec)
 	} else {
 		spec.Version = job.Spec().Version + 1
 		tx.cancelDeployment(job, spec)
