@@ -37,6 +37,9 @@ type NodeEligibilityRequest struct {
 
 // NodeResponse answers a request that changes a node.
 type NodeResponse struct {
+	// EvalIDs lists the evaluations that it made. A job that had one pending gets no other.
+	EvalIDs         []string
+	EvalCreateIndex uint64
 	NodeModifyIndex uint64
 	Index           uint64
 }

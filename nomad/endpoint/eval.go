@@ -56,13 +56,35 @@ func listJobEvals(r *request, tx state.ReadTx) (*page, error) {
 	return httpapi.List(r, evalListing, state.EvalsOfJob(tx, key))
 }
 
-func readEval(r *request, tx state.ReadTx) (*model.Evaluation, error) {
+type evalView struct {
+	*model.Evaluation
+	RelatedEvals []*model.Evaluation `json:",omitempty"` // with ?related=true
+}
+
+func readEval(r *request, tx state.ReadTx) (*evalView, error) {
 	e, err := find(r, tx, state.Evals, "eval", r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
 	r.Index = e.ModifyIndex
-	return e, r.Permit(e.Namespace)
+	view := &evalView{Evaluation: e}
+	if r.Flag("related") {
+		view.RelatedEvals = relatedEvals(tx, e)
+	}
+	return view, r.Permit(e.Namespace)
+}
+
+// relatedEvals follows the links from an evaluation to those before and after it.
+func relatedEvals(tx state.ReadTx, first *model.Evaluation) []*model.Evaluation {
+	chain := []*model.Evaluation{first}
+	for i := 0; i < len(chain); i++ {
+		for _, id := range []string{chain[i].PreviousEval, chain[i].BlockedEval} {
+			if e := state.Evals.Get(tx, id); e != nil && !slices.Contains(chain, e) {
+				chain = append(chain, e)
+			}
+		}
+	}
+	return chain[1:]
 }
 
 func (s *Server) deleteEvals(r *request, in *model.EvalDeleteRequest) (*model.EvalCount, error) {

@@ -100,7 +100,7 @@ func readJob(r *request, tx state.ReadTx) (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return job.Job(), nil
+	return withScalingPolicies(job), nil
 }
 
 func readJobSummary(r *request, tx state.ReadTx) (*model.JobSummary, error) {

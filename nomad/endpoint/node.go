@@ -71,8 +71,17 @@ func (s *Server) changeNode(r *request, command state.Command) (*model.NodeRespo
 	if _, err := findNode(r, s.Store.Read()); err != nil {
 		return nil, err
 	}
+	batch := s.Store.Subscribe()
 	result, err := s.commit(r, command)
-	return &model.NodeResponse{NodeModifyIndex: result.Index, Index: result.Index}, err
+	reply := &model.NodeResponse{NodeModifyIndex: result.Index, Index: result.Index}
+	for batch = batch.Next(); batch != nil; batch = batch.Next() {
+		for _, change := range batch.Changes {
+			if e, ok := change.After.(*model.Evaluation); ok && e.CreateIndex == result.Index && e.ModifyIndex == result.Index {
+				reply.EvalIDs, reply.EvalCreateIndex = append(reply.EvalIDs, e.ID), result.Index
+			}
+		}
+	}
+	return reply, err
 }
 
 func (s *Server) drainNode(r *request, in *model.NodeDrainRequest) (*model.NodeResponse, error) {

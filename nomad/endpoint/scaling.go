@@ -130,6 +130,20 @@ func scalingPolicy(job *jobstate.Record, group *model.TaskGroup) *model.ScalingP
 	return &policy
 }
 
+// withScalingPolicies returns a job whose scaling blocks have their IDs and targets.
+func withScalingPolicies(record *jobstate.Record) *model.Job {
+	job := record.Job()
+	job.TaskGroups = slices.Clone(job.TaskGroups)
+	for i, group := range job.TaskGroups {
+		if group.Scaling != nil {
+			job.TaskGroups[i] = new(*group)
+			job.TaskGroups[i].Scaling = scalingPolicy(record, group)
+			job.TaskGroups[i].Scaling.Enabled = group.Scaling.Enabled // as submitted, so that it can be submitted again
+		}
+	}
+	return job
+}
+
 func listScalingPolicies(r *request, tx state.ReadTx) (*page, error) {
 	r.Index = state.Jobs.Index(tx)
 	job, kind := r.Param("job"), r.Param("type")

@@ -1,0 +1,80 @@
+package endpoint
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+func TestAServiceScaledToNothingIsKeptUntilItIsStopped(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		c.join("n1")
+		c.ok("PUT /v1/namespace/team", nil)
+		c.run("idle", `namespace = "team"`, "count = 0")
+		c.pass(48 * time.Hour)
+		c.ok("PUT /v1/system/gc", nil)
+		c.expect("DELETE /v1/namespace/team", nil, http.StatusBadRequest, "stop it first")
+		c.ok("PUT /v1/job/idle/scale?namespace=team", `{"Count": 1, "Target": {"Group": "app"}}`)
+		equal(t, "members", len(c.allocs("idle", live)), 1)
+	})
+}
+
+func TestAFailedSystemMemberIsCollectedWithItsNode(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		n := c.join("n1")
+		c.run("agent", `type = "system"`, "")
+		n.report(model.ClientFailed, (*model.Allocation).Live)
+		c.ok("PUT /v1/node/n1/purge", nil)
+		c.ok("PUT /v1/system/gc", nil)
+		equal(t, "allocations", c.ok("GET /v1/allocations", nil), "[]")
+	})
+}
+
+func TestNodeChangesNameTheirEvaluations(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		c.join("n1")
+		c.run("web", "", "count = 2")
+		for _, change := range []string{"evaluate", "purge"} {
+			ids := reply[model.NodeResponse](c, "PUT /v1/node/n1/"+change, nil).EvalIDs
+			equal(t, "evaluations of "+change, len(ids), 1)
+			equal(t, "its job", reply[model.Evaluation](c, "GET /v1/evaluation/"+ids[0], nil).JobID, "web")
+		}
+	})
+}
+
+func TestRelatedEvaluations(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		path := "GET /v1/evaluation/" + reply[model.JobResponse](c, "PUT /v1/jobs", parse(t, "web", "", "")).EvalID
+		equal(t, "related without asking", len(reply[evalView](c, path, nil).RelatedEvals), 0)
+		e := reply[evalView](c, path+"?related=true", nil)
+		equal(t, "related", []any{len(e.RelatedEvals), e.RelatedEvals[0].ID}, []any{1, e.BlockedEval})
+	})
+}
+
+func TestAJobShowsTheIDsOfItsScalingPolicies(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		c.run("web", "", "scaling { max = 3 }")
+		job := reply[*model.Job](c, "GET /v1/job/web", nil)
+		equal(t, "ID", job.TaskGroups[0].Scaling.ID, reply[[]model.ScalingPolicy](c, "GET /v1/scaling/policies", nil)[0].ID)
+		c.ok("PUT /v1/jobs", model.JobRegisterRequest{Job: job})
+		equal(t, "version after submitting what was read", reply[model.Job](c, "GET /v1/job/web", nil).Version, 0)
+	})
+}
+
+func TestAPlanWarnsOfDependencies(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		next := parse(t, "next", batch+"\nafter \"first\" {}", "")
+		c.expect("PUT /v1/job/next/plan", next, http.StatusOK, "would wait for job")
+		c.run("first", batch, "")
+		c.ok("DELETE /v1/job/first", nil)
+		c.expect("PUT /v1/job/next/plan", next, http.StatusOK, "would fail at once")
+	})
+}
