@@ -22,6 +22,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/nomad/telemetry"
 )
 
 // Server is one server of a region.
@@ -30,18 +31,19 @@ type Server struct {
 	// Mux is the public API. The agent may add to it before Run.
 	Mux *httpapi.Mux
 
-	cfg     Config
-	log     hclog.Logger
-	store   *state.Store
-	keyring *keyring.Keyring
-	duties  *leader.Leader
-	nodes   http.Handler
-	events  *events.Log
+	cfg      Config
+	log      hclog.Logger
+	store    *state.Store
+	keyring  *keyring.Keyring
+	duties   *leader.Leader
+	nodes    http.Handler
+	events   *events.Log
+	activity *telemetry.Activity
 }
 
 // New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
 func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
-	s := &Server{cfg: cfg, log: place.Logger, store: state.New()}
+	s := &Server{cfg: cfg, log: place.Logger, store: state.New(), activity: telemetry.NewActivity()}
 	var err error
 	if s.Cluster, err = cluster.New(cfg.place(place), s.store); err != nil {
 		return nil, err
@@ -51,7 +53,7 @@ func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
 		s.keyring.Dir = filepath.Join(place.Dir, "keystore")
 	}
 	duties := leader.Config{
-		Store: s.store, Commit: s.Cluster.Commit, Log: s.log.Named("leader"),
+		Store: s.store, Commit: s.Cluster.Commit, Log: s.log.Named("leader"), Cycled: s.activity.Cycled,
 		Heartbeats: leader.HeartbeatConfig{
 			MinTTL: cfg.MinHeartbeatTTL, MaxPerSecond: cfg.MaxHeartbeatsPerSecond,
 			Grace: cfg.HeartbeatGrace, FailoverTTL: cfg.FailoverHeartbeatTTL,
@@ -114,6 +116,9 @@ func (s *Server) serveRPC(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) lead(ctx context.Context) {
+	var counting sync.WaitGroup
+	defer counting.Wait()
+	counting.Go(func() { s.activity.Follow(ctx, s.store.Subscribe()) })
 	if settings := s.cfg.DefaultSchedulerConfig; settings != *model.DefaultSchedulerConfig() && state.SchedulerConfig(s.store.Read()).ModifyIndex == 0 {
 		_, err := s.Cluster.Commit(ctx, state.SetSchedulerConfig{Config: &settings, CAS: new(uint64)})
 		if err != nil && !errors.Is(err, state.ErrConflict) {

@@ -39,6 +39,7 @@ type Config struct {
 	TLSConfig      transport.TLSConfig `hcl:"tls,block"`
 
 	agentlog.Config
+	Telemetry              Telemetry         `hcl:"telemetry,block"`
 	EnableDebug            bool              `hcl:"enable_debug,optional"`
 	LeaveOnInt             bool              `hcl:"leave_on_interrupt,optional"`
 	LeaveOnTerm            bool              `hcl:"leave_on_terminate,optional"`
@@ -87,6 +88,7 @@ func defaultConfig(dev bool) *Config {
 			RPCHandshakeTimeout: 5 * time.Second, RPCMaxConnsPerClient: 1024,
 		},
 		Autopilot: cluster.DefaultAutopilot(),
+		Telemetry: Telemetry{PrometheusMetrics: true, PublishNodeMetrics: dev, PublishAllocationMetrics: dev},
 		Server:    nomad.Config{DefaultSchedulerConfig: *model.DefaultSchedulerConfig()},
 	}
 	if dev {

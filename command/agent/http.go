@@ -96,7 +96,7 @@ func (a *agent) forOwnNode(r *http.Request) bool {
 // sessionHandler answers what servers send to this node over its own connection.
 func (a *agent) sessionHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/v1/agent/") {
+		if strings.HasPrefix(r.URL.Path, "/v1/agent/") || r.URL.Path == "/v1/metrics" {
 			a.mux.ServeHTTP(w, r)
 		} else {
 			a.client.Handler().ServeHTTP(w, r)

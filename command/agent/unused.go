@@ -11,7 +11,7 @@ import (
 // unused lists, by block, the settings of Nomad 1.6 that mean nothing here. Each
 // gets a warning, where a key that Nomad does not know either is an error.
 var unused = map[string]string{
-	"":           `audit consul disable_anonymous_signature disable_update_check reporting sentinel telemetry ui vault`,
+	"":           `audit consul disable_anonymous_signature disable_update_check reporting sentinel ui vault`,
 	"acl.":       `policy_ttl role_ttl token_ttl`,
 	"autopilot.": `disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`,
 	"client.": `bind_wildcard_default_host_network client_max_port client_min_port drain_on_shutdown
@@ -24,6 +24,12 @@ var unused = map[string]string{
 		deploy_query_rate_limit enable_event_broker enabled_schedulers event_buffer_size license_path non_voting_server
 		num_schedulers plan_rejection_tracker raft_boltdb raft_protocol redundancy_zone root_key_gc_interval
 		root_key_gc_threshold root_key_rotation_threshold search upgrade_version`,
+	"telemetry.": `backwards_compatible_metrics circonus_api_app circonus_api_token circonus_api_url circonus_broker_id
+		circonus_broker_select_tag circonus_check_display_name circonus_check_force_metric_activation circonus_check_id
+		circonus_check_instance_id circonus_check_search_tag circonus_check_tags circonus_submission_interval
+		circonus_submission_url collection_interval datadog_address datadog_tags disable_dispatched_job_summary_metrics
+		disable_hostname disable_rpc_rate_metrics_labels disable_tagged_metrics filter_default prefix_filter statsd_address
+		statsite_address use_node_name`,
 	"tls.": `tls_cipher_suites tls_prefer_server_cipher_suites`,
 }
 

@@ -24,6 +24,8 @@ type Config struct {
 	Store  *state.Store
 	Commit func(context.Context, state.Command) (state.Result, error)
 	Log    hclog.Logger
+	// Cycled, if set, is told how long each plan took to make and to commit.
+	Cycled func(deciding, committing time.Duration)
 
 	Heartbeats HeartbeatConfig
 	Retention  Retention

@@ -99,8 +99,8 @@ func (l *Leader) schedule(ctx context.Context) {
 	l.planner.set(p)
 	defer l.planner.set(nil)
 	for ctx.Err() == nil {
-		changed := p.changed()
-		cycle, next := p.Cycle(time.Now())
+		changed, began := p.changed(), time.Now()
+		cycle, next := p.Cycle(began)
 		if cycle == nil {
 			var timer <-chan time.Time
 			if !next.IsZero() {
@@ -113,7 +113,11 @@ func (l *Leader) schedule(ctx context.Context) {
 			}
 			continue
 		}
+		decided := time.Now()
 		result, err := l.Commit(ctx, state.ApplyPlan{Plan: cycle.Plan})
+		if l.Cycled != nil {
+			l.Cycled(decided.Sub(began), time.Since(decided))
+		}
 		p.Settle(cycle, result, err)
 		for _, r := range result.Rejected {
 			l.Log.Debug("a job will be scheduled again", "job", cycle.Plan.Parts[r.Part].Job, "reason", r.Reason)
