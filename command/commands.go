@@ -10,6 +10,7 @@ import (
 	"github.com/caravan-scheduler/nomad/command/alloc"
 	"github.com/caravan-scheduler/nomad/command/certs"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/command/debug"
 	"github.com/caravan-scheduler/nomad/command/deployment"
 	"github.com/caravan-scheduler/nomad/command/eval"
 	"github.com/caravan-scheduler/nomad/command/job"
@@ -32,7 +33,7 @@ func All() []cli.Command {
 		certs.Commands,
 		server.Commands,
 		snapshot.Commands,
-		[]cli.Command{agentInfo, fmtCommand, operatorAPI, statusCommand, uiCommand, versionCommand},
+		[]cli.Command{agentInfo, fmtCommand, operatorAPI, operatorMetrics, debug.Command, statusCommand, uiCommand, versionCommand},
 		[]cli.Command{{Name: "operator", Summary: "Look after the cluster itself"}},
 		acl.Commands,
 		alloc.Commands,
