@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -83,6 +85,10 @@ func (s *session) capture(ctx context.Context) {
 		dir := fmt.Sprintf("interval/%04d", round)
 		s.saveAll(ctx, dir, intervalFiles)
 		s.explainWaiting(ctx, dir)
+		if ctx.Err() != nil && round > 0 {
+			// Its lists were cut short, and would pass for the latest state.
+			s.note(dir, os.RemoveAll(filepath.Join(s.dir, dir)))
+		}
 	})
 	for _, a := range s.agents {
 		wg.Go(func() { s.followLog(window, a) })

@@ -119,6 +119,7 @@ func (l *Leader) schedule(ctx context.Context) {
 			l.Cycled(decided.Sub(began), time.Since(decided))
 		}
 		p.Settle(cycle, result, err)
+		l.Log.Debug("scheduling cycle", "jobs", len(cycle.Plan.Parts), "deciding", decided.Sub(began), "index", result.Index)
 		for _, r := range result.Rejected {
 			l.Log.Debug("a job will be scheduled again", "job", cycle.Plan.Parts[r.Part].Job, "reason", r.Reason)
 		}
