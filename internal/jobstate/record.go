@@ -160,8 +160,8 @@ func (r *Record) Needs(a *model.Allocation) bool {
 	if r.Halted() {
 		return false
 	}
-	if !r.InRun(a) {
-		return r.Serves(a) && a.NextAllocation == "" && a.DesiredStatus == model.DesiredRun
+	if !r.InRun(a) { // until the new version has proved itself, a failed member comes back as it was
+		return !r.Versions[0].Stable && r.Serves(a) && a.NextAllocation == "" && a.DesiredStatus == model.DesiredRun
 	}
 	// A sysbatch member cannot move, so one that lost its node leaves the job undone.
 	undone := a.Job.Type == model.JobSysBatch && (a.ClientStatus == model.ClientLost || a.DesiredTransition.Migrate)

@@ -120,7 +120,9 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 		tx.cancelDeployment(job, spec)
 		rerun = rerun && (job.Status == model.JobDead || job.Halted())
 		if job.Restarted = restartedGroups(job, spec, tx.Index()); !spec.Stop {
-			job.Result = ""
+			if job.Result = ""; job.Verdict == "" {
+				job.Reason = ""
+			}
 		}
 	}
 	spec.CreateIndex, spec.ModifyIndex = job.CreateIndex, tx.Index()

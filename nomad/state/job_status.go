@@ -92,7 +92,7 @@ func (tx *Txn) finishJob(job *jobstate.Record) {
 	case spec.Type.RunsOnce():
 		job.Result = model.JobSucceeded
 	default:
-		job.Result = model.JobStopped // a service scaled to nothing
+		job.Result, job.Reason = model.JobStopped, "it is scaled to 0"
 	}
 	if spec.Type.RunsOnce() && !spec.IsParent() {
 		FinishedJobs.put(tx, tx.summarize(job, allocs))

@@ -124,6 +124,9 @@ func (r *Result) fill(slots []slot, group *model.TaskGroup, turns int) {
 		case s.previous == nil || s.previous.Canary():
 			waiting++
 			continue
+		case r.needsRestart(s.previous) && s.previous.DesiredDescription == reasonNotNeeded:
+			waiting++ // the group had shrunk, and what ran here then may be many versions old
+			continue
 		case r.needsRestart(s.previous):
 			// The new version is not trusted yet, so a member comes back as it was.
 			w.Spec, w.Group = s.previous.Job, s.previous.Group()
