@@ -78,3 +78,10 @@ func TestAPlanWarnsOfDependencies(t *testing.T) {
 		c.expect("PUT /v1/job/next/plan", next, http.StatusOK, "would fail at once")
 	})
 }
+
+func TestAScheduleThatIsOverGetsAWarning(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		start(t).expect("PUT /v1/jobs", parse(t, "past", batch+`
+			periodic { cron = "0 0 1 1 * 1999" }`, ""), http.StatusOK, "no time in the future")
+	})
+}

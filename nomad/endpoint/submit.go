@@ -7,11 +7,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -134,6 +136,9 @@ func (s *Server) validate(tx state.ReadTx, job *model.Job) (warnings []string, e
 				warnings = append(warnings, fmt.Sprintf("memory_max of task %q has no effect until memory oversubscription is enabled in the scheduler configuration", task.Name))
 			}
 		}
+	}
+	if p := job.Periodic; p != nil && *p.Enabled && !job.IsParameterized() && leader.NextLaunch(job, time.Now()).IsZero() {
+		warnings = append(warnings, "the periodic schedule names no time in the future, so nothing will be launched")
 	}
 	if warning := s.rules.warning(tx, job); warning != "" {
 		warnings = append(warnings, warning)

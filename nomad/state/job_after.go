@@ -11,6 +11,10 @@ import (
 
 // checkDependencies refuses a job that would, through others, wait for itself.
 func checkDependencies(tx *Txn, spec *model.Job) error {
+	// A new job that none waits for closes no cycle. Without this, submitting a long chain would take quadratic time.
+	if len(spec.After) == 0 || Job(tx, spec.Key()) == nil && len(slices.Collect(jobsByRole.Find(tx, roleAwaits(spec.Key())))) == 0 {
+		return nil
+	}
 	seen := map[string]bool{}
 	var visit func(path []string, dependencies []*model.Dependency) error
 	visit = func(path []string, dependencies []*model.Dependency) error {
