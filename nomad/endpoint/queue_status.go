@@ -19,11 +19,18 @@ const defaultPending, maxPending = 100, 10_000
 
 // queueStatusRoutes adds the reads that only the leader's scheduler can answer.
 func (s *Server) queueStatusRoutes() {
-	onLeader := httpapi.On(httpapi.Leader)
-	httpapi.Handle(s.Mux, "GET /v1/queues/status", acl.ReadQueue, s.listQueueStatuses, onLeader)
-	httpapi.Handle(s.Mux, "GET /v1/queues/tree", acl.ReadQueue, s.queueTree, onLeader)
-	httpapi.Handle(s.Mux, "GET /v1/queue/{queue}/status", acl.ReadQueue, s.queueStatus, onLeader)
-	httpapi.Handle(s.Mux, "GET /v1/queue/{queue}/pending", acl.ReadQueue, s.pendingWorkloads, onLeader)
+	queryQueues(s, "GET /v1/queues/status", s.listQueueStatuses)
+	queryQueues(s, "GET /v1/queues/tree", s.queueTree)
+	queryQueues(s, "GET /v1/queue/{queue}/status", s.queueStatus)
+	queryQueues(s, "GET /v1/queue/{queue}/pending", s.pendingWorkloads)
+}
+
+// queryQueues adds a blocking query that the leader answers anew whenever queues or workloads change.
+func queryQueues[Out any](s *Server, pattern string, handler func(*request) (Out, error)) {
+	httpapi.HandleQuery(s.Mux, pattern, acl.ReadQueue, s.Store.Watch, func(r *request, tx state.ReadTx) (Out, error) {
+		r.Index = state.QueueingIndex(tx)
+		return handler(r)
+	}, httpapi.On(httpapi.Leader))
 }
 
 func (s *Server) consultQueues(r *request, ask func(*admission.Engine)) error {

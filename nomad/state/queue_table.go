@@ -52,6 +52,16 @@ func QueueSetIndex(r Reader) uint64 {
 		LocalQueues.Index(r), PriorityClasses.Index(r), AdmissionChecks.Index(r), Namespaces.Index(r))
 }
 
+// QueueingIndex returns when the queues or any workload last changed, and makes a blocking query watch them all.
+func QueueingIndex(r Reader) uint64 {
+	for _, table := range []string{
+		Workloads.name, queueConfig.name, Topologies.name, Flavors.name, Cohorts.name, Queues.name, LocalQueues.name, AdmissionChecks.name,
+	} {
+		r.reader().watch.add(table, "", "")
+	}
+	return max(Workloads.Index(r), QueueSetIndex(r))
+}
+
 // LocalQueue returns a local queue, whether it is stored or implied, or nil.
 func LocalQueue(r Reader, key model.LocalQueueKey) *model.LocalQueue {
 	if stored := LocalQueues.Get(r, Key(key.Namespace, key.Name)); stored != nil {
