@@ -98,6 +98,7 @@ func TestQueuedGangsRunOnceWhileServersFail(t *testing.T) {
 			var want []string
 			for _, id := range jobs {
 				a.AwaitAllocs(id, model.ClientComplete, 2)
+				harness.Await(t, id+" to return its quota", a.API.Workload(id), func(w *model.Workload) bool { return w.Phase == model.WorkloadFinished })
 				want = append(want, id+"/0", id+"/1")
 			}
 			got := strings.Fields(string(harness.Must(os.ReadFile(a.Out("starts")))(t)))
