@@ -115,6 +115,12 @@ func (a *Allocation) Index() int {
 // JobKey returns the key of the allocation's job.
 func (a *Allocation) JobKey() JobKey { return JobKey{a.Namespace, a.JobID} }
 
+// SpecKey names the allocation's spec among those of all jobs. SpecIndex alone does
+// not, because one Raft entry can write versions of several.
+func (a *Allocation) SpecKey() string {
+	return strconv.FormatUint(a.SpecIndex, 10) + "/" + a.Namespace + "/" + a.JobID
+}
+
 // Group returns the spec of the allocation's task group.
 func (a *Allocation) Group() *TaskGroup { return a.Job.Group(a.TaskGroup) }
 

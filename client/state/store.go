@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -36,8 +35,8 @@ type Store struct {
 	db *bbolt.DB
 
 	// specOf and specUses are used only by write, which never runs concurrently.
-	specOf   map[string]uint64
-	specUses map[uint64]int
+	specOf   map[string]string
+	specUses map[string]int
 }
 
 // Snapshot returns a copy of an allocation's record, when its turn to be written comes.
@@ -51,7 +50,7 @@ func Open(path string) (*Store, Node, []*Alloc, error) {
 	if err != nil {
 		return nil, Node{}, nil, fmt.Errorf("opening %s (is another agent using it?): %w", path, err)
 	}
-	s := &Store{db: db, specOf: map[string]uint64{}, specUses: map[uint64]int{}}
+	s := &Store{db: db, specOf: map[string]string{}, specUses: map[string]int{}}
 	s.Queue = batch.New(s.write)
 
 	node := Node{ID: uuid.NewString(), Secret: uuid.NewString()}
@@ -87,22 +86,22 @@ func create(tx *bbolt.Tx, node Node) error {
 }
 
 func (s *Store) load(tx *bbolt.Tx) (allocs []*Alloc, err error) {
-	specs := map[uint64]*model.Job{}
+	specs := map[string]*model.Job{}
 	err = tx.Bucket(allocBucket).ForEach(func(id, value []byte) error {
 		record := new(Alloc)
 		if err := json.Unmarshal(value, record); err != nil {
 			return fmt.Errorf("allocation %s: %w", id, err)
 		}
-		index := record.Alloc.SpecIndex
-		if specs[index] == nil {
-			specs[index] = new(model.Job)
-			if err := json.Unmarshal(tx.Bucket(specBucket).Get(specKey(index)), specs[index]); err != nil {
+		key := record.Alloc.SpecKey()
+		if specs[key] == nil {
+			specs[key] = new(model.Job)
+			if err := json.Unmarshal(tx.Bucket(specBucket).Get([]byte(key)), specs[key]); err != nil {
 				return fmt.Errorf("the job of allocation %s: %w", id, err)
 			}
 		}
-		record.Alloc.Job = specs[index]
-		s.specOf[string(id)] = index
-		s.specUses[index]++
+		record.Alloc.Job = specs[key]
+		s.specOf[string(id)] = key
+		s.specUses[key]++
 		allocs = append(allocs, record)
 		return nil
 	})
@@ -121,12 +120,12 @@ func (s *Store) Close() error {
 
 func (s *Store) write(_ context.Context, changes map[string]Snapshot) error {
 	// The counts change only if the transaction commits.
-	specOf, delta := map[string]uint64{}, map[uint64]int{}
+	specOf, delta := map[string]string{}, map[string]int{}
 	err := s.db.Update(func(tx *bbolt.Tx) error {
-		jobs := map[uint64]*model.Job{}
+		jobs := map[string]*model.Job{}
 		for id, snapshot := range changes {
-			if index, stored := s.specOf[id]; stored {
-				delta[index]--
+			if key, stored := s.specOf[id]; stored {
+				delta[key]--
 			}
 			if snapshot == nil {
 				if err := tx.Bucket(allocBucket).Delete([]byte(id)); err != nil {
@@ -136,8 +135,8 @@ func (s *Store) write(_ context.Context, changes map[string]Snapshot) error {
 			}
 			record := snapshot()
 			bare := *record.Alloc
-			specOf[id], jobs[bare.SpecIndex] = bare.SpecIndex, bare.Job
-			delta[bare.SpecIndex]++
+			specOf[id], jobs[bare.SpecKey()] = bare.SpecKey(), bare.Job
+			delta[bare.SpecKey()]++
 			bare.Job, record.Alloc = nil, &bare
 			if err := put(tx.Bucket(allocBucket), []byte(id), record); err != nil {
 				return err
@@ -152,21 +151,21 @@ func (s *Store) write(_ context.Context, changes map[string]Snapshot) error {
 		delete(s.specOf, id)
 	}
 	maps.Copy(s.specOf, specOf)
-	for index, change := range delta {
-		if s.specUses[index] += change; s.specUses[index] == 0 {
-			delete(s.specUses, index)
+	for key, change := range delta {
+		if s.specUses[key] += change; s.specUses[key] == 0 {
+			delete(s.specUses, key)
 		}
 	}
 	return nil
 }
 
-func (s *Store) writeSpecs(bucket *bbolt.Bucket, delta map[uint64]int, jobs map[uint64]*model.Job) (err error) {
-	for index, change := range delta {
-		switch uses := s.specUses[index]; {
+func (s *Store) writeSpecs(bucket *bbolt.Bucket, delta map[string]int, jobs map[string]*model.Job) (err error) {
+	for key, change := range delta {
+		switch uses := s.specUses[key]; {
 		case uses == 0:
-			err = put(bucket, specKey(index), jobs[index])
+			err = put(bucket, []byte(key), jobs[key])
 		case uses+change == 0:
-			err = bucket.Delete(specKey(index))
+			err = bucket.Delete([]byte(key))
 		}
 		if err != nil {
 			return err
@@ -174,8 +173,6 @@ func (s *Store) writeSpecs(bucket *bbolt.Bucket, delta map[uint64]int, jobs map[
 	}
 	return nil
 }
-
-func specKey(index uint64) []byte { return strconv.AppendUint(nil, index, 10) }
 
 func put(bucket *bbolt.Bucket, key []byte, value any) error {
 	data, err := json.Marshal(value)

@@ -43,11 +43,11 @@ type AllocsRequest struct {
 // AllocsReply holds the allocations that changed.
 type AllocsReply struct {
 	Index uint64
-	// Allocs come without their jobs, which Specs holds once each, by SpecIndex.
-	Allocs []*model.Allocation   `json:",omitempty"`
-	Specs  map[uint64]*model.Job `json:",omitempty"`
-	// Rosters says where the members of the gangs among Allocs are, by SpecIndex.
-	Rosters map[uint64]*model.Roster `json:",omitempty"`
+	// Allocs come without their jobs, which Specs holds once each, by SpecKey.
+	Allocs []*model.Allocation `json:",omitempty"`
+	Specs  map[string]Spec     `json:",omitempty"`
+	// Rosters says where the members of the gangs among Allocs are, by SpecKey.
+	Rosters map[string]*model.Roster `json:",omitempty"`
 	// Count is the number of all the node's allocations, and IDs lists them on request.
 	Count int
 	IDs   []string `json:",omitempty"`
@@ -60,7 +60,7 @@ func (r *AllocsRequest) Answer(index uint64, allocs iter.Seq[*model.Allocation])
 	if index < max(r.Since, r.MinIndex) {
 		return &AllocsReply{}, false
 	}
-	reply = &AllocsReply{Index: index, Specs: map[uint64]*model.Job{}}
+	reply = &AllocsReply{Index: index, Specs: map[string]Spec{}}
 	for alloc := range allocs {
 		if alloc.Hold != nil {
 			continue
@@ -73,7 +73,7 @@ func (r *AllocsRequest) Answer(index uint64, allocs iter.Seq[*model.Allocation])
 			bare := *alloc
 			bare.Job, bare.Metrics, bare.TaskStates = nil, nil, nil
 			reply.Allocs = append(reply.Allocs, &bare)
-			reply.Specs[alloc.SpecIndex] = alloc.Job
+			reply.Specs[alloc.SpecKey()] = Spec{alloc.Job}
 		}
 	}
 	return reply, r.ListIDs || len(reply.Allocs) > 0 || reply.Count != r.Known
@@ -88,9 +88,9 @@ func (r *AllocsReply) AddRosters(gangOf func(model.JobKey) *model.GangStatus) {
 		}
 		if gang := gangOf(alloc.JobKey()); gang != nil && gang.Run == alloc.Member.Run {
 			if r.Rosters == nil {
-				r.Rosters = map[uint64]*model.Roster{}
+				r.Rosters = map[string]*model.Roster{}
 			}
-			r.Rosters[alloc.SpecIndex] = gang.Roster
+			r.Rosters[alloc.SpecKey()] = gang.Roster
 		}
 	}
 }
@@ -127,8 +127,8 @@ func (w *AllocWatcher) Next(ctx context.Context) (changed []*model.Allocation, c
 		return nil, nil, ErrBehind
 	}
 	for _, alloc := range reply.Allocs {
-		if alloc.Job = reply.Specs[alloc.SpecIndex]; alloc.Member != nil {
-			alloc.Member.Roster = reply.Rosters[alloc.SpecIndex]
+		if alloc.Job = reply.Specs[alloc.SpecKey()].Job; alloc.Member != nil {
+			alloc.Member.Roster = reply.Rosters[alloc.SpecKey()]
 		}
 		w.known[alloc.ID] = true
 	}

@@ -54,3 +54,14 @@ func TestWatcherHearsEachChangeOnceAndNoticesCollection(t *testing.T) {
 		}
 	}
 }
+
+func TestJobsWrittenByOneEntryKeepTheirOwnSpecs(t *testing.T) {
+	server := &snapshot{index: 5}
+	for _, id := range []string{"a", "b"} {
+		server.allocs = append(server.allocs, &model.Allocation{ID: id, JobID: id, AllocModifyIndex: 5, SpecIndex: 4, Job: &model.Job{ID: id}})
+	}
+	changed, _, err := NewClient(server, "node", "secret").WatchAllocs(nil, 0).Next(t.Context())
+	if err != nil || len(changed) != 2 || changed[0].Job.ID != "a" || changed[1].Job.ID != "b" {
+		t.Errorf("got %+v, %v", changed, err)
+	}
+}

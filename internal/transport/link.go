@@ -154,7 +154,7 @@ func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := newSession(conn, yamux.Client)
+	session, err := newSession(conn, kindNode, yamux.Client)
 	if err != nil {
 		return nil, err
 	}

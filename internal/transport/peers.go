@@ -42,7 +42,7 @@ func (p *Peers) open(ctx context.Context, region, addr string) (*Session, error)
 	if err != nil {
 		return nil, err
 	}
-	session, err := newSession(conn, yamux.Client)
+	session, err := newSession(conn, kindServer, yamux.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,7 @@ func (p *Port) serveConn(ctx context.Context, raw net.Conn, creds *credentials, 
 	if k == kindRaft {
 		return p.raft.hand(ctx, conn)
 	}
-	session, err := newSession(conn, yamux.Server)
+	session, err := newSession(conn, k, yamux.Server)
 	if err != nil {
 		return err
 	}

@@ -18,9 +18,11 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// A peer that vanishes without closing is noticed within the sum of these two.
-	keepAliveInterval = 10 * time.Second
-	writeTimeout      = 10 * time.Second
+	// A peer that vanishes without closing is noticed within a ping's interval and
+	// writeTimeout. Nodes have heartbeats too, and there may be tens of thousands.
+	serverPingInterval = 10 * time.Second
+	nodePingInterval   = 45 * time.Second
+	writeTimeout       = 10 * time.Second
 	// A node cannot wait that long for a dead server, or its heartbeat is late. It
 	// pings after a request has taken probeAfter, and gives up after probeTimeout.
 	probeAfter   = time.Second
@@ -37,9 +39,12 @@ type Session struct {
 	probing  atomic.Bool
 }
 
-func newSession(conn net.Conn, open func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Session, error) {
+func newSession(conn net.Conn, k kind, open func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Session, error) {
 	cfg := yamux.DefaultConfig()
-	cfg.KeepAliveInterval, cfg.ConnectionWriteTimeout = keepAliveInterval, writeTimeout
+	cfg.KeepAliveInterval, cfg.ConnectionWriteTimeout = serverPingInterval, writeTimeout
+	if k == kindNode {
+		cfg.KeepAliveInterval = nodePingInterval
+	}
 	cfg.LogOutput = io.Discard // its errors reach whoever uses a stream
 	mux, err := open(conn, cfg)
 	if err != nil {
