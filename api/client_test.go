@@ -118,3 +118,15 @@ func TestBadConfigsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestWatchPollsARouteThatCannotBlock(t *testing.T) {
+	asked := make(chan struct{}, 2)
+	client := serve(t, api.Config{}, func(w http.ResponseWriter, _ *http.Request) {
+		asked <- struct{}{}
+		w.Header().Set("X-Nomad-Index", "1")
+		fmt.Fprint(w, len(asked))
+	})
+	if last, err := api.NewQuery[int](client, api.V1("x")).Until(t.Context(), func(n int) bool { return n == 2 }); err != nil {
+		t.Errorf("ended with %d, %v", last, err)
+	}
+}

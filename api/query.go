@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"reflect"
 	"strconv"
 	"time"
 )
@@ -82,18 +83,19 @@ const pollInterval = time.Second
 // stops it or it yields an error, which it does when ctx ends.
 func (q Query[T]) Watch(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		var last T
 		for seen := uint64(0); ; {
+			began := time.Now()
 			result, meta, err := q.After(seen, 0).Fetch(ctx)
-			if err == nil && seen != 0 && meta.Index == seen {
-				continue // the server's wait ran out
-			}
-			if !yield(result, err) || err != nil {
+			// The index stands still when the server's wait runs out, and on a route that cannot block.
+			still := meta.Index == seen
+			if news := err != nil || seen == 0 || !still || !reflect.DeepEqual(result, last); news && (!yield(result, err) || err != nil) {
 				return
 			}
-			if seen = meta.Index; seen == 0 {
+			if last, seen = result, meta.Index; still {
 				select {
 				case <-ctx.Done():
-				case <-time.After(pollInterval):
+				case <-time.After(pollInterval - time.Since(began)):
 				}
 			}
 		}

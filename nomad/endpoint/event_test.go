@@ -75,6 +75,7 @@ func TestEventsAreFilteredAndResumed(t *testing.T) {
 		c.pass(15 * time.Second)
 		equal(t, "a quiet stream", quiet(), "{}\n")
 		c.expect("GET /v1/event/stream?topic=Jobs", nil, http.StatusBadRequest, `no topic "Jobs"`)
+		c.expect("GET /v1/event/stream?exact&index=0", nil, http.StatusGone, "the oldest are of 1")
 		c.expect("GET /v1/event/stream?index=soon", nil, http.StatusBadRequest, "whole number")
 	})
 }
