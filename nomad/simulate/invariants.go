@@ -176,7 +176,10 @@ func (c *Cluster) CheckAtRest() error {
 			return nil
 		}
 		for _, part := range cycle.Plan.Parts {
-			if part.Size() > 0 {
+			releasesQuota := slices.ContainsFunc(part.Workloads, func(w *model.Workload) bool {
+				return w.Admission == nil && state.Workload(fork.Store.Read(), w.Key()).Admission != nil
+			})
+			if part.Size() > 0 || part.Verdict != "" || releasesQuota {
 				since := fork.Store.Subscribe()
 				fork.Commit(cycle)
 				return fmt.Errorf("%s was left with work to do:\n%s", part.Job, Narrate(&since))
