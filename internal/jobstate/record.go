@@ -160,8 +160,15 @@ func (r *Record) Needs(a *model.Allocation) bool {
 	if r.Halted() {
 		return false
 	}
-	if !r.InRun(a) { // until the new version has proved itself, a failed member comes back as it was
-		return !r.Versions[0].Stable && r.Serves(a) && a.NextAllocation == "" && a.DesiredStatus == model.DesiredRun
+	// Until a new version has proved itself, a member comes back as its predecessor was.
+	if !r.Versions[0].Stable && r.Serves(a) && a.NextAllocation == "" {
+		displaced := a.ClientStatus == model.ClientLost || a.DesiredStatus == model.DesiredEvict || a.DesiredTransition.Migrate
+		if a.DesiredStatus == model.DesiredRun || displaced && a.Index() < *r.Spec().Group(a.TaskGroup).Count {
+			return true
+		}
+	}
+	if !r.InRun(a) {
+		return false
 	}
 	// A sysbatch member cannot move, so one that lost its node leaves the job undone.
 	undone := a.Job.Type == model.JobSysBatch && (a.ClientStatus == model.ClientLost || a.DesiredTransition.Migrate)
