@@ -43,18 +43,25 @@ type rig struct {
 }
 
 func newRig(tb testing.TB, servers int, serverHCL string) *rig {
-	cluster := harness.StartCluster(tb, servers, 0, harness.Config{
+	return rigOn(tb, harness.StartCluster(tb, servers, 0, rigConfig(serverHCL)).Leader())
+}
+
+func rigConfig(serverHCL string) harness.Config {
+	return harness.Config{
 		LogLevel: "warn", ServerHCL: serverHCL,
 		// Every node and submitter has the same address here.
 		HCL: "enable_debug = true\nlimits {\nhttp_max_conns_per_client = 0\nrpc_max_conns_per_client = 0\n}",
-	})
+	}
+}
+
+func rigOn(tb testing.TB, leader *harness.Agent) *rig {
 	patience := harness.Patience
 	if _, full := tb.(*testing.B); full {
 		patience = 20 * time.Minute
 	}
 	ctx, cancel := context.WithTimeout(tb.Context(), patience)
 	tb.Cleanup(cancel)
-	r := &rig{TB: tb, ctx: ctx, leader: cluster.Leader()}
+	r := &rig{TB: tb, ctx: ctx, leader: leader}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4 * submitters, DisableCompression: true}}
 	r.api = harness.Must(api.New(api.Config{Address: r.leader.URL, HTTPClient: client}))(tb)
 	return r

@@ -123,6 +123,7 @@ func (r *report) queueing(job *model.Job) {
 		r.fail("a %s job has no fixed size, so it can have neither queue nor gang", job.Type)
 	}
 	r.atLeast("max_execution_time", &job.MaxExecutionTime, 0)
+	oneOf(r, "on_region_lost", job.OnRegionLost, "", model.RegionLossRedispatch, model.RegionLossWait)
 	flexible := 0
 	for _, g := range job.TaskGroups {
 		if g.MinCount != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
+	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
 	"github.com/caravan-scheduler/nomad/nomad/events"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
@@ -37,6 +38,8 @@ type Server struct {
 	keyring  *keyring.Keyring
 	duties   *leader.Leader
 	nodes    http.Handler
+	managers http.Handler
+	worker   *dispatch.Worker
 	events   *events.Log
 	activity *telemetry.Activity
 }
@@ -78,6 +81,7 @@ func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
 		},
 	})
 	s.Mux, s.nodes, s.events = api.Mux, api.Nodes, api.Events
+	s.managers, s.worker = api.Managers, api.Worker
 	if authenticate := s.Mux.Authenticate; authenticate != nil {
 		// A follower may be shown a token before it has heard of it.
 		s.Mux.Authenticate = func(ctx context.Context, token string) (*acl.ACL, error) {
@@ -108,6 +112,8 @@ func (s *Server) serveRPC(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case strings.HasPrefix(r.URL.Path, "/node/"):
 		s.nodes.ServeHTTP(w, r)
+	case r.URL.Path == dispatch.Path:
+		s.managers.ServeHTTP(w, r)
 	case strings.HasPrefix(r.URL.Path, keyring.PeerPath):
 		s.keyring.ServeHTTP(w, r)
 	default:
@@ -125,5 +131,9 @@ func (s *Server) lead(ctx context.Context) {
 			s.log.Warn("could not store default_scheduler_config; the next leader will", "error", err)
 		}
 	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { dispatch.Manage(ctx, s.store, s.Cluster, s.log.Named("dispatch")) })
+	wg.Go(func() { s.worker.Run(ctx) })
 	s.duties.Run(ctx)
 }

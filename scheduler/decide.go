@@ -74,6 +74,8 @@ func (d *decision) compare() {
 	}
 	if d.workload == nil {
 		d.needs = reconcile.Job(in)
+	} else if d.workload.Dispatching() {
+		d.needs = d.leaveToWorker()
 	} else if d.job != nil && d.job.Spec().Gang != nil {
 		d.needs = d.supervise(in)
 	} else {

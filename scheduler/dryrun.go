@@ -3,9 +3,11 @@ package scheduler
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/scheduler/admission"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/reconcile"
 )
@@ -55,7 +57,7 @@ func (s *Scheduler) Why(st State, key model.JobKey, now time.Time) *model.Why {
 	d.place(math.MaxInt)
 	why.Position, why.InLine = s.lines.position(key)
 	reasons := d.waits(why)
-	if reasons = append(d.explainAdmission(why), reasons...); len(reasons) > 0 {
+	if reasons = slices.Concat(d.explainAdmission(why), admission.RemoteReasons(d.workload), reasons); len(reasons) > 0 {
 		why.Waiting, why.Reason, why.Details = true, reasons[0], reasons[1:]
 	} else {
 		why.Reason = d.standing()
@@ -133,6 +135,8 @@ func (d *decision) standing() string {
 		return "It only launches other jobs."
 	case job.Halted():
 		return "It is stopping."
+	case job.RemoteStatus != "":
+		return fmt.Sprintf("It is %s in region %q.", job.RemoteStatus, model.Value(model.Value(d.workload).Remote).Region)
 	default:
 		return "It waits for nothing: every member that should run has a node."
 	}

@@ -96,6 +96,8 @@ type Job struct {
 	Gang          *Gang         `hcl:"gang,block"`
 	// MaxExecutionTime suspends a queued job once it has been admitted for this long in all.
 	MaxExecutionTime time.Duration `hcl:"max_execution_time,optional" model:"inplace"`
+	// OnRegionLost applies to a job that its queue has sent to another region.
+	OnRegionLost RegionLoss `hcl:"on_region_lost,optional" model:"inplace"`
 
 	Stop bool `model:"inplace"`
 
@@ -104,6 +106,7 @@ type Job struct {
 	DispatchIdempotencyToken string    `model:"server"`
 	Payload                  []byte    `model:"server"`
 	Submitter                string    `model:"server"` // accessor ID of the token that registered this version
+	Origin                   string    `model:"server"` // the region that sent the job here
 	Status                   JobStatus `model:"server"`
 	StatusDescription        string    `model:"server"`
 	Result                   JobResult `model:"server"`

@@ -70,6 +70,8 @@ type Queue struct {
 	MinRunTime time.Duration `hcl:"min_run_time,optional"`
 	Checks     []*QueueCheck `hcl:"admission_check,block"`
 	StopPolicy StopPolicy    `hcl:"stop_policy,optional"`
+	// Dispatch sends the queue's jobs to other regions.
+	Dispatch *QueueDispatch `hcl:"dispatch,block"`
 
 	// Deleting marks a queue that goes once no workload holds its quota.
 	Deleting    bool   `model:"server"`

@@ -50,6 +50,7 @@ const (
 	ReasonNodeFailures      WorkloadReason = "NodeFailures"
 	ReasonJobChanged        WorkloadReason = "JobChanged"
 	ReasonJobStopped        WorkloadReason = "JobStopped"
+	ReasonRemoteEnded       WorkloadReason = "RemoteRunEnded"
 
 	// It was suspended.
 	ReasonSuspended     WorkloadReason = "Suspended"
@@ -97,6 +98,10 @@ type Workload struct {
 	RunTime time.Duration `cbor:",omitempty"`
 
 	Gang *GangStatus `cbor:",omitempty"`
+	// Remote is the latest attempt to run the job in another region, and Guest is
+	// set in that region.
+	Remote *RemoteRun `cbor:",omitempty" json:",omitempty"`
+	Guest  *Guest     `cbor:",omitempty" json:",omitempty"`
 
 	CreateIndex uint64
 	ModifyIndex uint64

@@ -48,7 +48,7 @@ func allocOfJob(ctx context.Context, c *cli.Call, prefix string) (string, error)
 	if err != nil {
 		return "", err
 	}
-	allocs, err := c.API.JobAllocs(id).Get(ctx)
+	allocs, err := c.JobAllocs(ctx, id)
 	if err != nil {
 		return "", err
 	}

@@ -96,11 +96,18 @@ func (c *Call) Anywhere() *api.Client {
 	return c.API.InNamespace(cmp.Or(c.API.CurrentNamespace(), model.AllNamespaces))
 }
 
-// FindAlloc returns an allocation, and moves [Call.API] to its namespace.
+// FindAlloc returns an allocation, and moves [Call.API] to its namespace and region.
 func (c *Call) FindAlloc(ctx context.Context, prefix string) (*model.Allocation, error) {
-	stub, err := Find(ctx, "allocation", prefix, few(c.Anywhere().Allocs()), func(a *model.AllocListStub) (string, string) {
+	describe := func(a *model.AllocListStub) (string, string) {
 		return a.ID, fmt.Sprintf("(%s, %s)", a.Name, a.ClientStatus)
-	})
+	}
+	stub, err := Find(ctx, "allocation", prefix, few(c.Anywhere().Allocs()), describe)
+	if errors.Is(err, api.ErrNotFound) {
+		var remote remoteAlloc
+		if remote, err = Choose("allocation", prefix, c.remoteAllocs(ctx, prefix), func(a remoteAlloc) (string, string) { return describe(a.AllocListStub) }); err == nil {
+			stub, c.API = remote.AllocListStub, c.API.InRegion(remote.region)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

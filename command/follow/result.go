@@ -40,7 +40,7 @@ func Result(ctx context.Context, c *cli.Call, evalID, jobID string) error {
 	if job.StatusDescription != "" {
 		c.Printf("    %s", job.StatusDescription)
 	}
-	allocs, err := c.API.JobAllocs(jobID).Get(ctx)
+	allocs, err := c.JobAllocs(ctx, jobID)
 	if err != nil || job.Result != model.JobFailed {
 		return cmp.Or[error](err, cli.Exit(1))
 	}

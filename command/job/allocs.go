@@ -19,6 +19,9 @@ var allocs = cli.Command{
 		f.Format()
 		f.Paging()
 		return onJob(func(ctx context.Context, c *cli.Call, id string) error {
+			if err := c.FollowJob(ctx, id); err != nil {
+				return err
+			}
 			return cli.List(ctx, c, c.API.JobAllocs(id).With("all", *all), "No allocations placed", view.AllocHeader,
 				func(a *model.AllocListStub) cli.Row { return view.AllocRow(c, a) })
 		})

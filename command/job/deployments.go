@@ -19,6 +19,9 @@ var deployments = cli.Command{
 		f.Verbose()
 		f.Format()
 		return onJob(func(ctx context.Context, c *cli.Call, id string) error {
+			if err := c.FollowJob(ctx, id); err != nil {
+				return err
+			}
 			if !*latest {
 				return cli.List(ctx, c, c.API.JobDeployments(id).With("all", *all), "No deployments", view.DeploymentHeader,
 					func(d *model.Deployment) cli.Row { return view.DeploymentRow(c, d) })

@@ -106,7 +106,7 @@ func (r restarter) choose(ctx context.Context, c *cli.Call, id string) ([]*model
 			return nil, fmt.Errorf("job %q has no task %q", id, name)
 		}
 	}
-	allocs, err := c.API.JobAllocs(id).Get(ctx)
+	allocs, err := c.JobAllocs(ctx, id)
 	allocs = slices.DeleteFunc(allocs, func(a *model.AllocListStub) bool {
 		return a.ClientStatus != model.ClientRunning || a.DesiredStatus != model.DesiredRun ||
 			len(*r.groups) > 0 && !slices.Contains(*r.groups, a.TaskGroup) ||

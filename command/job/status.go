@@ -63,17 +63,18 @@ type status struct {
 	LatestDeployment *model.Deployment
 	Why              *model.Why
 	GangStatus       *model.GangStatus `json:",omitempty"`
+	Remote           *model.RemoteRun  `json:",omitempty"`
 }
 
 func fetchStatus(ctx context.Context, c *cli.Call, id string, allAllocs bool) (s status, _ error) {
-	g, ctx := errgroup.WithContext(ctx)
+	var g errgroup.Group
 	g.Go(func() (err error) {
-		if s.Job, err = c.API.Job(id).Get(ctx); err != nil || s.Gang == nil || s.IsParent() {
+		if s.Job, err = c.API.Job(id).Get(ctx); err != nil || s.IsParent() {
 			return err
 		}
 		w, err := c.API.Workload(id).Get(ctx)
-		if s.GangStatus = model.Value(w).Gang; errors.Is(err, api.ErrNotFound) {
-			return nil // it was submitted stopped
+		if s.GangStatus, s.Remote = model.Value(w).Gang, model.Value(w).Remote; errors.Is(err, api.ErrNotFound) {
+			return nil // it has no queue, or was submitted stopped
 		}
 		return err
 	})
@@ -86,6 +87,9 @@ func fetchStatus(ctx context.Context, c *cli.Call, id string, allAllocs bool) (s
 		return nil
 	})
 	err := g.Wait()
+	if err == nil && runsIn(s.Remote) != "" {
+		s.fetchRemote(ctx, c, allAllocs)
+	}
 	return s, err
 }
 
@@ -111,6 +115,8 @@ func (s status) printFields(c *cli.Call) {
 		"Namespace", s.Namespace,
 		"Node Pool", s.NodePool,
 		"Queue", cli.Optional(s.Queue),
+		"Worker Region", cli.Optional(runsIn(s.Remote)),
+		"Sent By Region", cli.Optional(s.Origin),
 		"Version", s.Version,
 		"Status", view.JobStatus(s.Status, s.Result, s.Stop),
 		"Description", cli.Optional(s.StatusDescription),
@@ -155,6 +161,7 @@ func (s status) printWork(c *cli.Call, evals bool) {
 		c.Section("Placement Failure")
 		view.Failures(c, s.Evaluations[i].FailedTGAllocs)
 	}
+	printRemoteEvents(c, model.Value(s.Remote).Events)
 	if s.GangStatus != nil {
 		printGang(c, s.Gang, s.GangStatus)
 	}

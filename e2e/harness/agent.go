@@ -98,7 +98,9 @@ func (a *Agent) configText() string {
 	var serf, rpc []string
 	for _, server := range a.Join {
 		serf = append(serf, fmt.Sprintf("%q", Loopback(server.SerfPort)))
-		rpc = append(rpc, fmt.Sprintf("%q", Loopback(server.RPCPort)))
+		if !a.Server || server.Region == a.Region { // a server may join another region, but its client may not
+			rpc = append(rpc, fmt.Sprintf("%q", Loopback(server.RPCPort)))
+		}
 	}
 	text := fmt.Sprintf(`name = %q
 region = %q

@@ -36,6 +36,8 @@ type Record struct {
 
 	// Whole says that the job is admitted whole, and so has a workload.
 	Whole bool `cbor:",omitempty"`
+	// RemoteStatus is the job's status while another region runs it.
+	RemoteStatus model.JobStatus `cbor:",omitempty"`
 
 	// RunIndex is when the job was last asked to run from the start, which also
 	// fixes its place in line. Restarted has a later index for each group whose

@@ -115,7 +115,7 @@ func TestWhatCannotCarryOverIsNamed(t *testing.T) {
 		object("ClusterQueue", "spec: {concurrentAdmissionPolicy: {mode: x}}"):                                       "concurrent admission is not supported",
 		object("Cohort", "spec: {fairSharing: {weight: heavy}}"):                                                     `fairSharing.weight: "heavy" is not a quantity`,
 		object("Cohort", "spec: {resourceGroups: [{coveredResources: [cpu], flavors: [{name: f, resources: []}]}]}"): "but coveredResources is",
-		object("MultiKueueCluster", ""):                                                                              "MultiKueue is not supported",
+		object("MultiKueueCluster", ""):                                                                              "name the worker regions in the dispatch block of a queue",
 		manifests + object("Pod", ""):                                                                                `Pod "a": this kind does not carry over`,
 		object("Cohort", "kind: Topology"):                                                                           `is a "---" missing`,
 		bomb:                                                                                                         "more than 2000000 values",

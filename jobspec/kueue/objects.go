@@ -74,7 +74,7 @@ func (r *reader) admissionCheck(m *manifest) {
 		return
 	}
 	if spec.Controller == "kueue.x-k8s.io/multikueue" {
-		r.fail("controllerName: MultiKueue is not supported")
+		r.fail("controllerName: MultiKueue needs no check here; name the worker regions in the dispatch block of a queue")
 	} else if strings.HasPrefix(spec.Controller, "kueue.x-k8s.io/") {
 		r.note("Kueue's controller %q does not run here; queues with this check admit nothing until one of yours answers it", spec.Controller)
 	}

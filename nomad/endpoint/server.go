@@ -21,6 +21,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/events"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
@@ -52,6 +53,9 @@ type Server struct {
 	Config
 	// Mux is the public API. Nodes is the node protocol, for the RPC port only.
 	Mux, Nodes *httpapi.Mux
+	// Managers is what other regions call to run their jobs here, and Worker answers them.
+	Managers *httpapi.Mux
+	Worker   *dispatch.Worker
 	// Events feeds the event stream. The caller runs it.
 	Events *events.Log
 
@@ -99,6 +103,7 @@ func New(cfg Config) *Server {
 	s.tokenRoutes()
 	s.variableRoutes()
 	s.queueRoutes()
+	s.remoteRoutes()
 	s.eventRoutes()
 
 	s.nodeProtocolRoutes()

@@ -84,6 +84,9 @@ func countsMatchRows(tx state.ReadTx) error {
 		}
 	}
 	for job := range state.Jobs.All(tx) {
+		if job.RemoteStatus != "" {
+			continue // its counts are those of another region
+		}
 		kept, found := counts{live: job.Live, unended: job.Unended, evals: job.PendingEvals}, counts{}
 		for name, g := range job.Groups {
 			if min(g.Queued, g.Starting, g.Running, g.Complete, g.Failed, g.Lost, g.Unknown) < 0 {

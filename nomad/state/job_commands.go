@@ -47,7 +47,7 @@ type RegisterJob struct {
 
 func (c RegisterJob) apply(tx *Txn) error {
 	spec, old := edit(c.Job), Job(tx, c.Job.Key())
-	if err := checkEnforcedIndex(old, c.EnforceIndex); err != nil {
+	if err := cmp.Or(checkEnforcedIndex(old, c.EnforceIndex), checkNotGuest(tx, spec.Key())); err != nil {
 		return err
 	}
 	if old != nil {
@@ -242,7 +242,7 @@ func (c RevertJob) apply(tx *Txn) error {
 	}
 	spec := edit(target.Spec)
 	spec.Submitter = cmp.Or(c.Submitter, spec.Submitter)
-	if err := tx.checkJob(spec, job); err != nil {
+	if err := cmp.Or(tx.checkJob(spec, job), checkNotGuest(tx, c.Job)); err != nil {
 		return err
 	}
 	tx.addVersion(spec, target.Submission, true)
@@ -269,7 +269,7 @@ func (c ScaleJob) apply(tx *Txn) error {
 	if group == nil {
 		return fmt.Errorf("%w: job %q has no group %q", ErrInvalid, c.Job.ID, c.Group)
 	}
-	if err := checkEnforcedIndex(job, c.EnforceIndex); err != nil {
+	if err := cmp.Or(checkEnforcedIndex(job, c.EnforceIndex), checkNotGuest(tx, c.Job)); err != nil {
 		return err
 	}
 	event := c.Event

@@ -38,6 +38,8 @@ func (tx *Txn) settleJob(job *jobstate.Record) {
 func statusOf(job *jobstate.Record) model.JobStatus {
 	spec := job.Spec()
 	switch {
+	case job.RemoteStatus != "":
+		return job.RemoteStatus
 	case spec.Stop || job.Verdict != "":
 		if job.Live > 0 {
 			return model.JobRunning

@@ -25,6 +25,12 @@ var workloadsByRole = Workloads.multiIndex("role", func(w *model.Workload, yield
 	if w.PriorityClass != "" && w.Phase != model.WorkloadFinished {
 		yield(roleOfClass(w.PriorityClass))
 	}
+	if w.Dispatching() {
+		yield(roleDispatching)
+	}
+	if w.Guest != nil {
+		yield(roleGuest)
+	}
 	for _, check := range w.Checks {
 		if w.Phase == model.WorkloadReserved && check.State == model.VerdictPending {
 			yield(roleAsks(check.Name))
@@ -92,6 +98,9 @@ func checkQueueing(tx *Txn, spec *model.Job) error {
 	if spec.Type.PerNode() && !spec.Stop && QueueConfig(tx).Manages(spec.Namespace) {
 		return fmt.Errorf("%w: all jobs of namespace %q are under quota, and a %s job cannot be queued", ErrInvalid, spec.Namespace, spec.Type)
 	}
+	if spec.OnRegionLost != "" && LocalQueueOf(tx, spec) == "" {
+		return fmt.Errorf("%w: job %q sets on_region_lost, which needs a queue", ErrInvalid, spec.ID)
+	}
 	if spec.Gang != nil || LocalQueueOf(tx, spec) != "" {
 		return nil
 	}
@@ -153,7 +162,7 @@ func (tx *Txn) finishWorkload(job *jobstate.Record) {
 	if !job.Whole || job.Unended > 0 {
 		return
 	}
-	if w := Workload(tx, job.Key()); w != nil && w.Phase != model.WorkloadFinished {
+	if w := Workload(tx, job.Key()); w != nil && w.Phase != model.WorkloadFinished && !w.Remote.Live() {
 		tx.updateWorkload(w, func(w *model.Workload) { w.Finish("The job has "+string(job.Result), tx.now) })
 	}
 }

@@ -167,6 +167,9 @@ func (r *round) start(h *head) {
 
 // commit carries out a viable offer, and reports whether it could.
 func (r *round) commit(h *head) bool {
+	if h.Offered() && len(h.victims) > 0 {
+		return false // it is parked as a bid, and evicts once its manager has chosen this region
+	}
 	// The preempted will be back in line by the time there is room, and may rank higher.
 	// What any others leave is reserved now, before a later head can count on it.
 	returns := func(leaving *quota.Holder) bool {

@@ -15,6 +15,8 @@ func (e *Engine) Waiting(job model.JobKey) string {
 	switch {
 	case en == nil:
 		return ""
+	case e.remoteWait(en) != "":
+		return e.remoteWait(en)
 	case en.Phase == model.WorkloadEvicting:
 		return "its members are stopping"
 	case en.Suspend != "":

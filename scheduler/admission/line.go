@@ -101,7 +101,7 @@ func (e *Engine) bind(l *local) {
 
 // inLine reports whether a workload waits for quota.
 func inLine(w *model.Workload) bool {
-	return w.Groups != nil && w.Suspend == "" &&
+	return w.Groups != nil && w.Suspend == "" && model.Value(w.Guest).Phase != model.GuestEvicted &&
 		(w.Phase == model.WorkloadQueued && w.RequeueAt.IsZero() || w.Phase == model.WorkloadAdmitted && grows(w.Groups, w.Admission))
 }
 
@@ -111,7 +111,7 @@ func samePlace(a, b *model.Workload) bool {
 	if !inLine(a) || !inLine(b) {
 		return inLine(a) == inLine(b)
 	}
-	return a.Phase == model.WorkloadQueued && b.Phase == a.Phase && a.LocalQueue == b.LocalQueue &&
+	return a.Phase == model.WorkloadQueued && b.Phase == a.Phase && a.LocalQueue == b.LocalQueue && a.Offered() == b.Offered() &&
 		compareInLine(a, b) == 0 && sameGroups(a.Groups, b.Groups)
 }
 
@@ -121,6 +121,7 @@ func (e *Engine) shapeKey(w *model.Workload) string {
 	}
 	key := append([]byte{0}, e.cluster.Shape(e.cluster.Spec(w.Key()))...)
 	key = strconv.AppendInt(append(key, 0), int64(runTime(e.cluster.Spec(w.Key()))), 10)
+	key = strconv.AppendBool(key, w.Offered())
 	for _, g := range w.Groups {
 		key = strconv.AppendInt(append(key, 0), int64(g.Count), 10)
 		key = strconv.AppendInt(append(key, '-'), int64(g.MinCount), 10)
@@ -157,6 +158,9 @@ func (e *Engine) leaveLine(en *entry) {
 	s, l := en.shape, en.local
 	if s == nil {
 		return
+	}
+	if s.bids() {
+		e.unpark(s) // the next of its shape may not rank high enough to evict
 	}
 	en.shape = nil
 	s.entries.Delete(en)

@@ -77,10 +77,13 @@ func (e *Engine) propose(h *head, o *offer) *Proposal {
 	}
 	w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
 	w.Groups = limited(w.Groups, &admission)
+	e.beginRemote(&w, h.queue.Queue)
 	if w.Checks = e.applicableChecks(&w); len(admission.Awaits) > 0 {
 		p.Hold("the jobs whose quota it takes have stopped")
 	} else if len(w.Checks) > 0 {
 		p.Hold("its admission checks have passed")
+	} else if awaitsChoice(&w) {
+		p.Hold("a region has been chosen to run it")
 	}
 	return p
 }

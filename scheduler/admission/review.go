@@ -116,7 +116,7 @@ func runsAgain(a *model.Allocation) bool {
 // evicting returns the quota once the members have stopped, or should have.
 func (r *review) evicting() {
 	w := r.w
-	if r.now.Before(w.Admission.ReleaseAt) && slices.ContainsFunc(r.Allocs, func(a *model.Allocation) bool { return !a.Ended() }) {
+	if w.Remote.Live() || r.now.Before(w.Admission.ReleaseAt) && slices.ContainsFunc(r.Allocs, func(a *model.Allocation) bool { return !a.Ended() }) {
 		return
 	}
 	w.Admission, w.Phase, w.ChangedAt = nil, model.WorkloadQueued, r.now // the cause of the eviction stays
@@ -167,7 +167,10 @@ func (r *review) causeToLeave() (model.WorkloadReason, string) {
 	case stops(queue.Queue.StopPolicy):
 		return model.ReasonQueueStopped, fmt.Sprintf("Queue %q was stopped", queue.Name)
 	}
-	return r.verdictOfChecks()
+	if reason, message := r.verdictOfChecks(); reason != "" {
+		return reason, message
+	}
+	return r.causeToRedispatch(queue.Queue)
 }
 
 func (r *review) verdictOfChecks() (reason model.WorkloadReason, message string) {
@@ -208,7 +211,7 @@ func (r *review) resize() (unsuitable string) {
 		held.SpecIndex = spec.JobModifyIndex
 		return ""
 	}
-	if w.Phase == model.WorkloadReserved || len(r.present) == 0 || Covered(r.Job, r.Allocs, held) == nil {
+	if w.Phase == model.WorkloadReserved || len(r.present) == 0 && w.Remote == nil || Covered(r.Job, r.Allocs, held) == nil {
 		return "The job asks for more than it was given, and has nothing running to keep"
 	}
 	// More of what the queue does not limit need not wait in line.
@@ -258,8 +261,7 @@ func (r *review) checkNewVersion() string {
 func (r *review) reserved() {
 	w := r.w
 	w.Checks = r.applicableChecks(w)
-	ready := len(w.Admission.Awaits) == 0 &&
-		!slices.ContainsFunc(w.Checks, func(c model.WorkloadCheck) bool { return c.State != model.VerdictReady })
+	ready := w.Cleared() && !awaitsChoice(w)
 	for _, a := range r.Allocs {
 		if a.CreateIndex <= w.Admission.Seen {
 			continue
@@ -292,5 +294,6 @@ func (e *Engine) evict(w *model.Workload, reason model.WorkloadReason, message s
 		w.Checks[i] = model.WorkloadCheck{Name: check.Name, State: model.VerdictPending, Retries: check.Retries, ChangedAt: e.now}
 	}
 	w.Evictions++
+	e.evictRemote(w)
 	w.Become(model.WorkloadEvicting, reason, message, e.now)
 }

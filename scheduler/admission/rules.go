@@ -105,6 +105,9 @@ func (r *Rules) objection(queue *model.Queue, spec *model.Job, group *model.Task
 			}
 		}
 	}
+	if queue.Dispatch != nil {
+		return "" // the topology is the worker region's
+	}
 	return r.topologyObjection(queue, spec, group, flavor)
 }
 

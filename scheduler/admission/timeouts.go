@@ -60,7 +60,7 @@ func (r *review) outOfTime() bool {
 // watchReadiness requeues a workload whose members are not all running in time.
 func (r *review) watchReadiness() {
 	w, held, policy := r.w, r.w.Admission, r.set.Config.Readiness
-	if policy == nil {
+	if policy == nil || w.Remote != nil { // a worker region goes by its own policy
 		held.UnreadySince = time.Time{}
 		return
 	}
