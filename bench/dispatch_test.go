@@ -30,6 +30,9 @@ func dispatchJobs(tb testing.TB, jobs int) {
 		worker := rigOn(tb, harness.Start(tb, config))
 		worker.applyQueues(fmt.Sprintf(queue, 500_000, ""))
 		worker.addNodes(16, func(n *fleet.Node, a *model.Allocation) {
+			if !a.Live() {
+				return // a reservation that was withdrawn
+			}
 			if first, again := ran.LoadOrStore(a.JobID, a.ID); !again {
 				n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete})
 				started.done()
