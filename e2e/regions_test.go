@@ -81,6 +81,7 @@ func TestAJobGoesToTheRegionWithRoom(t *testing.T) {
 	f.east.Submit(teamJob("filler", 1000, 50, "exec sleep 600"))
 	f.east.AwaitAllocs("filler", model.ClientRunning, 1)
 
+	harness.Contains(t, f.Try("", "job", "plan", f.JobFile(teamJob("train", 600, 50, "true"))).Exits(0), "sends it to another region")
 	harness.Contains(t, f.Fails(7, "job", "run", "-wait", f.JobFile(teamJob("train", 600, 50, "echo loss is 0.1; exit 7"))), `Job "train" failed`)
 	f.AwaitOut("train", "west\n")
 	alloc := harness.Get(t, f.west.API.JobAllocs("train"))[0].ID[:8]

@@ -19,6 +19,8 @@ type Preview struct {
 	Evicted  []*model.Allocation
 	// Waiting says why a job that has a workload would not be admitted now.
 	Waiting string
+	// Remote says that another region would run it, so nothing is known of its allocations.
+	Remote bool
 }
 
 // Preview decides a job and keeps nothing of it. st is the state that the
@@ -34,7 +36,10 @@ func (s *Scheduler) Preview(st State, key model.JobKey, now time.Time) *Preview 
 			d.needs.Changes[p.Group].Preemptions += len(m.Preempted)
 		}
 	}
-	return &Preview{Changes: d.needs.Changes, Unplaced: d.part.Unplaced, Evicted: d.evicted, Waiting: waiting}
+	return &Preview{
+		Changes: d.needs.Changes, Unplaced: d.part.Unplaced, Evicted: d.evicted, Waiting: waiting,
+		Remote: d.workload != nil && d.workload.Dispatching(),
+	}
 }
 
 // Why explains what a job waits for. It returns nil if there is no such job.

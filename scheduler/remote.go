@@ -16,7 +16,7 @@ func (d *decision) leaveToWorker() *reconcile.Result {
 	}
 	switch {
 	case d.job == nil:
-	case d.workload.Remote.Live():
+	case d.job.RemoteStatus != "":
 		needs.Queued = map[string]int{}
 		for name, counts := range d.job.Groups {
 			if counts.Queued > 0 {

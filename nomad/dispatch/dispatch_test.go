@@ -112,6 +112,52 @@ func TestChangesReachTheWorker(t *testing.T) {
 	equal(t, "the workload", w.workload("web"), nil)
 }
 
+func TestAJobThatStartsOverWaitsForItsOldRun(t *testing.T) {
+	w := newWorld(t, "")
+	w.submit(w.hub, "again", 1)
+	w.submit(w.hub, "leaves", 1)
+	w.expect("again", "running admitted east=1")
+	for _, command := range []state.Command{state.StopJob{Job: key("again"), NoShutdownDelay: true}, state.EvaluateJob{Job: key("again"), ForceReschedule: true}} {
+		equal(t, "an option that cannot reach the worker is refused", errors.Is(w.hub.Do(command).Err, state.ErrInvalid), true)
+	}
+	w.cut["east"] = true
+	w.do(w.hub, state.StopJob{Job: key("again"), Purge: true})
+	w.submit(w.hub, "again", 2)
+	w.submit(w.hub, "leaves", 1, func(j *model.Job) { j.Queue = "" })
+	w.expect("again", "pending evicting east=1")
+	w.expect("leaves", "running evicting east=1")
+	w.cut["east"] = false
+	w.pass(time.Second)
+	w.expect("again", "running admitted west=2")
+	equal(t, "members of the job that left its queue", w.runs("east", "leaves"), 0)
+	equal(t, "its status, with no node here", state.Job(w.hub.Store.Read(), key("leaves")).Status, model.JobPending)
+}
+
+func TestAResultCountsOnlyForTheTasksThatRan(t *testing.T) {
+	for _, gang := range []bool{false, true} {
+		w := newWorld(t, "")
+		whole := func(j *model.Job) {
+			if gang {
+				j.Gang = &model.Gang{}
+			}
+		}
+		w.submit(w.hub, "edited", 1, whole)
+		w.submit(w.hub, "promoted", 1, whole)
+		w.settle()
+		w.cut["east"] = true
+		w.exit("east", "edited", 0)
+		w.exit("east", "promoted", 0)
+		w.submit(w.hub, "edited", 1, whole, func(j *model.Job) { j.TaskGroups[0].Tasks[0].Config["command"] = "/bin/false" })
+		w.submit(w.hub, "promoted", 1, whole, priority(70))
+		w.settle()
+		w.cut["east"] = false
+		w.pass(time.Second)
+		w.expect("edited", "running admitted east=1")
+		w.expect("promoted", "dead succeeded finished")
+		equal(t, "starts of the job that had only been promoted", w.starts["east/promoted"], 1)
+	}
+}
+
 func TestAGangRecoversInItsWorkerRegion(t *testing.T) {
 	w := newWorld(t, "")
 	w.submit(w.hub, "train", 2, func(j *model.Job) { j.Gang = &model.Gang{} })

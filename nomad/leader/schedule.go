@@ -199,6 +199,8 @@ func (l *Leader) Plan(ctx context.Context, job *model.Job) (reply *model.JobPlan
 		reply = &model.JobPlanResponse{FailedTGAllocs: preview.Unplaced, Annotations: &model.PlanAnnotations{DesiredTGUpdates: preview.Changes}}
 		if preview.Waiting != "" {
 			reply.Warnings = "the job would not be admitted now: " + preview.Waiting
+		} else if preview.Remote {
+			reply.Warnings = "the job's queue sends it to another region, whose allocations this plan does not show"
 		}
 		if stored := state.Job(fork.Read(), job.Key()); stored.Verdict == model.JobFailed {
 			reply.Warnings = "the job would fail at once: " + stored.Reason

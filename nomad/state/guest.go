@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
@@ -50,6 +52,9 @@ type ObeyManager struct {
 }
 
 func (c ObeyManager) apply(tx *Txn) error {
+	if c.Manager == "" {
+		return fmt.Errorf("%w: the orders name no manager", ErrInvalid)
+	}
 	for i, order := range c.Orders {
 		w, job := Workload(tx, order.Job), Job(tx, order.Job)
 		guest := model.Value(model.Value(w).Guest)
@@ -109,6 +114,10 @@ func (tx *Txn) checkGuest(spec *model.Job, old *jobstate.Record) error {
 		return fmt.Errorf("it has no local queue %q in namespace %q", spec.Queue, spec.Namespace)
 	case model.Value(Queues.Get(tx, local.Queue)).Dispatch != nil:
 		return fmt.Errorf("its queue %q dispatches too, and jobs are not passed on", local.Queue)
+	case old != nil && old.Verdict != "" && slices.ContainsFunc(spec.TaskGroups, func(g *model.TaskGroup) bool {
+		return old.Spec().Group(g.Name) == nil || jobspec.NeedsRestart(old.Spec(), spec, g.Name)
+	}):
+		return errors.New("the run has ended, and its result says nothing of the new tasks")
 	case spec.Stop || spec.IsParent():
 		return errors.New("the job has nothing to run")
 	}

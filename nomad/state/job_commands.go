@@ -193,6 +193,9 @@ type StopJob struct {
 }
 
 func (c StopJob) apply(tx *Txn) error {
+	if err := checkRunsHere(tx, c.Job, "no_shutdown_delay"); err != nil && c.NoShutdownDelay {
+		return err
+	}
 	if job := Job(tx, c.Job); job != nil && !job.Spec().Stop {
 		spec := edit(job.Spec())
 		spec.Stop = true
@@ -380,6 +383,9 @@ func (c EvaluateJob) apply(tx *Txn) error {
 	}
 	if job.Spec().IsParent() {
 		return fmt.Errorf("%w: job %q only launches other jobs, so there is nothing to evaluate", ErrInvalid, c.Job.ID)
+	}
+	if err := checkRunsHere(tx, c.Job, "a forced reschedule"); err != nil && c.ForceReschedule {
+		return err
 	}
 	for a := range AllocsOfJob(tx, c.Job) {
 		if c.ForceReschedule && a.ClientStatus == model.ClientFailed && job.Needs(a) {

@@ -102,6 +102,14 @@ func (tx *Txn) endRemoteRun(job *jobstate.Record, outcome *model.FinishedJob) {
 	}
 }
 
+// checkRunsHere refuses an option that acts on allocations, if another region has the job's.
+func checkRunsHere(r Reader, job model.JobKey, option string) error {
+	if run := model.Value(Workload(r, job)).Remote; run.Live() {
+		return fmt.Errorf("%w: job %q runs in region %q, and %s does not reach it from here", ErrInvalid, job.ID, run.Region, option)
+	}
+	return nil
+}
+
 // FinishedRun returns the record of how a job's present run ended, or nil.
 func FinishedRun(r Reader, job *jobstate.Record) (latest *model.FinishedJob) {
 	for run := range FinishedRuns(r, job.Key()) {

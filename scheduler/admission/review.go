@@ -44,7 +44,7 @@ func (e *Engine) Review(f Facts) *model.Workload {
 	if r.w.Admission != nil {
 		r.w.Admission = new(*r.w.Admission)
 	}
-	if !r.halted() && r.w.LocalQueue == "" && f.Job.Spec().Gang == nil {
+	if !r.halted() && r.w.LocalQueue == "" && f.Job.Spec().Gang == nil && !r.w.Remote.Live() {
 		r.w.Finish("The job has left its queue", r.now) // its members run on, as those of any job
 		return r.w
 	}
