@@ -12,7 +12,8 @@ plugins: ## Build the NVIDIA and the fake GPU plugins into bin/
 	go build -o bin/nomad-device-nvidia ./plugins/nvidia
 	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu
 
-demo: build ## Start a development agent, run an example job and show its output
+demo: build ## Start a small cluster with two teams and fake GPUs, run jobs, and serve the web UI
+	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu
 	examples/demo.sh
 
 test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)

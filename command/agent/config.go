@@ -20,6 +20,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/transport"
 	"github.com/caravan-scheduler/nomad/nomad"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
+	"github.com/caravan-scheduler/nomad/ui"
 )
 
 // Config is an agent's configuration files and flags, merged.
@@ -49,6 +50,7 @@ type Config struct {
 	ACL       nomad.ACLConfig       `hcl:"acl,block"`
 	Autopilot model.AutopilotConfig `hcl:"autopilot,block"`
 	Client    client.Config         `hcl:"client,block"`
+	UI        ui.Config             `hcl:"ui,block"`
 	// Plugins are not shown by the API: only a plugin knows which of its settings are secret.
 	Plugins []drivers.Plugin `hcl:"plugin,block" json:"-"`
 
@@ -89,6 +91,7 @@ func defaultConfig(dev bool) *Config {
 		},
 		Autopilot: cluster.DefaultAutopilot(),
 		Telemetry: Telemetry{PrometheusMetrics: true, PublishNodeMetrics: dev, PublishAllocationMetrics: dev},
+		UI:        ui.Config{Enabled: true},
 		Server:    nomad.Config{DefaultSchedulerConfig: *model.DefaultSchedulerConfig()},
 	}
 	if dev {
@@ -201,7 +204,7 @@ func (c *Config) check() error {
 		refuse(strings.Contains(addr, "provider="), "cloud auto-join (provider=) is not supported; list the servers' addresses, or a DNS name that resolves to them")
 	}
 	_, err := agentlog.ParseLevel(c.LogLevel)
-	errs = append(errs, err, c.TLSConfig.Check())
+	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check())
 	if c.Server.Enabled {
 		errs = append(errs, c.Server.Check())
 	}

@@ -16,12 +16,17 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/ui"
 )
 
 // serveHTTP answers the HTTP port until ctx ends.
 func (a *agent) serveHTTP(ctx context.Context) error {
+	handler, err := ui.Wrap(http.HandlerFunc(a.route), a.cfg.UI, ui.Agent{Region: a.cfg.Region, Authenticate: a.mux.Authenticate, Log: a.log.Named("ui")})
+	if err != nil {
+		return err
+	}
 	server := &http.Server{
-		Handler: http.HandlerFunc(a.route),
+		Handler: handler,
 		// It bounds the TLS handshake too. Bodies and replies may be long streams.
 		ReadHeaderTimeout: a.cfg.Limits.HTTPSHandshakeTimeout,
 		IdleTimeout:       5 * time.Minute,

@@ -11,7 +11,7 @@ import (
 // unused lists, by block, the settings of Nomad 1.6 that mean nothing here. Each
 // gets a warning, where a key that Nomad does not know either is an error.
 var unused = map[string]string{
-	"":           `audit consul disable_anonymous_signature disable_update_check reporting sentinel ui vault`,
+	"":           `audit consul disable_anonymous_signature disable_update_check reporting sentinel vault`,
 	"acl.":       `policy_ttl role_ttl token_ttl`,
 	"autopilot.": `disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`,
 	"client.": `bind_wildcard_default_host_network client_max_port client_min_port drain_on_shutdown
@@ -30,7 +30,9 @@ var unused = map[string]string{
 		circonus_submission_url collection_interval datadog_address datadog_tags disable_dispatched_job_summary_metrics
 		disable_hostname disable_rpc_rate_metrics_labels disable_tagged_metrics filter_default prefix_filter statsd_address
 		statsite_address use_node_name`,
-	"tls.": `tls_cipher_suites tls_prefer_server_cipher_suites`,
+	"tls.":      `tls_cipher_suites tls_prefer_server_cipher_suites`,
+	"ui.":       `consul content_security_policy vault`,
+	"ui.label.": `background_color text_color`,
 }
 
 // clientOptions matches the keys of client.options that the client or a driver reads.

@@ -98,6 +98,7 @@ func New(cfg Config) *Server {
 	s.poolRoutes()
 	s.namespaceRoutes()
 	s.searchRoutes()
+	s.surveyRoutes()
 	s.systemRoutes()
 	s.policyRoutes()
 	s.tokenRoutes()

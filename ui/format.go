@@ -1,0 +1,146 @@
+package ui
+
+import (
+	"fmt"
+	"html/template"
+	"math"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// formats are the functions that templates write values with.
+var formats = template.FuncMap{
+	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
+	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
+	"number": func(n int) string { return humanize.Comma(int64(n)) },
+	"short":  func(id string) string { return id[:min(8, len(id))] },
+	"join":   strings.Join,
+	"lower":  func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
+	"list":   func(items ...string) []string { return items },
+}
+
+// tone gives a standing, status or phase its colour.
+func tone(word any) string {
+	switch fmt.Sprint(word) {
+	case "running", "ready", "admitted", "active", "alive", "healthy", "successful":
+		return "good"
+	case "waiting", "pending", "queued", "reserved", "starting", "initializing", "blocked", "paused",
+		"draining", "evicting", "stopping", "resetting", "on hold", "prefer-avoid", "retry", "leaving":
+		return "wait"
+	case "failed", "lost", "down", "degraded", "unhealthy", "unknown", "disconnected", "held", "inactive", "avoid", "evict", "rejected":
+		return "bad"
+	case "succeeded", "complete", "finished":
+		return "done"
+	}
+	return "idle"
+}
+
+// moment is a time as a page shows it.
+type moment struct{ Exact, Relative string }
+
+// momentOf takes a time, or Unix nanoseconds. It returns nil for none.
+func momentOf(when any) *moment {
+	t, _ := when.(time.Time)
+	if nanos, ok := when.(int64); ok && nanos != 0 {
+		t = time.Unix(0, nanos)
+	}
+	if t.IsZero() {
+		return nil
+	}
+	return &moment{t.UTC().Format(time.RFC3339), humanize.Time(t)}
+}
+
+// amount writes any kind of number in the unit of a quota's resource.
+func amount(resource string, number any) string {
+	n := reflect.ValueOf(number).Convert(reflect.TypeFor[float64]()).Float()
+	scaled := func(step float64, units ...string) string {
+		for ; n >= step && len(units) > 1; units = units[1:] {
+			n /= step
+		}
+		return humanize.Commaf(math.Round(n*10)/10) + " " + units[0]
+	}
+	switch resource {
+	case model.ResourceCPU:
+		return scaled(1000, "MHz", "GHz", "THz")
+	case model.ResourceMemory, model.ResourceDisk:
+		return scaled(1024, "MiB", "GiB", "TiB", "PiB")
+	}
+	return humanize.Commaf(math.Round(n))
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
+
+// bar is drawn as SVG, because the content security policy allows no inline style.
+type bar struct {
+	Parts []barPart
+	Total float64
+	drawn float64
+}
+
+// barPart's X and Width are in percent.
+type barPart struct {
+	Class, Title string
+	X, Width     float64
+}
+
+func (b *bar) add(class, title string, size float64) {
+	if size = min(size, b.Total-b.drawn); size > 0 {
+		round := func(x float64) float64 { return math.Round(1e4*x/b.Total) / 100 }
+		b.Parts = append(b.Parts, barPart{class, title, round(b.drawn), round(size)})
+		b.drawn += size
+	}
+}
+
+// meter is a resource's fill, ready to be drawn.
+type meter struct {
+	model.Fill
+	Label, Resource string
+	Bar             bar
+}
+
+func newMeter(label, resource string, fill model.Fill) meter {
+	m := meter{fill, label, resource, bar{Total: float64(fill.Total)}}
+	m.Bar.add("used", amount(resource, fill.Used)+" of "+amount(resource, fill.Total), float64(fill.Used))
+	return m
+}
+
+// tallied is the allocations of a job or of one group, ready to be drawn.
+type tallied struct {
+	Bar  bar
+	Text string
+}
+
+// tally adds up the named group of a summary, or all its groups.
+func tally(summary *model.JobSummary, only ...string) (t tallied) {
+	words := []string{"running", "starting", "queued", "unknown", "complete", "failed", "lost"}
+	counts := make([]int, len(words))
+	for name, g := range summary.Summary {
+		if len(only) == 0 || only[0] == name {
+			for i, n := range []int{g.Running, g.Starting, g.Queued, g.Unknown, g.Complete, g.Failed, g.Lost} {
+				counts[i] += n
+				t.Bar.Total += float64(n)
+			}
+		}
+	}
+	var phrases []string
+	for i, word := range words {
+		if counts[i] > 0 {
+			phrases = append(phrases, humanize.Comma(int64(counts[i]))+" "+word)
+			t.Bar.add(tone(word), phrases[len(phrases)-1], float64(counts[i]))
+		}
+	}
+	t.Text = strings.Join(phrases, ", ")
+	return t
+}

@@ -1,0 +1,118 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+type versionsPage struct {
+	jobHead
+	Versions []jobVersion
+}
+
+type jobVersion struct {
+	*model.Job
+	Diff *model.JobDiff // nil for the oldest
+}
+
+func showVersions(v *visit) (any, error) {
+	head, err := loadJob(v, "versions")
+	if err != nil {
+		return nil, err
+	}
+	history, err := v.api.JobVersions(head.Job.ID, true).Get(v.ctx)
+	if err != nil {
+		return nil, err
+	}
+	page, diffs := versionsPage{jobHead: head}, append(history.Diffs, nil)
+	for i, job := range history.Versions {
+		page.Versions = append(page.Versions, jobVersion{job, diffs[i]})
+	}
+	return page, nil
+}
+
+// event is one line of a timeline. Time is in Unix nanoseconds.
+type event struct {
+	Time                 int64
+	Kind, Message        string
+	Subject, SubjectLink string
+	Bad                  bool
+}
+
+// timeline orders events newest first, and keeps the order of those that happened at once.
+func timeline(events []event) []event {
+	slices.Reverse(events)
+	slices.SortStableFunc(events, func(a, b event) int {
+		return cmp.Or(cmp.Compare(b.Time, a.Time), strings.Compare(a.Subject, b.Subject))
+	})
+	return events[:min(len(events), maxEvents)]
+}
+
+// A job's timeline draws on this many of its latest allocations, evaluations and deployments.
+const maxEvents, eventSources = 200, 25
+
+func taskEvents(states map[string]*model.TaskState, prefix, link string) (events []event) {
+	for task, state := range states {
+		for _, e := range state.Events {
+			events = append(events, event{e.Time, string(e.Type), e.DisplayMessage, prefix + task, link, e.FailsTask || e.ExitCode != 0})
+		}
+	}
+	return events
+}
+
+type eventsPage struct {
+	jobHead
+	Events []event
+}
+
+func showEvents(v *visit) (any, error) {
+	head, err := loadJob(v, "events")
+	if err != nil {
+		return nil, err
+	}
+	var (
+		id, f       = head.Job.ID, &fetches{visit: v}
+		allocs      []*model.AllocListStub
+		evals       []*model.Evaluation
+		deployments []*model.Deployment
+		scale       *model.JobScaleStatus
+		events      []event
+	)
+	fetch(f, &allocs, v.api.JobAllocs(id).With("reverse", true).Page(eventSources, ""))
+	fetch(f, &evals, v.api.JobEvals(id).With("reverse", true).Page(eventSources, ""))
+	fetch(f, &deployments, v.api.JobDeployments(id).With("reverse", true).Page(eventSources, ""))
+	fetch(f, &scale, v.api.JobScale(id))
+	if err := f.Wait(); err != nil {
+		return nil, err
+	}
+	for _, e := range evals {
+		message := strings.TrimSuffix(fmt.Sprintf("After %s: %s", e.TriggeredBy, e.StatusDescription), ": ")
+		events = append(events, event{Time: e.CreateTime, Kind: "Evaluation " + string(e.Status), Message: message, Bad: e.Status == model.EvalFailed})
+	}
+	for _, d := range deployments {
+		events = append(events, event{d.ModifyTime, "Deployment " + string(d.Status), d.StatusDescription,
+			fmt.Sprint("version ", d.JobVersion), head.Link("versions"), d.Status == model.DeploymentFailed})
+	}
+	for name, group := range model.Value(scale).TaskGroups {
+		for _, e := range group.Events {
+			if e.Count != nil {
+				e.Message = strings.TrimSpace(fmt.Sprintf("From %d to %d. %s", e.PreviousCount, *e.Count, e.Message))
+			}
+			events = append(events, event{Time: e.Time, Kind: "Scaling", Message: e.Message, Subject: name, Bad: e.Error})
+		}
+	}
+	if w := head.Workload; w != nil {
+		events = append(events, event{Time: w.ChangedAt.UnixNano(), Kind: "Workload " + string(w.Phase), Message: cmp.Or(w.Message, string(w.Reason))})
+	}
+	for _, e := range model.Value(head.Gang()).Events {
+		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
+	}
+	for _, a := range allocs {
+		events = append(events, taskEvents(a.TaskStates, strings.TrimPrefix(a.Name, a.JobID+".")+" ", v.links.alloc(a.ID))...)
+	}
+	return eventsPage{head, timeline(events)}, nil
+}

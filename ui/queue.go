@@ -1,0 +1,175 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+)
+
+// branch is one line of the cohort tree: a cohort, or a queue.
+type branch struct {
+	Name   string
+	Depth  int
+	Queue  *model.QueueStatus // or nil
+	Share  model.Share
+	Quotas []quota
+}
+
+// quota is the use of one resource, and the part of it that others are using.
+type quota struct {
+	model.ResourceStatus
+	Lent int64
+}
+
+func newBranch(name string, depth int, share model.Share, resources []model.ResourceStatus) branch {
+	b := branch{Name: name, Depth: depth, Share: share}
+	for _, r := range resources {
+		b.Quotas = append(b.Quotas, quota{ResourceStatus: r})
+	}
+	return b
+}
+
+// branches flattens the tree, each cohort before what it holds.
+func branches(roots []*model.CohortStatus) (all []branch) {
+	var walk func(c *model.CohortStatus, self branch)
+	walk = func(c *model.CohortStatus, self branch) {
+		depth := 0
+		if c.Name != "" {
+			all, depth = append(all, self), self.Depth+1
+		}
+		var children []branch
+		for _, q := range c.Queues {
+			children = append(children, newBranch(q.Name, depth, q.Share, q.Resources))
+			children[len(children)-1].Queue = q
+		}
+		for _, sub := range c.Cohorts {
+			children = append(children, newBranch(sub.Name, depth, sub.Share, sub.Resources))
+		}
+		for _, whole := range self.Quotas {
+			shareOutLoans(whole, children)
+		}
+		all = append(all, children[:len(c.Queues)]...)
+		for i, sub := range c.Cohorts {
+			walk(sub, children[len(c.Queues)+i])
+		}
+	}
+	for _, root := range roots {
+		walk(root, newBranch(root.Name, 0, root.Share, root.Resources))
+	}
+	return all
+}
+
+// shareOutLoans says who lends what a cohort's children borrow. The scheduler pools
+// idle quota and names no lender, so each is charged in proportion to what it has idle.
+func shareOutLoans(whole quota, children []branch) {
+	var lenders []*quota
+	wanted, own, idle := whole.Lent-whole.Borrowed, whole.Nominal, int64(0)
+	for _, child := range children {
+		if i := slices.IndexFunc(child.Quotas, func(q quota) bool { return q.Flavor == whole.Flavor && q.Resource == whole.Resource }); i >= 0 {
+			q := &child.Quotas[i]
+			lenders, wanted, own, idle = append(lenders, q), wanted+q.Borrowed, own-q.lendable(q.Nominal), idle+q.idle()
+		}
+	}
+	// Each takes its part of what is left, so that rounding loses nothing.
+	supply := idle + max(own, 0)
+	for _, q := range lenders {
+		if wanted > 0 && q.idle() > 0 {
+			q.Lent = min(q.idle(), int64(math.Round(float64(wanted)*float64(q.idle())/float64(supply))))
+			wanted, supply = wanted-q.Lent, supply-q.idle()
+		}
+	}
+}
+
+func (q quota) lendable(n int64) int64 { return min(n, *cmp.Or(q.LendingLimit, &n)) }
+func (q quota) idle() int64            { return q.lendable(max(q.Nominal-q.Used, 0)) }
+
+// Bar spans the nominal quota, and whatever is borrowed beyond it.
+func (q quota) Bar() bar {
+	b := bar{Total: float64(max(q.Nominal, q.Used))}
+	b.add("used", "used", float64(q.Used-q.Borrowed))
+	b.add("borrowed", "borrowed", float64(q.Borrowed))
+	b.add("lent", "lent", float64(q.Lent))
+	return b
+}
+
+// FairShare is the dominant share, divided by the weight.
+func (b branch) FairShare() string {
+	if b.Share.Weighted == math.MaxInt64 {
+		return "∞"
+	}
+	return fmt.Sprint(float64(b.Share.Weighted)/10, "%")
+}
+
+// Standing says whether a queue admits.
+func (b branch) Standing() string {
+	switch {
+	case b.Queue.Active:
+		return "active"
+	case b.Queue.Reason == model.InactiveStopped:
+		return "on hold"
+	}
+	return "inactive"
+}
+
+const shownEvictions = 10
+
+type queuesPage struct {
+	*visit
+	Tree    []branch
+	Evicted model.Survey[*model.Workload]
+}
+
+func loadQueues(v *visit) (queuesPage, error) {
+	page, f := queuesPage{visit: v}, &fetches{visit: v}
+	fetch(f, &page.Evicted, v.everywhere().SurveyWorkloads().
+		With("queue", v.arg("queue")).With("evicted", true).With("sort", "age").With("limit", shownEvictions))
+	tree, err := v.api.QueueTree().Get(v.ctx)
+	err = cmp.Or(err, f.Wait())
+	page.Tree = branches(tree)
+	return page, err
+}
+
+func listQueues(v *visit) (any, error) { return loadQueues(v) }
+
+type queuePage struct {
+	queuesPage
+	Branch  branch
+	Queue   *model.Queue
+	Line    []model.PendingWorkload
+	Holders table[*model.Workload]
+}
+
+func showQueue(v *visit) (_ any, err error) {
+	var page queuePage
+	name := v.arg("queue")
+	if page.Queue, err = v.api.Queue(name).Get(v.ctx); err != nil {
+		return nil, err
+	}
+	if page.queuesPage, err = loadQueues(v); err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(page.Tree, func(b branch) bool { return b.Queue != nil && b.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("the scheduler does not know queue %q yet", name)
+	}
+	page.Branch = page.Tree[i]
+	if page.Line, err = v.api.PendingWorkloads(name, rowsPerPage).Get(v.ctx); err != nil {
+		return nil, err
+	}
+	page.Holders = newTable[*model.Workload](v, "age")
+	holders := narrow(page.Holders, v.everywhere().SurveyWorkloads()).With("queue", name).With("standing", "reserved,admitted,evicting")
+	page.Holders.Survey, err = optional(holders.Get(v.ctx))
+	return page, err
+}
+
+func changeQueue(v *visit) (string, error) {
+	policy, known := map[string]model.StopPolicy{"hold": model.StopHold, "resume": model.StopNone}[v.arg("verb")]
+	if !known {
+		return "", v.noSuchAction()
+	}
+	_, err := v.api.StopQueue(v.ctx, model.KindQueue, v.arg("queue"), policy)
+	return v.links.queue(v.arg("queue")), err
+}

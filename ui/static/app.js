@@ -1,0 +1,133 @@
+// What the reader does to a page. Events are caught at the document, so they
+// also reach whatever a refresh brings in.
+import { drawCharts } from "./charts.js";
+import { act, keepFresh, refresh } from "./live.js";
+import { followLog } from "./logs.js";
+
+/** @typedef {HTMLElement & {showPopover(): void, hidePopover(): void}} Popover */
+
+/** @param {HTMLFormElement} form */
+function fieldsOf(form) {
+  return new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+}
+
+/**
+ * Shows another view of the same page, under its own address.
+ * @param {string | URL} url
+ * @param {boolean} replace
+ */
+function view(url, replace) {
+  history[replace ? "replaceState" : "pushState"](null, "", url);
+  refresh();
+}
+
+/** @param {HTMLFormElement} form a form whose fields are parameters of the page */
+function filter(form) {
+  const url = new URL(location.href);
+  for (const name of ["page", "search"]) url.searchParams.delete(name);
+  fieldsOf(form).forEach((value, name) => (value ? url.searchParams.set(name, value) : url.searchParams.delete(name)));
+  view(url, true);
+}
+
+/** @param {HTMLFormElement} form */
+async function send(form) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  const fields = fieldsOf(form);
+  const problem = await act(form.action, fields);
+  form.ariaBusy = null;
+  if (form.matches(":popover-open")) /** @type {Popover} */ (/** @type {HTMLElement} */ (form)).hidePopover();
+  if (problem) {
+    const toast = /** @type {Popover} */ (document.getElementById("toast"));
+    toast.textContent = problem;
+    toast.showPopover();
+  } else if (form.hasAttribute("data-remember")) {
+    localStorage.setItem(form.id, String(fields));
+  } else {
+    form.reset();
+  }
+}
+
+/** @param {HTMLFormElement} form a form that starts from what it was last sent with */
+function recall(form) {
+  const stored = localStorage.getItem(form.id);
+  if (stored === null) return;
+  const fields = new URLSearchParams(stored);
+  for (const input of form.querySelectorAll("input")) {
+    if (input.type === "checkbox") input.checked = fields.has(input.name);
+    else input.value = fields.get(input.name) ?? "";
+  }
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = theme === system ? "" : theme;
+  // A cookie lets the server draw the next page in this theme, with no flash of the other.
+  document.cookie = `caravan-theme=${root.dataset.theme}; path=${new URL(document.baseURI).pathname}; max-age=31536000; samesite=lax`;
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || form.hasAttribute("data-leave")) return;
+  event.preventDefault();
+  if (form.method === "post") send(form);
+  else filter(form);
+});
+
+let typing = 0;
+document.addEventListener("input", ({ target }) => {
+  const form = target instanceof Element ? target.closest("form") : null;
+  if (form?.id === "editor") {
+    // The plan was of other text.
+    document.getElementById("plan")?.remove();
+    document.getElementById("no-plan")?.removeAttribute("hidden");
+  } else if (form?.method === "get") {
+    clearTimeout(typing);
+    typing = setTimeout(() => form.requestSubmit(), 150);
+  }
+});
+
+document.addEventListener("click", (event) => {
+  const target = event.target instanceof Element ? event.target.closest("#theme, a[data-stay]") : null;
+  if (target?.id === "theme") {
+    switchTheme();
+  } else if (target instanceof HTMLAnchorElement && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    view(target.href, false);
+  }
+});
+
+document.addEventListener("beforetoggle", (event) => {
+  const form = event.target;
+  if (form instanceof HTMLFormElement && form.hasAttribute("data-remember") && !form.matches(":popover-open")) recall(form);
+}, true);
+
+let lastKey = "";
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.activeElement?.matches("input, textarea, select")) return;
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search instanceof HTMLElement) {
+    event.preventDefault();
+    search.focus();
+  } else if (lastKey === "g") {
+    [...document.querySelectorAll("a")].find((link) => link.dataset.key === event.key)?.click();
+  }
+  lastKey = event.key;
+});
+
+addEventListener("popstate", async () => {
+  if (!document.querySelector("main[data-live]")) return;
+  await refresh();
+  /** @type {HTMLFormElement | null} */ (document.querySelector("form.filters"))?.reset();
+});
+
+for (const start of [drawCharts, followLog]) {
+  document.addEventListener("shown", start);
+  start();
+}
+// On a narrow screen the sections scroll sideways.
+const section = document.querySelector("#sections [aria-current=true]");
+if (section instanceof HTMLElement) section.parentElement?.scrollTo(section.offsetLeft - innerWidth / 2, 0);
+keepFresh();

@@ -1,0 +1,180 @@
+// Package ui serves the web UI: pages rendered with html/template, which a little
+// JavaScript keeps up to date.
+//
+// Invariants:
+//   - It learns and changes nothing but through the agent's HTTP API, with the
+//     visitor's token. What it knows of their rights only decides what it offers.
+//   - The token lives in a cookie that scripts cannot read and the API does not accept.
+//   - A GET changes nothing in the cluster, and a POST from another site is refused.
+//   - Every URL that it writes is relative, so it works under any path prefix.
+package ui
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/caravan-scheduler/nomad/api"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+)
+
+// Config is the "ui" block of an agent's configuration.
+type Config struct {
+	Enabled bool `hcl:"enabled,optional"`
+	// AllowedOrigins may send actions although they are not the agent's own origin.
+	AllowedOrigins []string `hcl:"allowed_origins,optional"`
+	Label          Label    `hcl:"label,block"`
+}
+
+// Label tells one cluster's pages from another's.
+type Label struct {
+	Text string `hcl:"text,optional"`
+}
+
+// Check finds mistakes in the block.
+func (c Config) Check() error {
+	_, err := c.protection()
+	return err
+}
+
+func (c Config) protection() (*http.CrossOriginProtection, error) {
+	protection := http.NewCrossOriginProtection()
+	for _, origin := range c.AllowedOrigins {
+		if err := protection.AddTrustedOrigin(strings.ToLower(strings.TrimSuffix(origin, "/"))); err != nil {
+			return nil, fmt.Errorf("ui.allowed_origins takes origins such as https://nomad.example.com: %w", err)
+		}
+	}
+	return protection, nil
+}
+
+// Agent is what the UI knows of the agent that serves it.
+type Agent struct {
+	Region string
+	// Authenticate says what a token allows. It is nil while ACLs are off.
+	Authenticate func(ctx context.Context, token string) (*acl.ACL, error)
+	Log          hclog.Logger
+}
+
+type server struct {
+	Agent
+	label     string
+	api       *api.Client
+	origins   *http.CrossOriginProtection
+	mux       http.ServeMux
+	templates templateCache
+}
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
+
+// Wrap returns a handler that serves the UI under /ui/, and leaves the rest to the agent's API.
+func Wrap(agentAPI http.Handler, config Config, agent Agent) (_ http.Handler, err error) {
+	if !config.Enabled {
+		return agentAPI, nil
+	}
+	s := &server{Agent: agent, label: config.Label.Text}
+	if s.origins, err = config.protection(); err != nil {
+		return nil, err
+	}
+	if s.api, err = api.New(api.Config{HTTPClient: inProcess(agentAPI, agent.Log)}); err != nil {
+		return nil, err
+	}
+	s.addRoutes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/" || r.URL.Path == "/ui":
+			redirect(w, strings.TrimSuffix("ui/?"+r.URL.RawQuery, "?"))
+		case strings.HasPrefix(r.URL.Path, "/ui/"):
+			header := w.Header()
+			header.Set("Content-Security-Policy", contentSecurityPolicy)
+			header.Set("X-Content-Type-Options", "nosniff")
+			header.Set("Referrer-Policy", "same-origin")
+			header.Set("Cache-Control", "no-store")
+			s.mux.ServeHTTP(w, r)
+		default:
+			agentAPI.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+// redirect leaves a relative location as it is, which [http.Redirect] does not.
+func redirect(w http.ResponseWriter, location string) {
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+func (s *server) addRoutes() {
+	s.mux.HandleFunc("GET /ui/static/{digest}/{file}", serveStatic)
+	s.handle("/", func(v *visit) error {
+		v.Still = true
+		return refusal(http.StatusNotFound, "There is no page at this address.")
+	})
+	s.page("GET /{$}", "overview", overview)
+
+	s.handle("GET /sign-in", signInPage)
+	s.handle("POST /sign-in", signIn)
+	s.action("POST /sign-out", signOut)
+
+	s.page("GET /jobs", "jobs", listJobs)
+	s.handle("GET /jobs/run", editJob)
+	s.handle("POST /jobs/run", submitJob)
+	s.page("GET /jobs/{job}", "job", showJob)
+	s.page("GET /jobs/{job}/versions", "job-versions", showVersions)
+	s.page("GET /jobs/{job}/events", "job-events", showEvents)
+	s.page("GET /jobs/{job}/definition", "job-definition", showDefinition)
+	s.handle("GET /jobs/{job}/edit", editJob)
+	s.action("POST /jobs/{job}/{verb}", changeJob)
+
+	s.page("GET /allocations", "allocations", listAllocs)
+	s.page("GET /allocations/{alloc}", "allocation", showAlloc)
+	s.page("GET /allocations/{alloc}/logs", "allocation-logs", showLogs)
+	s.page("GET /allocations/{alloc}/files", "allocation-files", showFiles)
+	s.handle("GET /allocations/{alloc}/stream", streamLog)
+	s.handle("GET /allocations/{alloc}/download", downloadFile)
+	s.action("POST /allocations/{alloc}/{verb}", changeAlloc)
+
+	s.page("GET /clients", "clients", listClients)
+	s.page("GET /clients/{node}", "client", showClient)
+	s.action("POST /clients/{node}/{verb}", changeClient)
+	s.page("GET /servers", "servers", listServers)
+	s.page("GET /topology", "topology", showTopology)
+
+	s.page("GET /queues", "queues", listQueues)
+	s.page("GET /queues/{queue}", "queue", showQueue)
+	s.action("POST /queues/{queue}/{verb}", changeQueue)
+
+	s.addNomadRoutes()
+}
+
+// addNomadRoutes leads the addresses of Nomad's UI to the pages that have the same matter.
+func (s *server) addNomadRoutes() {
+	s.action("GET /jobs/{job}/{rest...}", func(v *visit) (string, error) {
+		job := v.jobKey()
+		if rest := v.arg("rest"); rest == "evaluations" || rest == "deployments" {
+			return v.links.job(job.Namespace, job.ID, "events"), nil
+		}
+		return v.links.job(job.Namespace, job.ID), nil
+	})
+	s.action("GET /allocations/{alloc}/{rest...}", func(v *visit) (string, error) {
+		alloc := "allocations/" + segment(v.arg("alloc"))
+		first, rest, _ := strings.Cut(v.arg("rest"), "/")
+		switch second, path, _ := strings.Cut(rest, "/"); {
+		case first == "fs":
+			return v.links.to(alloc+"/files", "path", rest), nil
+		case second == "fs":
+			return v.links.to(alloc+"/files", "path", first+"/"+path), nil
+		case second == "logs":
+			return v.links.to(alloc+"/logs", "task", first), nil
+		}
+		return v.links.to(alloc), nil
+	})
+	s.action("GET /clients/{node}/{rest...}", func(v *visit) (string, error) { return v.links.client(v.arg("node")), nil })
+	for pattern, page := range map[string]string{
+		"/jobs/{$}": "jobs", "/clients/{$}": "clients", "/servers/": "servers", "/evaluations": "jobs", "/settings/tokens": "sign-in",
+	} {
+		s.action("GET "+pattern, func(v *visit) (string, error) { return v.links.to(page), nil })
+	}
+}
