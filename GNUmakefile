@@ -22,9 +22,10 @@ test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)
 soak: ## Run the seeded simulations for 10,000 seeds
 	go test -timeout 0 ./nomad/simulate -run Random -seeds 10000
 
-lint: ## Run go vet and golangci-lint
+lint: ## Run go vet, golangci-lint and tsc
 	go vet -tags system ./...
 	golangci-lint run
+	tsc --checkJs -p ui
 
 bench: ## Run the loads of website/docs/performance.md (15 GiB, 20 minutes)
 	go test -p 1 -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench

@@ -240,6 +240,24 @@ func TestWebUIStaysInTheChosenRegion(t *testing.T) {
 	if at := v.post("jobs/far@default/stop?region=west"); at != "jobs/far@default?region=west" || !harness.Get(t, west.API.Job("far")).Stop {
 		t.Errorf("stopping the job led to %s, or did not stop it", at)
 	}
+
+	const queue = `flavor "any" {}
+		queue "team" {
+		  quota "any" {
+		    resource "memory" { nominal = 64 }
+		  }
+		  %s
+		}`
+	harness.Start(t, harness.Config{Client: true, Region: "west", Join: []*harness.Agent{west}})
+	west.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(queue, "")))
+	home.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(queue, `dispatch { regions = ["west"] }`)))
+	home.Submit(harness.Job{ID: "sent", Job: `queue = "team"`})
+	alloc := west.AwaitAllocs("sent", model.ClientRunning, 1)[0]
+	v.see("jobs/sent", "jobs/sent@default?region=west")
+	v.see("jobs/sent?region=west", "sent this job here", alloc.ID+"?region=west")
+	v.see("allocations/"+alloc.ID+"/files?region=west", "main/")
+	v.see("queues/team", "Sends jobs to")
+
 	reply := harness.Must(http.Get(west.URL + "/ui/"))(t)
 	if reply.Body.Close(); reply.StatusCode != http.StatusNotFound {
 		t.Errorf("a UI that is turned off answers %d", reply.StatusCode)

@@ -111,6 +111,9 @@ func showEvents(v *visit) (any, error) {
 	for _, e := range model.Value(head.Gang()).Events {
 		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
 	}
+	for _, e := range model.Value(head.Remote()).Events {
+		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Dispatch", Message: e.Message, Subject: e.Region})
+	}
 	for _, a := range allocs {
 		events = append(events, taskEvents(a.TaskStates, strings.TrimPrefix(a.Name, a.JobID+".")+" ", v.links.alloc(a.ID))...)
 	}

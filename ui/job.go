@@ -71,8 +71,19 @@ func loadJob(v *visit, tab string) (h jobHead, err error) {
 // Link leads to one of the job's pages or actions.
 func (h jobHead) Link(rest ...string) string { return h.links.job(h.Job.Namespace, h.Job.ID, rest...) }
 
-// Gang is nil unless the job is one.
-func (h jobHead) Gang() *model.GangStatus { return model.Value(h.Workload).Gang }
+// Remote is nil unless the job's queue sends it to another region.
+func (h jobHead) Remote() *model.RemoteRun { return model.Value(h.Workload).Remote }
+
+// Gang is nil unless the job is one, and this region supervises it.
+func (h jobHead) Gang() *model.GangStatus {
+	if h.Remote() != nil {
+		return nil
+	}
+	return model.Value(h.Workload).Gang
+}
+
+// LinkIn leads to the same job in another region.
+func (h jobHead) LinkIn(region string) string { return links{region}.job(h.Job.Namespace, h.Job.ID) }
 
 type jobPage struct {
 	jobHead

@@ -38,8 +38,10 @@ function show(fresh) {
 /** Fetches the page at the address bar, and shows it. */
 export async function refresh() {
   const request = ++latest;
+  const patience = new AbortController();
+  setTimeout(() => patience.abort(), patienceMS);
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(patienceMS) });
+    const reply = await fetch(location.href, { signal: patience.signal });
     const fresh = await pageOf(reply);
     if (request !== latest) return;
     if (reply.redirected) return location.assign(reply.url); // to sign in again
