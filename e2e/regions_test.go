@@ -29,14 +29,9 @@ func startFederation(t *testing.T, managers int, lostTimeout string) *federation
 	f.west = harness.New(t, harness.Config{Server: true, Client: true, Region: "west", Join: f.Servers})
 	f.east.Launch()
 	f.west.Launch()
-	apply := func(a *harness.Agent, memoryMB int, rest string) {
-		a.AwaitReady()
-		a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(
-			"flavor \"any\" {}\nqueue \"team\" {\nquota \"any\" {\nresource \"memory\" { nominal = %d }\n}\n%s\n}", memoryMB, rest)))
-	}
-	apply(f.east, 1000, `preemption { within_queue = "lower_priority" }`)
-	apply(f.west, 1000, `preemption { within_queue = "lower_priority" }`)
-	apply(f.Agent, 100_000, fmt.Sprintf("dispatch {\nregions = [\"east\", \"west\"]\nworker_lost_timeout = %q\n}", lostTimeout))
+	applyTeamQueue(t, f.east, 1000, `preemption { within_queue = "lower_priority" }`)
+	applyTeamQueue(t, f.west, 1000, `preemption { within_queue = "lower_priority" }`)
+	applyTeamQueue(t, f.Agent, 100_000, fmt.Sprintf("dispatch {\nregions = [\"east\", \"west\"]\nworker_lost_timeout = %q\n}", lostTimeout))
 	harness.Eventually(t, "the regions to meet", func() error {
 		if regions := harness.Get(t, api.NewQuery[[]string](f.API, api.V1("regions"))); len(regions) < 3 {
 			return fmt.Errorf("there are only %q", regions)
@@ -44,6 +39,12 @@ func startFederation(t *testing.T, managers int, lostTimeout string) *federation
 		return nil
 	})
 	return f
+}
+
+func applyTeamQueue(t *testing.T, a *harness.Agent, memoryMB int, rest string) {
+	a.AwaitReady()
+	a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(
+		"flavor \"any\" {}\nqueue \"team\" {\nquota \"any\" {\nresource \"memory\" { nominal = %d }\n}\n%s\n}", memoryMB, rest)))
 }
 
 // teamJob notes in $OUT/<id> each region in which it starts.
@@ -159,4 +160,31 @@ func TestDispatchOutlivesLeadersOnBothSides(t *testing.T) {
 			t.Errorf("job-%d started in %q, want one region", i, starts)
 		}
 	}
+}
+
+func TestAWorkerGoesByTheSubmittersToken(t *testing.T) {
+	t.Parallel()
+	hub := harness.Start(t, harness.Config{Server: true, Region: "hub", HCL: "acl { enabled = true }"})
+	root := strings.TrimSpace(hub.CLI("acl", "bootstrap", "-t", "{{.SecretID}}"))
+	hub.UseToken(root)
+	hub.Try(`namespace "default" { policy = "write" }`, "acl", "policy", "apply", "team", "-").Exits(0)
+	global := strings.TrimSpace(hub.CLI("acl", "token", "create", "-global", "-policy", "team", "-t", "{{.SecretID}}"))
+	local := strings.TrimSpace(hub.CLI("acl", "token", "create", "-policy", "team", "-t", "{{.SecretID}}"))
+	east := harness.Start(t, harness.Config{
+		Server: true, Client: true, Region: "east", Join: []*harness.Agent{hub}, ServerHCL: `authoritative_region = "hub"`,
+		HCL: fmt.Sprintf("acl {\n enabled = true\n replication_token = %q\n}", root),
+	})
+	east.UseToken(root)
+	east.NodeID() // it can be seen once the tokens have been copied
+	applyTeamQueue(t, east, 1000, "")
+	applyTeamQueue(t, hub, 1000, `dispatch { regions = ["east"] }`)
+
+	hub.UseToken(local)
+	hub.Submit(teamJob("stranger", 100, 50, "true"))
+	harness.Await(t, "the refusal", hub.API.Workload("stranger"), func(w *model.Workload) bool {
+		return strings.Contains(model.Value(w.Remote).Answers["east"], "must be a global one")
+	})
+	hub.UseToken(global)
+	hub.CLI("job", "run", "-wait", hub.JobFile(teamJob("member", 100, 50, "echo allowed")))
+	harness.Contains(t, hub.CLI("alloc", "logs", "-job", "member"), "allowed")
 }

@@ -113,7 +113,9 @@ func (s *step) wanted() bool {
 
 // look returns what a region has said, and its report on this generation if it has one.
 func (s *step) look(region string) (view *View, report Report, has bool) {
-	s.Orders[region] = s.Orders[region]
+	if _, listed := s.Orders[region]; !listed {
+		s.Orders[region] = nil
+	}
 	view = cmp.Or(s.views[region], new(View))
 	report, has = view.reports[s.w.Key()]
 	return view, report, has && report.Generation == s.run.Generation
