@@ -166,7 +166,10 @@ func redacted(v reflect.Value) (clean reflect.Value, changed bool) {
 func Unsupported(job *model.Job) []string {
 	names := marked(job, unsupported)
 	for _, g := range job.TaskGroups {
-		if g == nil || len(g.Volumes) == 0 {
+		if g == nil {
+			continue
+		}
+		if names = append(names, unsupportedArtifacts(g)...); len(g.Volumes) == 0 {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(g.Volumes)) {

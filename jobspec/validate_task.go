@@ -62,6 +62,9 @@ func (r *report) config(t *model.Task, ports *portSet) {
 		oneOf(r, "pid_mode", config.PIDMode, "", "private", "host")
 		oneOf(r, "ipc_mode", config.IPCMode, "", "private", "host")
 	case *DockerConfig:
+		if config.Auth != nil && config.Auth.Email != "" {
+			r.warn("auth.email is not sent, since Docker has no use for it; remove it")
+		}
 		for _, label := range config.Ports {
 			r.portLabel(label, t.Name, ports)
 		}

@@ -1,0 +1,51 @@
+package jobspec
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestArtifactsThatNoNodeCanFetchAreRefusedByName(t *testing.T) {
+	for source, want := range map[string]string{
+		"s3::https://s3.amazonaws.com/b/k?aws_access_key_secret=hush": "s3::",
+		"s3://bucket/${NOMAD_TASK_NAME}":                              "s3://",
+		"bucket.s3-eu-west-1.amazonaws.com/app":                       "amazonaws.com",
+		"gcs::https://www.googleapis.com/storage/v1/b/k":              "gcs::",
+		"hg::https://example.com/repo":                                "hg::",
+		"/srv/app.tar.gz":                                             "a path",
+		"https://s3.amazonaws.com/b/k":                                "",
+		"git@example.com:org/repo":                                    "",
+		"${meta.mirror}/app.tar.gz":                                   "",
+	} {
+		job, err := Parse(Source{Text: fmt.Appendf(nil, "job \"j\" {\ngroup \"g\" {\ntask \"t\" {\nartifact { source = %q }\n}\n}\n}", source)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := strings.Join(Unsupported(job), "; ")
+		if !strings.Contains(got, want) || (got == "") != (want == "") || strings.Contains(got, "hush") {
+			t.Errorf("%s: refused %q, want %q", source, got, want)
+		}
+	}
+}
+
+func TestARegistryEmailGetsAWarning(t *testing.T) {
+	job, err := Parse(Source{Text: []byte(`job "j" {
+		group "g" {
+			task "t" {
+				driver = "docker"
+				config {
+					image = "app"
+					auth { email = "me@example.com" }
+				}
+			}
+		}
+	}`)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	SetDefaults(job)
+	if warnings, err := Validate(job); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "auth.email") {
+		t.Errorf("warnings = %q, %v; want one about auth.email", warnings, err)
+	}
+}
