@@ -3,7 +3,7 @@
 // Invariants:
 //   - A download is unpacked where no task can reach it, and then moved into place through
 //     [os.Root]. Nothing that a job or a task names makes it land outside the allocation.
-//   - Nothing is read from the node's own files, and none of the agent's HTTP credentials are sent.
+//   - Nothing is read from the node's own files, and none of the agent's credentials are sent.
 package artifact
 
 import (
@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -24,6 +25,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
+	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
 // Fetcher downloads within an operator's limits.
@@ -50,7 +52,7 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 	if err != nil {
 		return err
 	}
-	if !remote.MatchString(source) {
+	if !jobspec.CanFetch(source) {
 		return fmt.Errorf("%w: a source must be an http, https or remote git address", allocdir.ErrForbidden)
 	}
 	// Secrets may be a file system of their own. Only this task sees them, and it has yet to run.
@@ -69,7 +71,8 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 		header.Set(name, value)
 	}
 	staged := filepath.Join(base, filepath.Base(staging), "artifact")
-	_, err = f.client(header).Get(ctx, &getter.Request{
+	source, part := getter.SourceDirSubdir(source)
+	_, err = f.client(header, staging).Get(ctx, &getter.Request{
 		Src: withOptions(source, env.ExpandMap(artifact.GetterOptions)), Dst: dir.Path(staged), GetMode: modes[artifact.GetterMode],
 		Umask: fs.ModeSetuid | fs.ModeSetgid,
 	})
@@ -79,11 +82,39 @@ func (f *Fetcher) fetch(ctx context.Context, dir allocdir.Dir, task, source stri
 	if err != nil {
 		return err
 	}
-	return dir.Within(func(root *os.Root) error { return install(root, staged, destination) })
+	return dir.Within(func(root *os.Root) error {
+		if _, err := root.Lstat(staged); err != nil { // go-getter takes such an address for a folder, and does nothing
+			return errors.New(`HTTP cannot fetch a folder; name an archive, or set mode = "file"`)
+		}
+		if part != "" {
+			if staged, err = subfolder(root, staged, part); err != nil {
+				return err
+			}
+		}
+		return install(root, staged, destination)
+	})
 }
 
-// remote matches the sources that go-getter fetches from elsewhere, rather than from this node's disk.
-var remote = regexp.MustCompile(`^((git::|https?::)?https?://|(git::)?(ssh://|git://|\w+@[\w.-]+:|(github|gitlab)\.com/|bitbucket\.org/))`)
+// subfolder finds the one part of a download that "source//pattern" names.
+func subfolder(root *os.Root, staged, pattern string) (string, error) {
+	download, err := root.OpenRoot(staged)
+	if err != nil {
+		return "", err
+	}
+	defer download.Close()
+	matches, err := fs.Glob(download.FS(), path.Join(".", pattern))
+	if err == nil && len(matches) != 1 {
+		_, err = download.Stat(path.Join(".", pattern)) // which tells of a path that leads out
+		err = errors.Join(fmt.Errorf("%q matches %d paths in the download, not one", pattern, len(matches)), err)
+	}
+	if err == nil {
+		_, err = download.Stat(matches[0])
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(staged, matches[0]), nil
+}
 
 func withOptions(source string, options map[string]string) string {
 	if len(options) == 0 {
@@ -99,14 +130,14 @@ func withOptions(source string, options map[string]string) string {
 	return source + "?" + query.Encode()
 }
 
-func (f *Fetcher) client(header http.Header) *getter.Client {
+func (f *Fetcher) client(header http.Header, staging string) *getter.Client {
 	return &getter.Client{
 		DisableSymlinks: true,
 		Decompressors:   getter.LimitedDecompressors(f.MaxUnpackedFiles, f.MaxUnpackedBytes),
 		Getters: []getter.Getter{
-			&getter.GitGetter{Timeout: f.GitTimeout, Detectors: []getter.Detector{
+			&gitGetter{home: staging, maxBytes: f.MaxUnpackedBytes, GitGetter: getter.GitGetter{Timeout: f.GitTimeout, Detectors: []getter.Detector{
 				new(getter.GitHubDetector), new(getter.GitDetector), new(getter.BitBucketDetector), new(getter.GitLabDetector),
-			}},
+			}}},
 			&getter.HttpGetter{
 				Client: &http.Client{Transport: boundedTransport(f.MaxDownloadBytes)}, Header: header,
 				ReadTimeout: f.HTTPTimeout, XTerraformGetDisabled: true, DoNotCheckHeadFirst: true,

@@ -36,7 +36,7 @@ func tarball(t *testing.T, size int, names ...string) []byte {
 
 func TestFetch(t *testing.T) {
 	files := map[string][]byte{
-		"/note": []byte("x"), "/large": make([]byte, 50000), "/app.tar.gz": tarball(t, 1, "bin/app"),
+		"/": []byte("x"), "/note": []byte("x"), "/large": make([]byte, 50000), "/app.tar.gz": tarball(t, 1, "bin/app"),
 		"/dots.tar.gz": tarball(t, 1, "../../../../up"), "/swells.tar.gz": tarball(t, 5000, "a"), "/many.tar.gz": tarball(t, 1, "a", "b", "c", "d"),
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -53,6 +53,9 @@ func TestFetch(t *testing.T) {
 		"a file into a folder":   {source: "URL/note", destination: "local/", file: "web/local/note"},
 		"a file by name":         {source: "URL/note", mode: "file", destination: "local/etc/renamed", file: "web/local/etc/renamed"},
 		"an archive":             {source: "URL/app.tar.gz", destination: "../alloc", file: "alloc/bin/app"},
+		"part of an archive":     {source: "URL/app.tar.gz//bin", destination: "local/", file: "web/local/app"},
+		"a part outside":         {source: "URL/app.tar.gz//../..", fault: "escapes"},
+		"a folder":               {source: "URL/", fault: "cannot fetch a folder"},
 		"a missing file":         {source: "URL/absent?signature=hush", fault: "404"},
 		"a wrong checksum":       {source: "URL/note?checksum=md5:" + strings.Repeat("0", 32), fault: "did not match"},
 		"too large":              {source: "URL/large", fault: "http_max_size"},

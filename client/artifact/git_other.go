@@ -1,0 +1,7 @@
+//go:build !unix
+
+package artifact
+
+import "os/exec"
+
+func cancelWithChildren(*exec.Cmd) {}

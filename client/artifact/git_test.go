@@ -1,0 +1,80 @@
+//go:build system
+
+package artifact
+
+import (
+	"errors"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/client/taskenv"
+)
+
+const makeRepositories = `
+mkdir outside; echo hush > outside/secret
+git init -q -b main app; cd app
+mkdir docs; printf old > docs/note; printf old > top; ln -s "$ROOT/outside" folder; ln -s "$ROOT/outside/secret" file
+git add .; git commit -qm old; git tag v1
+printf new > docs/note; git commit -qam new
+cd ..; git init -q large; cd large; head -c 9000000 /dev/zero > zeros; git add .; git commit -qm large
+cd ..; git clone -q app nested; cd nested
+git -c protocol.file.allow=always submodule -q add "$ROOT/large" inner; git commit -qm nested
+`
+
+func TestGitHasOnlyWhatTheJobGivesIt(t *testing.T) {
+	root := t.TempDir()
+	setup := exec.CommandContext(t.Context(), "sh", "-ec", makeRepositories)
+	setup.Dir, setup.Env = root, []string{
+		"PATH=" + os.Getenv("PATH"), "ROOT=" + root, "GIT_AUTHOR_NAME=test", "GIT_COMMITTER_NAME=test", "EMAIL=test@example.com",
+	}
+	if output, err := setup.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	git, _ := exec.LookPath("git")
+	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1"}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if login := r.Header.Get("Authorization"); login != "" {
+			t.Errorf("git sent the agent's login %q", login)
+		}
+		backend.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	t.Setenv("HOME", root)
+	if err := os.WriteFile(filepath.Join(root, ".gitconfig"), []byte("[http]\nextraHeader = Authorization: agent\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	for name, c := range map[string]struct{ source, mode, file, want, fault string }{
+		"a repository":            {source: "app", file: "out/docs/note", want: "new"},
+		"a tag":                   {source: "app?ref=v1", file: "out/docs/note", want: "old"},
+		"a shallow tag":           {source: "app?ref=v1&depth=1", file: "out/docs/note", want: "old"},
+		"a folder":                {source: "app//d*s", file: "out/note", want: "new"},
+		"a file":                  {source: "app/top", mode: "file", file: "out", want: "old"},
+		"a missing folder":        {source: "app//absent", fault: "absent"},
+		"a folder that is a link": {source: "app//folder", fault: "escapes"},
+		"a file that is a link":   {source: "app/file", mode: "file", fault: "escapes"},
+		"an option as a ref":      {source: "app?ref=--pathspec-from-file=" + root + "/outside/secret", fault: "no branch"},
+		"a submodule on the node": {source: "nested", fault: "not allowed"},
+		"too large":               {source: "large", fault: "decompression_size_limit"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := allocdir.Dir(filepath.Join(t.TempDir(), "id"))
+			err := errors.Join(dir.Build([]string{"web"}), (&Fetcher{MaxUnpackedBytes: 4 << 20}).Fetch(t.Context(), dir, "web",
+				&model.Artifact{GetterSource: "git::" + server.URL + "/" + c.source, GetterMode: c.mode, RelativeDest: "local/out"}, &taskenv.Env{}))
+			if c.fault != "" && (err == nil || !strings.Contains(err.Error(), c.fault) || strings.Contains(err.Error(), "hush")) {
+				t.Errorf("error = %v, want one with %q and no secret", err, c.fault)
+			}
+			if got, _ := os.ReadFile(dir.Path("web/local", c.file)); string(got) != c.want {
+				t.Errorf("%s holds %q after %v, want %q", c.file, got, err, c.want)
+			}
+		})
+	}
+}
