@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -30,15 +29,6 @@ var sprigFuncs = sync.OnceValue(func() template.FuncMap {
 	funcs := template.FuncMap{}
 	for name, f := range sprig.TxtFuncMap() {
 		funcs["sprig_"+name] = f
-	}
-	// A slip in a count must fail the task, not take the agent's memory.
-	funcs["sprig_repeat"] = repeat
-	until := funcs["sprig_until"].(func(int) []int)
-	funcs["sprig_until"] = func(count int) ([]int, error) {
-		if count > maxLoop || count < -maxLoop {
-			return nil, fmt.Errorf("a loop has at most %d steps", maxLoop)
-		}
-		return until(count), nil
 	}
 	return funcs
 })
@@ -169,31 +159,15 @@ func explodeMap(flat map[string]any) map[string]any {
 	return nested
 }
 
-func repeat(times int, s string) (string, error) {
-	if times < 0 {
-		return "", errors.New("the count is negative")
-	}
-	if times > maxBytes/max(len(s), 1) {
-		return "", errTooLarge
-	}
-	return strings.Repeat(s, times), nil
-}
-
-func indent(spaces int, s string) (string, error) {
-	margin, err := repeat(spaces, " ")
-	if err != nil {
-		return "", err
-	}
-	var out boundedBuffer
+func indent(spaces int, s string) string {
+	var out strings.Builder
 	for line := range strings.Lines(s) {
 		if line != "\n" {
-			line = margin + line
+			out.WriteString(strings.Repeat(" ", spaces))
 		}
-		if _, err := out.Write([]byte(line)); err != nil {
-			return "", err
-		}
+		out.WriteString(line)
 	}
-	return string(out.data), nil
+	return out.String()
 }
 
 func split(separator, s string) []string {

@@ -14,6 +14,9 @@ import (
 // refreshEvery bounds how often one input is read, however fast it changes.
 const refreshEvery = 100 * time.Millisecond
 
+// maxInputs bounds the blocking reads that one task keeps open.
+const maxInputs = 4096
+
 // inputs watches what the latest pass has read from the servers.
 type inputs struct {
 	set *Set
@@ -22,6 +25,8 @@ type inputs struct {
 	variableMoved atomic.Bool
 	watches       map[string]*watch
 	running       sync.WaitGroup
+	// epoch moves forward by the time that passes spend waiting for a first value.
+	epoch time.Time
 }
 
 type watch struct {
@@ -46,8 +51,11 @@ type missingError string
 func (e missingError) Error() string { return string(e) + " does not exist" }
 
 func newInputs(s *Set) *inputs {
-	return &inputs{set: s, moved: make(chan struct{}, 1), watches: map[string]*watch{}}
+	return &inputs{set: s, moved: make(chan struct{}, 1), watches: map[string]*watch{}, epoch: time.Now()}
 }
+
+// busy is a clock that stands still while a pass waits for an input.
+func (in *inputs) busy() time.Duration { return time.Since(in.epoch) }
 
 // begin starts a pass, and reports whether a variable has changed since the last.
 func (in *inputs) begin() bool {
@@ -77,12 +85,17 @@ func (in *inputs) close() {
 func (in *inputs) read(ctx context.Context, kind, namespace, name string, f fetch) (any, error) {
 	key := fmt.Sprintf("%s %q in %q", kind, name, namespace)
 	w := in.watches[key]
+	if w == nil && len(in.watches) >= maxInputs {
+		return nil, fmt.Errorf("a task's templates watch at most %d things", maxInputs)
+	}
 	if w == nil {
 		query := nodeproto.TaskQuery{AllocID: in.set.AllocID, Task: in.set.Task, Namespace: namespace, Name: name}
 		w = new(watch)
 		in.watches[key] = w
 		ctx, w.stop = context.WithCancel(ctx)
+		asked := time.Now()
 		w.latest.Store(readOnce(ctx, f, query))
+		in.epoch = in.epoch.Add(time.Since(asked))
 		in.running.Go(func() {
 			for last := w.latest.Load(); last.err == nil && batch.Sleep(ctx, refreshEvery); {
 				query.Index = max(last.index, 1)

@@ -35,6 +35,9 @@ import (
 // maxBytes bounds a template, a file that it reads, and its result.
 const maxBytes = 16 << 20
 
+// maxActions keeps the parser, which recurses, within its stack.
+const maxActions = 100_000
+
 // Policy is what the operator allows templates.
 type Policy struct {
 	FunctionDenylist []string `hcl:"function_denylist,optional"`
@@ -114,7 +117,10 @@ func (s *Set) load(spec *model.Template) (f *file, err error) {
 			return nil, err
 		}
 	}
-	_, err = (&pass{set: s, env: s.Paths}).parse(f)
+	if strings.Count(f.text, cmp.Or(spec.LeftDelim, "{{")) > maxActions {
+		return nil, fmt.Errorf("it has more than %d actions", maxActions)
+	}
+	_, err = (&pass{set: s, env: s.Paths}).parse(f, new(budget))
 	return f, err
 }
 
@@ -259,20 +265,25 @@ type pass struct {
 	depth  int // of executeTemplate
 }
 
-func (p *pass) parse(f *file) (*template.Template, error) {
+func (p *pass) parse(f *file, b *budget) (*template.Template, error) {
 	t := template.New(f.spec.DestPath).Delims(f.spec.LeftDelim, f.spec.RightDelim).Option("missingkey=zero")
 	if f.spec.ErrMissingKey {
 		t.Option("missingkey=error")
 	}
-	t.Funcs(sprigFuncs()).Funcs(textFuncs).Funcs(p.funcs(t))
-	for _, name := range p.set.Policy.FunctionDenylist {
-		t.Funcs(refuse("is in the client's function_denylist", name))
+	funcs := maps.Clone(sprigFuncs())
+	for _, more := range []template.FuncMap{
+		printers, textFuncs, p.funcs(t), refuse("is in the client's function_denylist", p.set.Policy.FunctionDenylist...),
+	} {
+		maps.Copy(funcs, more)
 	}
-	return t.Parse(f.text)
+	if _, err := t.Funcs(funcs).Parse(f.text); err != nil {
+		return nil, err
+	}
+	return t, b.instrument(t, funcs)
 }
 
 func (p *pass) render(f *file) ([]byte, error) {
-	t, err := p.parse(f)
+	t, err := p.parse(f, &budget{ctx: p.ctx, inputs: p.inputs, began: p.inputs.busy()})
 	if err != nil {
 		return nil, err
 	}
