@@ -60,6 +60,7 @@ func TestTheHostIsOffLimitsUntilAllowed(t *testing.T) {
 		"runtime":        {object{"runtime": "runsc"}, "allow_runtimes"},
 		"absolute path":  {object{"volumes": []any{outside + ":/x"}}, "volumes"},
 		"dots":           {object{"volumes": []any{"../..:/x"}}, "volumes"},
+		"the top":        {object{"volumes": []any{"..:/x"}}, "volumes"},
 		"link":           {object{"volumes": []any{"local/out:/x"}}, "volumes"},
 		"through a link": {object{"mount": object{"type": "bind", "source": "local/out/new", "target": "/x"}}, "volumes"},
 		"volume options": {object{"mount": object{"target": "/x", "volume_options": object{"driver_config": object{"options": object{"o": "bind"}}}}}, "volumes"},
@@ -79,6 +80,18 @@ func TestTheHostIsOffLimitsUntilAllowed(t *testing.T) {
 	}
 	if made, _ := os.ReadDir(outside); len(made) > 0 {
 		t.Errorf("%s was made outside the allocation", made[0].Name())
+	}
+}
+
+func TestALinkInPlaceOfATasksFolderIsNotMounted(t *testing.T) {
+	for _, name := range []string{"local", "secrets"} {
+		p := newPlan(t, object{"volumes": []any{".:/task"}})
+		must(t, p.build())
+		folder := filepath.Join(p.task.Dir, name)
+		must(t, errors.Join(os.RemoveAll(folder), os.Symlink(t.TempDir(), folder)))
+		if err := p.build(); err == nil || !strings.Contains(err.Error(), name+" is no longer a folder") {
+			t.Errorf("with %s a link, the next run got %v", name, err)
+		}
 	}
 }
 

@@ -28,8 +28,14 @@ var propagations = map[string]mount.Propagation{
 func (p *plan) mounts() error {
 	task, config, host := p.task, &p.config, p.create.HostConfig
 	p.bind(task.AllocDir, "/alloc")
-	p.bind(filepath.Join(task.Dir, "local"), "/local")
-	p.bind(filepath.Join(task.Dir, "secrets"), "/secrets")
+	for _, name := range []string{"local", "secrets"} {
+		// An earlier run that mounted the task's folder may have left a link, which Docker would follow.
+		folder := filepath.Join(task.Dir, name)
+		if info, err := os.Lstat(folder); err == nil && !info.IsDir() {
+			return fmt.Errorf("the task's %s is no longer a folder", name)
+		}
+		p.bind(folder, "/"+name)
+	}
 
 	// The operator chose these, as host volumes or through a device plugin.
 	for _, m := range task.Mounts {
@@ -154,8 +160,12 @@ func (p *plan) hostPath(source string) (string, error) {
 		return "", err
 	}
 	defer root.Close()
-	if _, err = root.Stat(inside); errors.Is(err, fs.ErrNotExist) {
+	info, err := root.Stat(inside)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = root.MkdirAll(inside, 0o755) // as Docker would, but without following a link out
+	} else if top, _ := root.Stat("."); os.SameFile(info, top) {
+		// Whoever can write there can put links in place of the folders that every driver mounts.
+		err = errors.New("it is the allocation's own folder; mount a part of it")
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w (%w)", outside, err)
