@@ -145,5 +145,9 @@ func TestHostVolumesNeedTheirOwnRule(t *testing.T) {
 		root.ok("PUT /v1/jobs", mounting(false))
 		c.ok("PUT /v1/jobs", mounting(true))
 		c.expect("PUT /v1/job/a/revert", `{"JobVersion": 0}`, 403, "mount-readwrite")
+
+		shared := mounting(true)
+		shared.Job.TaskGroups[0].Tasks[0].VolumeMounts = []*model.VolumeMount{{Volume: "v", Destination: "/v", PropagationMode: "bidirectional"}}
+		c.expect("PUT /v1/jobs", shared, 403, "mount-readwrite")
 	})
 }

@@ -148,9 +148,9 @@ func (s *Server) validate(tx state.ReadTx, job *model.Job) (warnings []string, e
 
 func permitVolumes(r *request, job *model.Job) error {
 	for _, group := range job.TaskGroups {
-		for _, volume := range group.Volumes {
+		for name, volume := range group.Volumes {
 			need := acl.MountReadWrite
-			if volume.ReadOnly {
+			if volume.ReadOnly && !mountsOntoHost(group, name) {
 				need = acl.MountReadOnly
 			}
 			if err := r.Require(volume.Source, need); err != nil {
@@ -159,6 +159,15 @@ func permitVolumes(r *request, job *model.Job) error {
 		}
 	}
 	return nil
+}
+
+// mountsOntoHost reports whether a task's own mounts inside the volume would appear on its node.
+func mountsOntoHost(group *model.TaskGroup, volume string) bool {
+	return slices.ContainsFunc(group.Tasks, func(task *model.Task) bool {
+		return slices.ContainsFunc(task.VolumeMounts, func(m *model.VolumeMount) bool {
+			return m.PropagationMode == "bidirectional" && (m.Volume == volume || strings.Contains(m.Volume, "${"))
+		})
+	})
 }
 
 // checkOpen applies reject_job_registration, which only a management token gets past.
