@@ -43,6 +43,8 @@ type Link struct {
 	session *Session
 	addr    string // of the latest session
 	learned []string
+	// leaderless is the latest session that was given up because its server had no leader.
+	leaderless *Session
 }
 
 // NewLink returns a link that has not dialed yet.
@@ -91,11 +93,27 @@ func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}).Stop()
 	resp, err := session.RoundTrip(r)
-	if err == nil && resp.Header.Get(HeaderNoLeader) != "" && l.hasChoice() {
+	if err != nil {
+		return nil, l.explain(session, err)
+	}
+	if resp.Header.Get(HeaderNoLeader) != "" && l.hasChoice() {
 		// This server may be the one that is cut off, so the next request tries another.
 		resp.Body = closeAfter{resp.Body, session}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.leaderless = session
 	}
-	return resp, err
+	return resp, nil
+}
+
+// explain names the cause for a request that lost its session, which by itself says only "EOF".
+func (l *Link) explain(session *Session, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if session == l.leaderless {
+		return fmt.Errorf("no cluster leader: the server knew of none, so this agent left it: %w", err)
+	}
+	return fmt.Errorf("the server did not answer: %w", err)
 }
 
 func (l *Link) hasChoice() bool { return len(l.Servers()) > 1 }

@@ -96,6 +96,32 @@ func TestProxyFailsOverUnderOneRequestID(t *testing.T) {
 	}
 }
 
+func TestRequestsCutShortByAMissingLeaderSaySo(t *testing.T) {
+	first := make(chan struct{}, 1)
+	arrived := make(chan struct{})
+	_, addr := serve(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case first <- struct{}{}:
+			close(arrived)
+			<-r.Context().Done()
+			panic(http.ErrAbortHandler)
+		default:
+			w.Header().Set(HeaderNoLeader, "true")
+		}
+	})
+	l, failed := link(t, nil, addr), make(chan error)
+	go func() {
+		_, err := get(l)
+		failed <- err
+	}()
+	<-arrived
+	l.SetServers([]string{"127.0.0.1:1"}) // a choice, which is never dialed
+	must(get(l))
+	if err := <-failed; err == nil || !strings.Contains(err.Error(), "no cluster leader") {
+		t.Errorf("the waiting request got %v", err)
+	}
+}
+
 func TestRaftStreamReachesOnlyTheServerItNames(t *testing.T) {
 	port, addr := serve(t, nil, nil)
 	if _, err := port.Raft().Dial(RaftTarget("s2", addr), time.Minute); err == nil || !strings.Contains(err.Error(), "belongs to server s1") {
