@@ -66,6 +66,9 @@ func TestTheBudgetChangesNoResult(t *testing.T) {
 }
 
 func TestErrorsDoNotQuoteAVariable(t *testing.T) {
+	if _, err := render(t, `{{ range (nomadVar "paint").color }}{{ end }}`); err == nil || !strings.HasSuffix(err.Error(), "a map or a number") {
+		t.Errorf("error = %v, want the cause without the value", err)
+	}
 	for _, parse := range []string{"parseInt", "parseBool", "parseFloat"} {
 		_, err := render(t, `{{ (nomadVar "paint").color.Value | `+parse+` }}`)
 		if err == nil || strings.Contains(err.Error(), `"red"`) || !strings.Contains(err.Error(), "invalid syntax") {

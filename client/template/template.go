@@ -288,7 +288,12 @@ func (p *pass) render(f *file) ([]byte, error) {
 		return nil, err
 	}
 	out := &boundedBuffer{data: []byte{}}
-	err = t.Execute(out, nil)
+	if err = t.Execute(out, nil); err != nil {
+		// What follows is the value, which may be a secret.
+		if place, _, found := strings.Cut(err.Error(), "range can't iterate over"); found {
+			err = errors.New(place + "range needs a list, a map or a number")
+		}
+	}
 	return out.data, err
 }
 

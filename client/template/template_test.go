@@ -161,3 +161,24 @@ func TestTemplateWaitsForAVariableAndFollowsIt(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitHoldsAChangeUntilItsInputsAreQuiet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{color: "red"}
+		spec := &model.Template{EmbeddedTmpl: "COLOR={{ (nomadVar `paint`).color }}", Envvars: true}
+		spec.Wait = &model.WaitConfig{Min: new(5 * time.Second), Max: new(8 * time.Second)}
+		set, err := New(config(t, s, spec))
+		if err != nil {
+			t.Fatal(err)
+		}
+		go func() { _ = set.Run(t.Context(), func(context.Context, Change) error { return nil }) }()
+		<-set.Rendered()
+		for _, step := range [][2]string{{"blue", "red"}, {"green", "red"}, {"pink", "pink"}} { // the third passes wait.max
+			s.set(step[0], false)
+			time.Sleep(3 * time.Second)
+			if env, _ := set.Env(); env["COLOR"] != step[1] {
+				t.Errorf("3 s after %s, the file has %s, want %s", step[0], env["COLOR"], step[1])
+			}
+		}
+	})
+}
