@@ -2,23 +2,24 @@
 //
 // Invariants:
 //   - The file starts with a format version, and an unknown one is refused.
-//   - Records are JSON, and their fields are never renamed.
+//   - Records are a checksum and JSON, and their fields are never renamed.
 //   - A job's spec is stored once, for as long as an allocation names it.
 package state
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/google/uuid"
 	"go.etcd.io/bbolt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/boltfile"
 )
 
 const formatVersion = "1"
@@ -44,11 +45,9 @@ type Snapshot func() *Alloc
 
 // Open opens or creates the database, and returns what it holds.
 func Open(path string) (*Store, Node, []*Alloc, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout: 2 * time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
-	})
+	db, err := boltfile.Open(path, func(options *bbolt.Options) (*bbolt.DB, error) { return bbolt.Open(path, 0o600, options) })
 	if err != nil {
-		return nil, Node{}, nil, fmt.Errorf("opening %s (is another agent using it?): %w", path, err)
+		return nil, Node{}, nil, withRemedy(err)
 	}
 	s := &Store{db: db, specOf: map[string]string{}, specUses: map[string]int{}}
 	s.Queue = batch.New(s.write)
@@ -56,23 +55,38 @@ func Open(path string) (*Store, Node, []*Alloc, error) {
 	node := Node{ID: uuid.NewString(), Secret: uuid.NewString()}
 	var allocs []*Alloc
 	err = db.Update(func(tx *bbolt.Tx) (err error) {
-		if tx.Bucket(metaBucket) == nil {
+		if first, _ := tx.Cursor().First(); first == nil {
 			return create(tx, node)
 		}
 		meta := tx.Bucket(metaBucket)
-		if version := string(meta.Get(versionKey)); version != formatVersion {
-			return fmt.Errorf("it has format version %q, and this release reads only %s", version, formatVersion)
+		if meta == nil || meta.Get(versionKey) == nil {
+			return fmt.Errorf("it is %w: it has no format version", boltfile.ErrDamaged)
 		}
-		if err := json.Unmarshal(meta.Get(nodeKey), &node); err != nil {
+		if version := string(meta.Get(versionKey)); version != formatVersion {
+			return fmt.Errorf("it has format version %q, and this release reads only %s; run the release that wrote it, or a newer one",
+				version, formatVersion)
+		}
+		if tx.Bucket(allocBucket) == nil || tx.Bucket(specBucket) == nil {
+			return fmt.Errorf("it is %w: a bucket is missing", boltfile.ErrDamaged)
+		}
+		if err := get(meta, nodeKey, &node); err != nil {
 			return err
 		}
 		allocs, err = s.load(tx)
 		return err
 	})
 	if err != nil {
-		return nil, Node{}, nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), db.Close())
+		return nil, Node{}, nil, errors.Join(withRemedy(fmt.Errorf("reading %s: %w", path, err)), db.Close())
 	}
 	return s, node, allocs, nil
+}
+
+func withRemedy(err error) error {
+	if !errors.Is(err, boltfile.ErrDamaged) {
+		return err
+	}
+	return fmt.Errorf("%w. End this node's tasks, for example by rebooting, then move the file aside and start again: "+
+		"the machine joins as a new node, and the servers replace what ran on it", err)
 }
 
 func create(tx *bbolt.Tx, node Node) error {
@@ -87,15 +101,15 @@ func create(tx *bbolt.Tx, node Node) error {
 
 func (s *Store) load(tx *bbolt.Tx) (allocs []*Alloc, err error) {
 	specs := map[string]*model.Job{}
-	err = tx.Bucket(allocBucket).ForEach(func(id, value []byte) error {
+	err = tx.Bucket(allocBucket).ForEach(func(id, _ []byte) error {
 		record := new(Alloc)
-		if err := json.Unmarshal(value, record); err != nil {
-			return fmt.Errorf("allocation %s: %w", id, err)
+		if err := get(tx.Bucket(allocBucket), id, record); err != nil {
+			return err
 		}
 		key := record.Alloc.SpecKey()
 		if specs[key] == nil {
 			specs[key] = new(model.Job)
-			if err := json.Unmarshal(tx.Bucket(specBucket).Get([]byte(key)), specs[key]); err != nil {
+			if err := get(tx.Bucket(specBucket), []byte(key), specs[key]); err != nil {
 				return fmt.Errorf("the job of allocation %s: %w", id, err)
 			}
 		}
@@ -179,5 +193,13 @@ func put(bucket *bbolt.Bucket, key []byte, value any) error {
 	if err != nil {
 		return err
 	}
-	return bucket.Put(key, data)
+	return bucket.Put(key, append(boltfile.Sum(key, data), data...))
+}
+
+func get(bucket *bbolt.Bucket, key []byte, into any) error {
+	value := bucket.Get(key)
+	if len(value) < boltfile.SumSize || !bytes.HasPrefix(value, boltfile.Sum(key, value[boltfile.SumSize:])) {
+		return fmt.Errorf("the record %q is %w", key, boltfile.ErrDamaged)
+	}
+	return json.Unmarshal(value[boltfile.SumSize:], into)
 }

@@ -33,6 +33,7 @@ func (c *Cluster) raftConfig() *raft.Config {
 	conf.SnapshotThreshold = cmp.Or(c.cfg.SnapshotThreshold, conf.SnapshotThreshold)
 	conf.TrailingLogs = cmp.Or(c.cfg.TrailingLogs, conf.TrailingLogs)
 	conf.ShutdownOnRemove = false
+	conf.NoSnapshotRestoreOnStart = true // storage.load has done it
 	return conf
 }
 
@@ -49,6 +50,9 @@ func (c *Cluster) startRaft() error {
 	})}
 	c.closers = append(c.closers, network)
 
+	if err := s.load(c.store); err != nil {
+		return err
+	}
 	if err := c.recoverPeers(conf, network); err != nil {
 		return err
 	}
@@ -90,6 +94,9 @@ func (c *Cluster) recoverPeers(conf *raft.Config, network raft.Transport) error 
 	}
 	if err == nil {
 		err = raft.RecoverCluster(conf, state.New(), s.logs, s.stable, s.snapshots, network, peers)
+	}
+	if err == nil {
+		err = s.load(c.store) // the log has become a snapshot
 	}
 	if err != nil {
 		return fmt.Errorf("recovering from %s: %w", path, err)

@@ -1,21 +1,23 @@
 package cluster
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/caravan-scheduler/nomad/internal/boltfile"
 )
 
 const (
+	logFileName   = "raft.db"
 	keptSnapshots = 2
 	// cachedEntries spares replication the reading back of what was just written.
 	cachedEntries = 256
@@ -23,6 +25,7 @@ const (
 
 // storage is where Raft keeps what must outlast the process.
 type storage struct {
+	dir       string // empty in memory
 	id        raft.ServerID
 	logs      raft.LogStore
 	stable    raft.StableStore
@@ -33,7 +36,7 @@ type storage struct {
 func openStorage(cfg Config) (*storage, error) {
 	if cfg.InMemory {
 		memory := raft.NewInmemStore()
-		return &storage{raft.ServerID(uuid.NewString()), memory, memory, raft.NewInmemSnapshotStore(), io.NopCloser(nil)}, nil
+		return &storage{"", raft.ServerID(uuid.NewString()), memory, memory, raft.NewInmemSnapshotStore(), io.NopCloser(nil)}, nil
 	}
 	dir := filepath.Join(cfg.Dir, "raft")
 	if _, err := os.Stat(filepath.Join(dir, "peers.info")); err == nil {
@@ -42,27 +45,22 @@ func openStorage(cfg Config) (*storage, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	db, err := raftboltdb.New(raftboltdb.Options{
-		Path: filepath.Join(dir, "raft.db"),
-		// Every commit is synced. Only the list of free pages is not: it is rebuilt on opening.
-		BoltOptions:             &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
+	path := filepath.Join(dir, logFileName)
+	db, err := boltfile.Open(path, func(options *bbolt.Options) (*raftboltdb.BoltStore, error) {
+		return raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options, MsgpackUseNewTimeFormat: true})
 	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another agent", cfg.Dir)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("opening the Raft log in %s: %w", dir, err)
+		return nil, withRemedy(cfg.Dir, fmt.Errorf("opening the Raft log: %w", err))
 	}
-	s := &storage{logs: db, stable: db, Closer: db}
-	if err := s.prepare(cfg, dir); err != nil {
-		return nil, errors.Join(err, db.Close())
+	s := &storage{dir: dir, logs: summedLog{db}, stable: db, Closer: db}
+	if err := s.prepare(cfg); err != nil {
+		return nil, errors.Join(withRemedy(cfg.Dir, err), db.Close())
 	}
 	return s, nil
 }
 
-func (s *storage) prepare(cfg Config, dir string) (err error) {
-	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, cfg.Logger.Named("snapshot")); err != nil {
+func (s *storage) prepare(cfg Config) (err error) {
+	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(s.dir, keptSnapshots, cfg.Logger.Named("snapshot")); err != nil {
 		return err
 	}
 	if cfg.BootstrapExpect != 1 { // a sole server never reads its log back
@@ -71,9 +69,12 @@ func (s *storage) prepare(cfg Config, dir string) (err error) {
 		}
 	}
 	// The ID lives in the log's own file, so a server that loses its log and votes is a new server.
-	key := []byte("ServerID")
+	key, copyPath := []byte("ServerID"), filepath.Join(cfg.Dir, "node-id")
 	id, err := s.stable.Get(key)
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		if _, err := os.Stat(copyPath); err == nil {
+			return fmt.Errorf("%s is %w: a server has run here, but its %s is gone", cfg.Dir, boltfile.ErrDamaged, logFileName)
+		}
 		id = []byte(uuid.NewString())
 		err = s.stable.Set(key, id)
 	}
@@ -82,5 +83,8 @@ func (s *storage) prepare(cfg Config, dir string) (err error) {
 	}
 	s.id = raft.ServerID(id)
 	// The copy is for operators, who need it to write peers.json.
-	return os.WriteFile(filepath.Join(cfg.Dir, "node-id"), id, 0o600)
+	if known, err := os.ReadFile(copyPath); err == nil && bytes.Equal(known, id) {
+		return nil // the disk may be full
+	}
+	return os.WriteFile(copyPath, id, 0o600)
 }
