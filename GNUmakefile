@@ -3,7 +3,7 @@ export GOFLAGS += -trimpath
 export CGO_CFLAGS = -O2 -g -Wno-deprecated-declarations
 
 .DEFAULT_GOAL := help
-.PHONY: build plugins demo test soak lint bench help
+.PHONY: build plugins demo test soak fixtures lint bench help
 
 build: ## Build bin/nomad
 	go build -o bin/nomad .
@@ -19,8 +19,13 @@ demo: build ## Start a small cluster with two teams and fake GPUs, run jobs, and
 test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)
 	go test $(TESTFLAGS) ./...
 
-soak: ## Run the seeded simulations for 10,000 seeds
+soak: ## Run the seeded simulations for 10,000 seeds and, as root, 200 real faults
 	go test -timeout 0 ./nomad/simulate -run Random -seeds 10000
+	go test -timeout 0 -tags system ./e2e/faults -v -faults 200
+
+fixtures: ## Record what this build stores and offers, as NAME (see website/docs/guarantees.md)
+	go test ./nomad/state ./nomad/cluster ./client/state ./drivers/supervisor -run '^TestStored' -store=$(or $(NAME),$(error give a NAME))
+	go test ./command -run Offered -offer
 
 lint: ## Run go vet, golangci-lint and tsc
 	go vet -tags system ./...
