@@ -35,6 +35,8 @@ type Config struct {
 	LogLevel string
 	// Env is added to the agent's environment.
 	Env []string
+	// Netns is the path of a network namespace for the agent, and IP its address there.
+	Netns, IP string
 }
 
 // Agent is a running agent. Changes to its Config take effect with [Agent.Launch].
@@ -73,9 +75,9 @@ func New(t testing.TB, config Config) *Agent {
 	t.Helper()
 	a := &Agent{Config: config, t: t, Dir: Must(os.MkdirTemp(root, "a"))(t)}
 	a.HTTPPort, a.RPCPort, a.SerfPort = FreePort(t), FreePort(t), FreePort(t)
-	a.Name, a.URL = fmt.Sprint("agent-", a.HTTPPort), "http://"+Loopback(a.HTTPPort)
+	a.Name, a.URL = fmt.Sprint("agent-", a.HTTPPort), "http://"+a.address(a.HTTPPort)
 	if config.TLS.CACert != "" {
-		a.URL = "https://" + Loopback(a.HTTPPort)
+		a.URL = "https://" + a.address(a.HTTPPort)
 	}
 	a.API = Must(api.New(api.Config{Address: a.URL, TLS: config.TLS}))(t)
 	if err := errors.Join(os.Chmod(a.Dir, 0o755), os.Mkdir(a.Out(""), 0), os.Chmod(a.Out(""), 0o777)); err != nil {
@@ -94,19 +96,33 @@ func (a *Agent) Pid() int { return a.cmd.Process.Pid }
 // Out returns the path of a file in the folder that a [Job]'s tasks know as $OUT.
 func (a *Agent) Out(name string) string { return filepath.Join(a.Dir, "out", name) }
 
+func (a *Agent) ip() string { return cmp.Or(a.IP, "127.0.0.1") }
+
+func (a *Agent) address(port int) string { return fmt.Sprint(a.ip(), ":", port) }
+
+// Ended reports whether the agent's process has.
+func (a *Agent) Ended() bool {
+	select {
+	case <-a.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 func (a *Agent) configText() string {
 	var serf, rpc []string
 	for _, server := range a.Join {
-		serf = append(serf, fmt.Sprintf("%q", Loopback(server.SerfPort)))
+		serf = append(serf, fmt.Sprintf("%q", server.address(server.SerfPort)))
 		if !a.Server || server.Region == a.Region { // a server may join another region, but its client may not
-			rpc = append(rpc, fmt.Sprintf("%q", Loopback(server.RPCPort)))
+			rpc = append(rpc, fmt.Sprintf("%q", server.address(server.RPCPort)))
 		}
 	}
 	text := fmt.Sprintf(`name = %q
 region = %q
 datacenter = %q
 data_dir = %q
-bind_addr = "127.0.0.1"
+bind_addr = %q
 log_level = %q
 ports {
   http = %d
@@ -114,13 +130,13 @@ ports {
   serf = %d
 }
 advertise {
-  http = "127.0.0.1"
-  rpc = "127.0.0.1"
-  serf = "127.0.0.1"
+  http = %q
+  rpc = %q
+  serf = %q
 }
 %s
 `, a.Name, cmp.Or(a.Region, model.DefaultRegion), cmp.Or(a.Datacenter, "dc1"), filepath.Join(a.Dir, "data"),
-		cmp.Or(a.LogLevel, "debug"), a.HTTPPort, a.RPCPort, a.SerfPort, a.HCL)
+		a.ip(), cmp.Or(a.LogLevel, "debug"), a.HTTPPort, a.RPCPort, a.SerfPort, a.ip(), a.ip(), a.ip(), a.HCL)
 	if a.Server {
 		join := ""
 		if len(serf) > 0 {
@@ -161,6 +177,9 @@ func (a *Agent) Launch() {
 	log := Must(os.OpenFile(filepath.Join(a.Dir, "agent.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644))(a.t)
 	defer log.Close()
 	cmd, exited := exec.Command(Binary(a.t), "agent", "-config", a.WriteConfig()), make(chan struct{})
+	if a.Netns != "" {
+		cmd = exec.Command("nsenter", append([]string{"--net=" + a.Netns}, cmd.Args...)...)
+	}
 	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Dir, "E2E_OWNER=" + a.Dir + "/"}, a.Env)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
@@ -178,10 +197,8 @@ func (a *Agent) Launch() {
 func (a *Agent) AwaitReady() {
 	a.t.Helper()
 	Eventually(a.t, a.Name+" to know a leader", func() error {
-		select {
-		case <-a.exited:
+		if a.Ended() {
 			a.t.Fatalf("%s ended: %v", a.Name, a.cmd.ProcessState)
-		default:
 		}
 		leader, err := api.NewQuery[string](a.API, api.V1("status", "leader")).Get(a.t.Context())
 		if err == nil && leader == "" {

@@ -53,7 +53,7 @@ func (c *Cluster) Leader() (leader *Agent) {
 	Eventually(c.t, "a leader", func() error {
 		for _, leader = range c.Servers {
 			address, err := api.NewQuery[string](leader.API, api.V1("status", "leader")).Stale().Get(c.t.Context())
-			if err == nil && address == Loopback(leader.RPCPort) {
+			if err == nil && address == leader.address(leader.RPCPort) {
 				return nil
 			}
 		}
