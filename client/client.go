@@ -28,9 +28,11 @@ import (
 	"github.com/caravan-scheduler/nomad/client/services"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/drivers"
+	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/hostenv"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/vault"
 )
 
 // Agent is what the rest of the agent gives its client.
@@ -48,6 +50,9 @@ type Agent struct {
 	Transport http.RoundTripper
 	// SetServers, unless nil, is told the servers' addresses after each heartbeat.
 	SetServers func([]string)
+	// Consul and Vault are nil unless they are configured.
+	Consul *consul.Client
+	Vault  *vault.Client
 }
 
 // Client is a node.
@@ -61,6 +66,9 @@ type Client struct {
 	plugins  *drivers.Set
 	services *services.Native
 	reports  *batch.Queue[*runner.Alloc]
+
+	consul       *services.Consul // or nil
+	integrations map[string]fingerprinter
 
 	// machine is the part of the node that does not change while the agent runs.
 	machine *model.Node
@@ -112,6 +120,7 @@ func New(cfg Config, agent Agent) (_ *Client, err error) {
 		return nil, errors.Join(err, store.Close())
 	}
 	c.assemble(store)
+	c.integrate()
 	if c.machine, err = c.describeMachine(ctx); err != nil {
 		return nil, errors.Join(err, c.close())
 	}
@@ -154,7 +163,7 @@ func (c *Client) assemble(store *state.Store) {
 func (c *Client) Run(ctx context.Context) error {
 	work, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var loops, watching sync.WaitGroup
-	for _, loop := range []func(context.Context){c.host.Store.Run, c.reports.Run, c.services.Run} {
+	for _, loop := range []func(context.Context){c.host.Store.Run, c.reports.Run, c.services.Run, c.runIntegrations} {
 		loops.Go(func() { loop(work) })
 	}
 	for _, e := range c.entries() {

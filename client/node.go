@@ -93,6 +93,9 @@ func (c *Client) changeNode(change func()) {
 			maps.Copy(node.Attributes, info.Attributes)
 		}
 	}
+	for name := range c.integrations {
+		maps.Copy(node.Attributes, c.record.Integrations[name])
+	}
 	maps.Copy(node.Meta, c.cfg.Meta)
 	for key, value := range c.record.Meta {
 		if value == nil {

@@ -180,7 +180,7 @@ func setGroupDefaults(job *model.Job, g *model.TaskGroup) {
 		s.Type = cmp.Or(s.Type, scalingHorizontal)
 	}
 	orElse(&g.Count, 1)
-	if g.Consul != nil && g.Consul.Namespace == "" {
+	if g.Consul != nil && (g.Consul.Namespace == "" || g.Consul.Namespace == "default") { // the free Consul takes no name for its one namespace
 		g.Consul = nil
 	}
 
@@ -271,6 +271,9 @@ func setTaskDefaults(job *model.Job, g *model.TaskGroup, t *model.Task) {
 	}
 	for _, m := range t.VolumeMounts {
 		m.PropagationMode = cmp.Or(m.PropagationMode, "private")
+	}
+	if t.Vault != nil {
+		inherit(&t.Vault, defaultVault)
 	}
 	for _, s := range t.Services {
 		setServiceDefaults(s, job.Name, g.Name, t.Name)

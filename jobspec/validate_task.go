@@ -28,6 +28,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	r.atLeast("kill_timeout", t.KillTimeout, 0)
 	r.atLeast("shutdown_delay", &t.ShutdownDelay, 0)
 	r.signal("kill_signal", t.KillSignal)
+	r.vault(t.Vault)
 	if t.Lifecycle != nil {
 		oneOf(r, "lifecycle hook", t.Lifecycle.Hook, model.HookPrestart, model.HookPoststart, model.HookPoststop)
 	}
@@ -177,6 +178,24 @@ func (r *report) template(t *model.Template) {
 	}
 }
 
+func (r *report) vault(v *model.Vault) {
+	if v == nil {
+		return
+	}
+	r.enter("vault", "")
+	defer r.leave()
+	// Without a policy, Vault would give the task all of the server's.
+	r.require(len(v.Policies) > 0, "policies is missing")
+	r.atMost("policies", len(v.Policies), maxBlocks)
+	for _, policy := range v.Policies {
+		r.require(policy != "" && policy == strings.TrimSpace(policy), "a policy's name cannot be empty, or have a space at either end")
+		r.require(!strings.EqualFold(policy, "root"), `a task cannot have the "root" policy`)
+	}
+	oneOf(r, "change_mode", v.ChangeMode, "noop", "restart", "signal")
+	r.signal("change_signal", v.ChangeSignal)
+	r.require(v.ChangeMode != "signal" || v.ChangeSignal != "", `change_mode = "signal" needs a change_signal`)
+}
+
 // Service names are DNS labels, once run-time variables are filled in.
 var (
 	serviceName   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?$`)
@@ -228,6 +247,7 @@ func (r *report) check(s *model.Service, c *model.ServiceCheck, ports *portSet) 
 	}
 	if c.Type == "script" {
 		r.require(c.Command != "", "command is missing")
+		r.require(c.SuccessBeforePassing == 0 && c.FailuresBeforeCritical == 0, "success_before_passing and failures_before_critical are not for script checks")
 		r.require(c.TaskName != "", "a script check of a group's service must name its task")
 	} else {
 		r.require(c.PortLabel != "" || s.PortLabel != "", "port is missing, here and in the service")

@@ -46,6 +46,9 @@ type Config struct {
 	FinishedJobGCThreshold time.Duration `hcl:"finished_job_gc_threshold,optional"`
 	MaxFinishedJobs        int           `hcl:"max_finished_jobs,optional"`
 
+	// DefaultServiceProvider, if it is "nomad", makes native services of those that jobs mean for Consul.
+	DefaultServiceProvider string `hcl:"default_service_provider,optional"`
+
 	// DefaultSchedulerConfig is stored by the first leader, unless an operator has stored another.
 	DefaultSchedulerConfig model.SchedulerConfig `hcl:"default_scheduler_config,block"`
 }
@@ -73,6 +76,9 @@ func (c *Config) Check() error {
 	}
 	if c.RaftMultiplier > 10 {
 		errs = append(errs, fmt.Errorf("server.raft_multiplier must be from 1 to 10, not %d", c.RaftMultiplier))
+	}
+	if !slices.Contains([]string{"", model.ProviderConsul, model.ProviderNomad}, c.DefaultServiceProvider) {
+		errs = append(errs, fmt.Errorf(`server.default_service_provider must be "consul" or "nomad", not %q`, c.DefaultServiceProvider))
 	}
 	if algorithm := c.DefaultSchedulerConfig.SchedulerAlgorithm; algorithm != "binpack" && algorithm != "spread" {
 		errs = append(errs, fmt.Errorf(`server.default_scheduler_config.scheduler_algorithm must be "binpack" or "spread", not %q`, algorithm))

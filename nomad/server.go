@@ -16,6 +16,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	vaultconfig "github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
@@ -24,6 +25,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/nomad/telemetry"
+	"github.com/caravan-scheduler/nomad/nomad/vault"
 )
 
 // Server is one server of a region.
@@ -37,6 +39,7 @@ type Server struct {
 	store    *state.Store
 	keyring  *keyring.Keyring
 	duties   *leader.Leader
+	vault    *vault.Issuer // or nil
 	nodes    http.Handler
 	managers http.Handler
 	worker   *dispatch.Worker
@@ -45,10 +48,14 @@ type Server struct {
 }
 
 // New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
-func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
+func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, place cluster.Config) (*Server, error) {
 	s := &Server{cfg: cfg, log: place.Logger, store: state.New(), activity: telemetry.NewActivity()}
 	var err error
 	if s.Cluster, err = cluster.New(cfg.place(place), s.store); err != nil {
+		return nil, err
+	}
+	if s.vault, err = vault.New(secrets, s.store, s.Cluster.Commit, s.log.Named("vault")); err != nil {
+		s.Cluster.Close()
 		return nil, err
 	}
 	s.keyring = &keyring.Keyring{Store: s.store, Commit: s.Cluster.Commit, Peers: s.Cluster.Peers}
@@ -74,6 +81,7 @@ func New(cfg Config, acls ACLConfig, place cluster.Config) (*Server, error) {
 	s.duties = leader.New(duties)
 	api := endpoint.New(endpoint.Config{
 		Store: s.store, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
+		Vault: s.vault, DefaultServiceProvider: cfg.DefaultServiceProvider,
 		ACL: endpoint.ACLConfig{
 			Enabled: acls.Enabled, AuthoritativeRegion: authority,
 			MinTokenTTL: acls.TokenMinExpirationTTL, MaxTokenTTL: acls.TokenMaxExpirationTTL,
@@ -103,6 +111,9 @@ func (s *Server) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() { s.keyring.Run(ctx) })
+	if s.vault != nil {
+		wg.Go(func() { s.vault.KeepAlive(ctx) })
+	}
 	wg.Go(func() { s.events.Run(ctx) })
 	wg.Go(func() { boundGarbage(ctx) })
 	return s.Cluster.Run(ctx, cluster.Hooks{Handler: http.HandlerFunc(s.serveRPC), Lead: s.lead})
@@ -135,5 +146,8 @@ func (s *Server) lead(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { dispatch.Manage(ctx, s.store, s.Cluster, s.log.Named("dispatch")) })
 	wg.Go(func() { s.worker.Run(ctx) })
+	if s.vault != nil {
+		wg.Go(func() { s.vault.Revoke(ctx) })
+	}
 	s.duties.Run(ctx)
 }

@@ -92,6 +92,10 @@ func (d *decision) waits(why *model.Why) (reasons []string) {
 			add("Group %q has no ready and eligible node in its datacenters and node pool.", group.Name)
 		case nodes.NodesExhausted == 0:
 			add("Group %q is ruled out on every node.", group.Name)
+			if nodes.ConstraintFiltered[placement.NeedsConsul.String()] > 0 {
+				add(`Its services are for Consul, which nodes lack. To use the built-in discovery, give them provider = "nomad", ` +
+					`or set default_service_provider = "nomad" in the servers' server block; then run the job again.`)
+			}
 		default:
 			add("Group %q needs room for %d more.", group.Name, group.Waiting)
 		}

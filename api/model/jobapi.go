@@ -108,6 +108,8 @@ type JobRevertRequest struct {
 	JobVersion uint64
 	// EnforcePriorVersion, if set, must be the job's current version.
 	EnforcePriorVersion *uint64
+	// VaultToken vouches for the version's Vault policies, where the servers ask for that.
+	VaultToken string `json:",omitempty"`
 }
 
 // JobStabilityRequest marks a version as one that a failed deployment may revert to.

@@ -28,6 +28,11 @@ type Service struct {
 	Connect           *ConsulConnect    `hcl:"connect,block" model:"unsupported"`
 }
 
+// Consul selects the namespace of Consul Enterprise for a group's services and templates.
+type Consul struct {
+	Namespace string `hcl:"namespace,optional"`
+}
+
 // ServiceCheck probes a service's health.
 type ServiceCheck struct {
 	Name                   string              `hcl:"name,optional"`

@@ -22,7 +22,7 @@ type Task struct {
 	LogConfig       *LogConfig        `hcl:"logs,block"`
 	Artifacts       []*Artifact       `hcl:"artifact,block"`
 	Templates       []*Template       `hcl:"template,block"`
-	Vault           *Vault            `hcl:"vault,block" model:"unsupported"`
+	Vault           *Vault            `hcl:"vault,block"`
 	DispatchPayload *DispatchPayload  `hcl:"dispatch_payload,block"`
 	VolumeMounts    []*VolumeMount    `hcl:"volume_mount,block"`
 	Identity        *WorkloadIdentity `hcl:"identity,block"`

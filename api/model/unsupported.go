@@ -41,11 +41,6 @@ type CSIPluginConfig struct {
 	HealthTimeout       time.Duration `hcl:"health_timeout,optional"`
 }
 
-// Consul selects a namespace of Consul Enterprise.
-type Consul struct {
-	Namespace string `hcl:"namespace,optional" model:"unsupported"`
-}
-
 // ConsulConnect joins a service to Consul's service mesh.
 type ConsulConnect struct {
 	Native         bool            `hcl:"native,optional"`

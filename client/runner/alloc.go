@@ -28,7 +28,9 @@ import (
 	"github.com/caravan-scheduler/nomad/client/services"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -50,6 +52,9 @@ type Host struct {
 	Artifacts *artifact.Fetcher
 	// Services holds the providers of service discovery, by the name that jobs use.
 	Services map[string]services.Provider
+	// Consul and Vault are nil unless they are configured.
+	Consul *consul.Client
+	Vault  *vault.Client
 
 	// AllocDir holds a folder for each allocation.
 	AllocDir string

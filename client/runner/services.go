@@ -1,6 +1,9 @@
 package runner
 
 import (
+	"context"
+	"io"
+
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/services"
 	"github.com/caravan-scheduler/nomad/client/state"
@@ -37,6 +40,7 @@ func (a *Alloc) workload(name string, tasks []*task) *services.Workload {
 	return &services.Workload{
 		Alloc: a.record.Alloc, Task: name, Address: model.Value(a.record.NetworkStatus).Address,
 		Changed: func() { a.change(func() {}) },
+		Exec:    a.execScript,
 		Restart: func(only, reason string) {
 			a.change(func() {
 				for _, t := range tasks {
@@ -47,6 +51,19 @@ func (a *Alloc) workload(name string, tasks []*task) *services.Workload {
 			})
 		},
 	}
+}
+
+func (a *Alloc) execScript(ctx context.Context, name string, args []string, output io.Writer) (int, error) {
+	t, err := a.task(name)
+	if err != nil {
+		return 0, err
+	}
+	handle, err := t.handle()
+	if err != nil {
+		return 0, err
+	}
+	args = t.env(a.snapshot(), t.driver.Capabilities().Isolation, nil).ExpandAll(args)
+	return t.driver.Exec(ctx, handle, driver.Command{Args: args, Stdout: output, Stderr: output})
 }
 
 func (a *Alloc) publish(w *services.Workload) {

@@ -82,6 +82,9 @@ func (t *task) prepare(ctx, wanted context.Context) (*driver.Task, *startError) 
 	if err := t.fetchIdentity(wanted, spec); err != nil {
 		return nil, newStartError(model.EventSetupFailure, err)
 	}
+	if err := t.awaitVault(ctx, wanted, spec); err != nil {
+		return nil, newStartError(model.EventSetupFailure, err)
+	}
 	extra, err := t.renderTemplates(ctx, wanted, spec)
 	if err != nil {
 		return nil, &startError{err, model.EventTemplate, true}
@@ -179,6 +182,7 @@ func (t *task) describe(ctx context.Context, record *state.Alloc, spec *model.Ta
 		return nil, err
 	}
 	maps.Copy(extra, devices.Env)
+	maps.Copy(extra, vaultEnv(spec, t.vault))
 	if model.Value(spec.Identity).Env {
 		extra["NOMAD_TOKEN"] = t.token
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/client/vault"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -49,6 +50,10 @@ type task struct {
 	templates     *template.Set
 	stopTemplates func()
 	token         string
+	vault         *vault.Token
+	stopVault     func()
+	// renderedWith is the Vault token that the templates began with.
+	renderedWith string
 }
 
 // The methods from here to run hold the allocation's lock.
@@ -121,6 +126,10 @@ func (t *task) run(ctx context.Context) {
 	if t.stopTemplates != nil {
 		t.stopTemplates()
 		t.templates, t.stopTemplates = nil, nil
+	}
+	if t.vault != nil {
+		t.stopVault()
+		t.vault = nil
 	}
 	t.alloc.mu.Lock()
 	defer t.alloc.mu.Unlock()

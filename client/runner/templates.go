@@ -39,10 +39,14 @@ func (t *task) renderTemplates(ctx, wanted context.Context, spec *model.Task) (m
 	}
 }
 
-// resumeTemplates follows the templates of a task that outlived the agent.
+// resumeTemplates follows the Vault token and the templates of a task that outlived the agent.
 func (t *task) resumeTemplates(ctx, wanted context.Context) error {
-	if len(t.alloc.Spec().Group().Task(t.name).Templates) == 0 || wanted.Err() != nil {
+	if wanted.Err() != nil {
 		return nil
+	}
+	spec := t.alloc.Spec().Group().Task(t.name)
+	if err := t.keepVaultToken(ctx, spec); err != nil || len(spec.Templates) == 0 {
+		return err
 	}
 	return t.followTemplates(ctx, true)
 }
@@ -51,12 +55,16 @@ func (t *task) resumeTemplates(ctx, wanted context.Context) error {
 func (t *task) followTemplates(ctx context.Context, resumed bool) error {
 	a := t.alloc
 	record := a.snapshot()
+	spec, token := record.Alloc.Group().Task(t.name), t.vault
 	set, err := template.New(template.Config{
-		Templates: record.Alloc.Group().Task(t.name).Templates,
+		Templates: spec.Templates,
 		Dir:       a.Dir, AllocID: a.ID, Task: t.name, Namespace: record.Alloc.Namespace,
 		Servers: a.host.Servers, Policy: a.host.Templates, Resumed: resumed,
-		Paths:   t.env(record, driver.IsolationNone, nil),
-		Env:     func() *taskenv.Env { return t.env(a.snapshot(), t.driver.Capabilities().Isolation, nil) },
+		Consul: a.host.Consul, ConsulNamespace: model.Value(record.Alloc.Group().Consul).Namespace, Vault: token,
+		Paths: t.env(record, driver.IsolationNone, nil),
+		Env: func() *taskenv.Env {
+			return t.env(a.snapshot(), t.driver.Capabilities().Isolation, vaultEnv(spec, token))
+		},
 		Waiting: func(message string) { t.tell(model.EventTemplate, message) },
 	})
 	if err != nil {

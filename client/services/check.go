@@ -44,15 +44,17 @@ func newCheck(w *Workload, service *model.Service, registration *model.ServiceRe
 	if spec.Type != "http" && spec.Type != "tcp" {
 		return nil, fmt.Errorf("native services have http and tcp checks, not %q", spec.Type)
 	}
-	// A check goes to the host's port unless it says otherwise, whatever its service advertises.
-	host, port, err := w.Endpoint(service.Address, cmp.Or(spec.AddressMode, "host"), cmp.Or(spec.PortLabel, service.PortLabel))
+	p, err := newProbe(w, service, spec)
 	if err != nil {
 		return nil, err
 	}
-	if port == 0 {
-		return nil, errors.New("neither it nor its service has a port")
-	}
-	for _, text := range []*string{&spec.Name, &spec.Path, &spec.Method, &spec.Body, &spec.Protocol, &spec.TLSServerName} {
+	c := &check{probe: p}
+	c.result.Store(new(p.firstResult(w, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, registration.ID, index))), registration.ServiceName)))
+	return c, nil
+}
+
+func newProbe(w *Workload, service *model.Service, spec model.ServiceCheck) (probe, error) {
+	for _, text := range []*string{&spec.Name, &spec.Path, &spec.Method, &spec.Body, &spec.Protocol, &spec.TLSServerName, &spec.GRPCService} {
 		*text = w.Env.Expand(*text)
 	}
 	header := http.Header{}
@@ -62,18 +64,31 @@ func newCheck(w *Workload, service *model.Service, registration *model.ServiceRe
 	spec.Header = header
 	spec.CheckRestart = cmp.Or(spec.CheckRestart, service.CheckRestart)
 	spec.TaskName = cmp.Or(spec.TaskName, service.TaskName)
+	spec.OnUpdate = cmp.Or(spec.OnUpdate, service.OnUpdate)
+	if spec.Type == "script" {
+		return probe{ServiceCheck: spec}, nil
+	}
+	// A check goes to the host's port unless it says otherwise, whatever its service advertises.
+	host, port, err := w.Endpoint(service.Address, cmp.Or(spec.AddressMode, "host"), cmp.Or(spec.PortLabel, service.PortLabel))
+	if err == nil && port == 0 {
+		err = errors.New("neither it nor its service has a port")
+	}
+	return probe{spec, net.JoinHostPort(host, strconv.Itoa(port))}, err
+}
 
+func (p *probe) firstResult(w *Workload, id, service string) model.CheckResult {
 	mode := model.CheckHealthiness
-	if cmp.Or(spec.OnUpdate, service.OnUpdate) == "ignore" {
+	if p.OnUpdate == "ignore" {
 		mode = model.CheckReadiness
 	}
-	c := &check{probe: probe{spec, net.JoinHostPort(host, strconv.Itoa(port))}}
-	c.result.Store(&model.CheckResult{
-		ID:    fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, registration.ID, index))),
-		Check: spec.Name, Group: w.Alloc.Name, Task: w.Task, Service: registration.ServiceName, Mode: mode,
+	return model.CheckResult{
+		ID: id, Check: p.Name, Group: w.Alloc.Name, Task: w.Task, Service: service, Mode: mode,
 		Status: model.CheckPending, Output: "nomad: waiting to run", Timestamp: time.Now().Unix(),
-	})
-	return c, nil
+	}
+}
+
+func (p *probe) url() string {
+	return cmp.Or(p.Protocol, "http") + "://" + p.address + "/" + strings.TrimPrefix(p.Path, "/")
 }
 
 func (c *check) run(ctx context.Context, w *Workload) {
@@ -135,8 +150,7 @@ func (p *probe) connect(ctx context.Context) error {
 }
 
 func (p *probe) request(ctx context.Context) (status int, err error) {
-	url := cmp.Or(p.Protocol, "http") + "://" + p.address + "/" + strings.TrimPrefix(p.Path, "/")
-	req, err := http.NewRequestWithContext(ctx, p.Method, url, strings.NewReader(p.Body))
+	req, err := http.NewRequestWithContext(ctx, p.Method, p.url(), strings.NewReader(p.Body))
 	if err != nil {
 		return 0, err
 	}

@@ -5,7 +5,9 @@ package services
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -39,6 +41,8 @@ type Workload struct {
 	Changed func()
 	// Restart restarts the workload's tasks, or the one that is named, for a check that keeps failing.
 	Restart func(task, reason string)
+	// Exec runs a script check, whose arguments it expands, inside a task.
+	Exec func(ctx context.Context, task string, args []string, output io.Writer) (code int, err error)
 }
 
 // Endpoint works out where a service or check is reached. address, if set, is the job's own choice.

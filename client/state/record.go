@@ -13,6 +13,8 @@ type Node struct {
 	Secret string
 	// Meta is the dynamic metadata. A nil value hides a configured key.
 	Meta map[string]*string
+	// Integrations holds the attributes that Consul and Vault last gave.
+	Integrations map[string]map[string]string `json:",omitempty"`
 }
 
 // Alloc is all that is needed to take up an allocation after a restart.
@@ -59,6 +61,9 @@ type Task struct {
 	SignalledAt time.Time `json:",omitzero"`
 	// Downloaded is set once the payload and the artifacts are in place.
 	Downloaded bool `json:",omitempty"`
+
+	// VaultToken is kept here since the task can change, or do without, its file.
+	VaultToken string `json:",omitempty"`
 
 	// Attempts counts the restarts of the policy's interval that began at IntervalStart.
 	Attempts      int       `json:",omitempty"`

@@ -107,6 +107,10 @@ func byTag(list any) (map[string][]any, error) {
 		for _, item := range list {
 			add(item, item.Tags)
 		}
+	case []*consulInstance:
+		for _, item := range list {
+			add(item, item.Tags)
+		}
 	case []*serviceName:
 		for _, item := range list {
 			add(item, item.Tags)

@@ -53,12 +53,12 @@ func (p *pass) funcs(t *template.Template) template.FuncMap {
 		"nomadService": p.nomadService, "nomadServices": p.nomadServices,
 		"nomadVar": p.nomadVar, "nomadVarExists": p.nomadVarExists,
 		"nomadVarList": p.nomadVarList, "nomadVarListSafe": p.nomadVarListSafe,
+		"secret": p.secret, "secrets": p.secrets,
 	}
 	maps.Copy(funcs, refuse("would act outside the task", "plugin", "writeToFile"))
-	maps.Copy(funcs, refuse("needs Consul, which this release does not support",
-		"byKey", "byMeta", "caLeaf", "caRoots", "connect", "datacenters", "explode", "key", "keyExists", "keyOrDefault",
-		"ls", "node", "nodes", "safeLs", "safeTree", "service", "services", "tree"))
-	maps.Copy(funcs, refuse("needs Vault, which this release does not support", "pkiCert", "secret", "secrets"))
+	maps.Copy(funcs, p.consulFuncs())
+	maps.Copy(funcs, refuse("needs Consul Connect, which is not supported", "caLeaf", "caRoots", "connect"))
+	maps.Copy(funcs, refuse(`is not supported; use secret "pki/issue/ROLE" "common_name=NAME"`, "pkiCert"))
 	return funcs
 }
 

@@ -1,10 +1,10 @@
 // Package template renders a task's templates, which are written in consul-template's
-// language, and renders them again when a service or variable that they read changes.
+// language, and renders them again when a service, variable, key or secret that they read changes.
 //
 // Invariants:
 //   - A file is replaced whole, and only when its content changes.
 //   - Templates read and write only within their allocation's folder.
-//   - While the servers cannot be reached, files stay as they are.
+//   - While the servers, Consul or Vault cannot be reached, files stay as they are.
 package template
 
 import (
@@ -29,6 +29,8 @@ import (
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
+	"github.com/caravan-scheduler/nomad/client/vault"
+	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 )
 
@@ -52,6 +54,10 @@ type Config struct {
 	AllocID, Task, Namespace string
 	Servers                  *nodeproto.Client
 	Policy                   Policy
+	// Consul is nil unless the node has it, and Vault unless the task has a token.
+	Consul          *consul.Client
+	ConsulNamespace string
+	Vault           *vault.Token
 	// Resumed is set if the task runs already, so that a first rendering can be a change.
 	Resumed bool
 	// Paths expands sources and destinations. Env returns what the env function sees.

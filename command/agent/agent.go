@@ -16,8 +16,10 @@ import (
 
 	"github.com/caravan-scheduler/nomad/client"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
+	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/internal/version"
 	"github.com/caravan-scheduler/nomad/nomad"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
@@ -37,6 +39,8 @@ type agent struct {
 	server *nomad.Server  // or nil
 	client *client.Client // or nil
 	link   *transport.Link
+	consul *consul.Client // or nil
+	vault  *vault.Client  // or nil
 
 	// scratch is the data folder of -dev, which goes when the agent does.
 	scratch string
@@ -59,6 +63,12 @@ func newAgent(cfg *Config, log *agentlog.Log) (*agent, error) {
 func (a *agent) open() (err error) {
 	cfg := a.cfg
 	if a.tls, err = transport.NewTLS(cfg.Region, cfg.TLSConfig); err != nil {
+		return err
+	}
+	if a.consul, err = consul.New(cfg.Consul); err != nil {
+		return err
+	}
+	if a.vault, err = vault.New(cfg.Vault); err != nil {
 		return err
 	}
 	if a.http, err = cfg.resolve("http", cfg.Addresses.HTTP, cfg.AdvertiseAddrs.HTTP, cfg.Ports.HTTP); err != nil {
@@ -123,7 +133,7 @@ func (a *agent) openServer() (err error) {
 	if place.RPC, err = a.listen("rpc", a.rpc.binds[0], cfg.Limits.RPCMaxConnsPerClient); err != nil {
 		return err
 	}
-	if a.server, err = nomad.New(cfg.Server, cfg.ACL, place); err != nil {
+	if a.server, err = nomad.New(cfg.Server, cfg.ACL, cfg.Vault, place); err != nil {
 		return err
 	}
 	a.mux = a.server.Mux
@@ -135,7 +145,7 @@ func (a *agent) openClient() (err error) {
 	if a.server != nil {
 		servers = append(slices.Clone(servers), a.rpc.local())
 	}
-	if len(servers) == 0 {
+	if len(servers) == 0 && !a.joinsThroughConsul() {
 		a.log.Warn("this client has no server to register with; set client.servers or client.server_join")
 	}
 	if cfg.DevMode && cfg.Client.NetworkInterface == "" {
@@ -146,7 +156,7 @@ func (a *agent) openClient() (err error) {
 		Name: cfg.NodeName, Region: cfg.Region, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
 		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
-		Logger: a.log, Transport: a.link, SetServers: a.link.SetServers,
+		Logger: a.log, Transport: a.link, SetServers: a.link.SetServers, Consul: a.consul, Vault: a.vault,
 	}); err != nil {
 		return err
 	}
@@ -198,6 +208,7 @@ func (a *agent) run(ctx context.Context) error {
 		parts.Go(func() error { return a.server.Run(serving) })
 	}
 	parts.Go(func() error { return a.serveHTTP(serving) })
+	parts.Go(func() error { a.useConsul(ctx); return nil })
 	parts.Go(func() error {
 		defer stopServer()
 		if a.client == nil {

@@ -16,8 +16,10 @@ import (
 	"github.com/caravan-scheduler/nomad/client"
 	"github.com/caravan-scheduler/nomad/drivers"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
+	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/nomad"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/ui"
@@ -51,6 +53,8 @@ type Config struct {
 	Autopilot model.AutopilotConfig `hcl:"autopilot,block"`
 	Client    client.Config         `hcl:"client,block"`
 	UI        ui.Config             `hcl:"ui,block"`
+	Consul    consul.Config         `hcl:"consul,block"`
+	Vault     vault.Config          `hcl:"vault,block"`
 	// Plugins are not shown by the API: only a plugin knows which of its settings are secret.
 	Plugins []drivers.Plugin `hcl:"plugin,block" json:"-"`
 
@@ -135,6 +139,12 @@ func (s sources) load() (*Config, error) {
 	} else {
 		cfg.Client.Servers = append(cfg.Client.Servers, s.join...)
 	}
+	if cfg.Consul.LacksAddress() {
+		cfg.Warnings = append(cfg.Warnings, `the consul block has no effect without an address, such as "127.0.0.1:8500"`)
+	}
+	if !cfg.Vault.Enabled && cfg.Vault != (vault.Config{}) {
+		cfg.Warnings = append(cfg.Warnings, "the vault block has no effect without enabled = true")
+	}
 	return cfg, cfg.check()
 }
 
@@ -204,7 +214,7 @@ func (c *Config) check() error {
 		refuse(strings.Contains(addr, "provider="), "cloud auto-join (provider=) is not supported; list the servers' addresses, or a DNS name that resolves to them")
 	}
 	_, err := agentlog.ParseLevel(c.LogLevel)
-	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check())
+	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check())
 	if c.Server.Enabled {
 		errs = append(errs, c.Server.Check())
 	}

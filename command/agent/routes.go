@@ -23,6 +23,7 @@ func (a *agent) addRoutes() {
 	httpapi.Handle(a.mux, "GET /v1/agent/servers", acl.ReadAgent, a.servers, here)
 	httpapi.Handle(a.mux, "PUT /v1/agent/servers", acl.WriteAgent, a.setServers, here)
 	httpapi.HandleRaw(a.mux, "GET /v1/agent/monitor", acl.ReadAgent, a.onNamedAgent(a.monitor), here)
+	httpapi.HandleRaw(a.mux, "GET /v1/agent/integrations", acl.WriteAgent, a.onNamedAgent(a.integrations), here)
 	httpapi.HandleRaw(a.mux, "GET /v1/agent/pprof/{profile}", acl.WriteAgent, a.onNamedAgent(a.profile), here)
 	httpapi.HandleRaw(a.mux, "GET /v1/agent/host", acl.ReadAgent, a.onNamedAgent(a.describeHost), here)
 	httpapi.HandleRaw(a.mux, "GET /v1/metrics", acl.ReadAgent, a.onNamedAgent(a.metrics), here)

@@ -11,7 +11,7 @@ import (
 // unused lists, by block, the settings of Nomad 1.6 that mean nothing here. Each
 // gets a warning, where a key that Nomad does not know either is an error.
 var unused = map[string]string{
-	"":           `audit consul disable_anonymous_signature disable_update_check reporting sentinel vault`,
+	"":           `audit disable_anonymous_signature disable_update_check reporting sentinel`,
 	"acl.":       `policy_ttl role_ttl token_ttl`,
 	"autopilot.": `disable_upgrade_migration enable_custom_upgrades enable_redundancy_zones`,
 	"client.": `bind_wildcard_default_host_network client_max_port client_min_port drain_on_shutdown
@@ -20,6 +20,7 @@ var unused = map[string]string{
 	"client.reserved.":    `iops`,
 	"client.server_join.": `retry_interval retry_max start_join`,
 	"client.template.":    `block_query_wait consul_retry function_blacklist max_stale nomad_retry vault_retry wait wait_bounds`,
+	"consul.":             `grpc_address grpc_ca_file share_ssl`,
 	"server.": `csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
 		deploy_query_rate_limit enable_event_broker enabled_schedulers event_buffer_size license_path non_voting_server
 		num_schedulers plan_rejection_tracker raft_boltdb raft_protocol redundancy_zone root_key_gc_interval

@@ -172,6 +172,7 @@ func (s *session) profile(ctx context.Context, a agent, round int) {
 	get := func(name string, route api.Route) {
 		wg.Go(func() { s.note(a.String(), s.save(ctx, name, route)) })
 	}
+	wg.Go(func() { s.note(a.String(), s.saveIntegrations(ctx, a, round)) })
 	if round == 0 {
 		get(a.file("agent-host.json"), a.route("agent", "host"))
 	}

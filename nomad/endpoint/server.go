@@ -26,6 +26,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/nomad/vault"
 )
 
 // Cluster is what handlers need of the other servers.
@@ -46,6 +47,9 @@ type Config struct {
 	Region  string
 	ACL     ACLConfig
 	Log     hclog.Logger
+	// Vault is nil unless it is enabled.
+	Vault                  *vault.Issuer
+	DefaultServiceProvider string
 }
 
 // Server holds a server's routes.

@@ -110,13 +110,25 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings 
 	if fields := jobspec.Unsupported(job); len(fields) > 0 {
 		return nil, httpapi.BadRequest("Caravan does not support: %s", strings.Join(fields, "; "))
 	}
-	tx := s.Store.Read()
-	if warnings, err = s.validate(tx, job); err != nil {
+	if warnings, err = s.validateNew(job); err != nil {
 		return nil, httpapi.BadRequest("the job is invalid: %w", err)
+	}
+	if err := s.permitVault(r, job, job.VaultToken); err != nil {
+		return nil, err
 	}
 	jobspec.ClearServerFields(job)
 	job.Submitter = r.ACL.Accessor
 	return warnings, permitVolumes(r, job)
+}
+
+// validateNew settles the providers of a job that has just arrived, and validates it.
+func (s *Server) validateNew(job *model.Job) ([]string, error) {
+	changes, err := s.useNativeServices(job)
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := s.validate(s.Store.Read(), job)
+	return append(changes, warnings...), err
 }
 
 // validate adds the rules of the job's namespace and of the cluster to the job's own.
@@ -197,7 +209,7 @@ func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidat
 	if err := s.receive(r, in.Job, in.Envelope); err != nil {
 		return nil, err
 	}
-	warnings, err := s.validate(s.Store.Read(), in.Job)
+	warnings, err := s.validateNew(in.Job)
 	for _, field := range jobspec.Unsupported(in.Job) {
 		warnings = append(warnings, field+" is not supported, so the job would be refused")
 	}
@@ -209,6 +221,7 @@ func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidat
 }
 
 func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobResponse, error) {
+	secret := holdsToken(in.Submission, in.Job)
 	warnings, err := s.admit(r, in.Job, in.Envelope)
 	if err := cmp.Or(err, s.checkOpen(r), checkEvalPriority(in.EvalPriority)); err != nil {
 		return nil, err
@@ -217,7 +230,10 @@ func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobRespons
 	if in.EnforceIndex {
 		command.EnforceIndex = &in.JobModifyIndex
 	}
-	if text := in.Submission; text != nil && len(text.Source)+len(text.Variables)+sizeOf(text.VariableFlags) > maxSubmissionBytes {
+	if secret {
+		command.Submission = nil
+		warnings = append(warnings, "the job's file is not kept, since it holds a Vault or Consul token")
+	} else if text := in.Submission; text != nil && len(text.Source)+len(text.Variables)+sizeOf(text.VariableFlags) > maxSubmissionBytes {
 		command.Submission = nil
 		warnings = append(warnings, fmt.Sprintf("the job's file is not kept, since it is larger than %d bytes", maxSubmissionBytes))
 	}
@@ -258,7 +274,7 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 		if _, err := s.validate(tx, version.Spec); err != nil {
 			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
 		}
-		if err := cmp.Or(permitVolumes(r, version.Spec), s.checkOpen(r)); err != nil {
+		if err := cmp.Or(permitVolumes(r, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r)); err != nil {
 			return nil, err
 		}
 	}

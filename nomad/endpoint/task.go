@@ -16,6 +16,7 @@ import (
 // own rights, and no more.
 func (s *Server) taskRoutes() {
 	forNodes(s, nodeproto.SignIdentity, httpapi.Leader, s.signIdentity)
+	forNodes(s, nodeproto.IssueVaultToken, httpapi.Leader, s.issueVaultToken)
 	forNodes(s, nodeproto.ReadServices, httpapi.Local, s.readTaskServices)
 	forNodes(s, nodeproto.ReadVariable, httpapi.Local, s.readTaskVariable)
 	forNodes(s, nodeproto.ListVariables, httpapi.Local, s.listTaskVariables)

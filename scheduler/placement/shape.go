@@ -140,6 +140,9 @@ func (s *Shape) connect(networks []*model.Network, task string) {
 // NeedsConsul is the constraint that a service registered in Consul implies.
 var NeedsConsul = model.Constraint{LTarget: "${attr.consul.version}", Operand: model.OpIsSet}
 
+// needsVault is the constraint that a vault block implies.
+var needsVault = model.Constraint{LTarget: "${attr.vault.version}", Operand: model.OpIsSet}
+
 func (s *Shape) announce(services []*model.Service) {
 	if slices.ContainsFunc(services, func(service *model.Service) bool { return service.Provider == model.ProviderConsul }) {
 		s.constraints = append(s.constraints, &rule{Constraint: NeedsConsul})
@@ -169,6 +172,9 @@ func (s *Shape) run(task *model.Task, oversubscribe bool) {
 	s.constrain(task.Constraints, groupScope)
 	s.connect(asked.Networks, task.Name)
 	s.announce(task.Services)
+	if task.Vault != nil {
+		s.constraints = append(s.constraints, &rule{Constraint: needsVault})
+	}
 }
 
 // Tasks returns what each task is given, apart from cores and devices.

@@ -1,0 +1,82 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/services"
+	"github.com/caravan-scheduler/nomad/internal/consul"
+)
+
+// integrationsEvery is how often Consul and Vault are asked for their versions while they answer.
+const integrationsEvery = time.Minute
+
+type fingerprinter func(context.Context) (map[string]string, error)
+
+// integrate adds Consul and Vault, as far as they are configured and not on fingerprint.denylist.
+func (c *Client) integrate() {
+	c.host.Consul, c.host.Vault, c.integrations = c.agent.Consul, c.agent.Vault, map[string]fingerprinter{}
+	denied := c.cfg.list("fingerprint.denylist", "")
+	if c.agent.Consul != nil && !slices.Contains(denied, "consul") {
+		c.integrations["consul"] = c.agent.Consul.Fingerprint
+		c.consul = services.NewConsul(consul.NewRegistry(c.agent.Consul, c.record.ID, c.logger))
+		c.host.Services[model.ProviderConsul] = c.consul
+	}
+	if c.agent.Vault != nil && !slices.Contains(denied, "vault") {
+		c.integrations["vault"] = c.agent.Vault.Fingerprint
+	}
+}
+
+func (c *Client) runIntegrations(ctx context.Context) {
+	var loops sync.WaitGroup
+	for name, probe := range c.integrations {
+		loops.Go(func() { c.watchIntegration(ctx, name, probe) })
+	}
+	if c.consul != nil {
+		c.consul.Run(ctx)
+	}
+	loops.Wait()
+}
+
+// watchIntegration keeps attributes up to date. They outlast an outage, and a restart during
+// one, since a node that lost them would lose its system jobs too.
+func (c *Client) watchIntegration(ctx context.Context, name string, probe fingerprinter) {
+	for retry := new(batch.Backoff); ctx.Err() == nil; {
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		attributes, err := probe(limited)
+		cancel()
+		if err == nil {
+			err = c.setIntegration(name, attributes)
+		}
+		if err == nil {
+			retry.Reset()
+			batch.Sleep(ctx, integrationsEvery)
+			continue
+		}
+		if !retry.Failing() && ctx.Err() == nil {
+			c.logger.Warn("a fingerprint has failed; trying again", "of", name, "error", err)
+		}
+		retry.Wait(ctx)
+	}
+}
+
+func (c *Client) setIntegration(name string, attributes map[string]string) (err error) {
+	c.changeNode(func() {
+		if maps.Equal(c.record.Integrations[name], attributes) {
+			return
+		}
+		record := c.record
+		record.Integrations = map[string]map[string]string{}
+		maps.Copy(record.Integrations, c.record.Integrations)
+		record.Integrations[name] = attributes
+		if err = c.host.Store.PutNode(record); err == nil {
+			c.record = record
+		}
+	})
+	return err
+}

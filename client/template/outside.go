@@ -1,0 +1,94 @@
+package template
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	vaultapi "github.com/hashicorp/vault/api"
+
+	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/client/vault"
+	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+)
+
+// outside reads an input from Consul or Vault. next returns its value, and blocks from the
+// second time on until there may be another. Their errors never fail a task, since an
+// operator can mend them: the template waits for a first value, and keeps the last one.
+func outside[T any](p *pass, kind, key, title string, next func(context.Context) (T, error)) (T, error) {
+	type outcome struct {
+		value   T
+		problem string
+	}
+	var last outcome
+	var version uint64
+	var retry batch.Backoff
+	latest, err := p.inputs.read(p.ctx, kind, title, key, func(ctx context.Context, _ *nodeproto.TaskQuery) (any, uint64, error) {
+		if retry.Failing() {
+			retry.Wait(ctx)
+		}
+		value, err := next(ctx)
+		now := outcome{value: value}
+		if err == nil {
+			retry.Reset()
+		} else {
+			if !retry.Failing() {
+				retry.Wait(ctx)
+			}
+			if now = last; version == 0 {
+				now.problem = strings.Join(strings.Fields(err.Error()), " ")
+			}
+		}
+		if version == 0 || !reflect.DeepEqual(now, last) {
+			last, version = now, version+1
+		}
+		return last, version, nil
+	})
+	found, _ := latest.(outcome)
+	if found.problem != "" {
+		err = missingError(fmt.Sprintf("%s (%s)", title, found.problem))
+	}
+	return found.value, err
+}
+
+func (p *pass) followSecret(secret *vault.Secret, arguments []string) (*vaultapi.Secret, error) {
+	if secret.Token = p.set.Vault; secret.Token == nil {
+		return nil, errors.New("it needs a vault block in the task")
+	}
+	// The arguments may be secret, and errors may quote the key.
+	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%v %q", secret.List, arguments)))
+	return outside(p, kindVariable, key, fmt.Sprintf("Vault secret %q", secret.Path), secret.Next)
+}
+
+// secret reads a path, or with "key=value" arguments writes to it.
+func (p *pass) secret(path string, arguments ...string) (*vaultapi.Secret, error) {
+	secret := &vault.Secret{Path: path}
+	if len(arguments) > 0 {
+		secret.Write = map[string]any{}
+	}
+	for _, argument := range arguments {
+		if key, value, ok := strings.Cut(argument, "="); ok {
+			secret.Write[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		} else if argument != "" {
+			return nil, errors.New(`what follows the path must be "key=value"`)
+		}
+	}
+	return p.followSecret(secret, arguments)
+}
+
+func (p *pass) secrets(path string) (names []string, _ error) {
+	list, err := p.followSecret(&vault.Secret{Path: path, List: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	keys, _ := list.Data["keys"].([]any)
+	for _, key := range keys {
+		names = append(names, fmt.Sprint(key))
+	}
+	slices.Sort(names)
+	return names, nil
+}

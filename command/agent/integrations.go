@@ -1,0 +1,25 @@
+package agent
+
+import (
+	"net/http"
+
+	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/vault"
+)
+
+// integrations tells how Consul and Vault look from this agent, which has their addresses and
+// credentials. One that is not configured is left out.
+func (a *agent) integrations(w http.ResponseWriter, r *httpapi.Request) error {
+	var reply struct {
+		Consul *consul.State `json:",omitempty"`
+		Vault  *vault.State  `json:",omitempty"`
+	}
+	if a.consul != nil {
+		reply.Consul = a.consul.State(r.Context())
+	}
+	if a.vault != nil {
+		reply.Vault = a.vault.State(r.Context())
+	}
+	return r.Reply(w, http.StatusOK, reply)
+}

@@ -1,0 +1,127 @@
+// Package vault is what servers and clients share of Vault: the agent's vault block, and a client made from it.
+//
+// Invariant: unless the block is enabled, there is no client and no request.
+package vault
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/hashicorp/vault/api"
+)
+
+// Config is the vault block of an agent's configuration. A zero value means the default.
+type Config struct {
+	Enabled   bool   `hcl:"enabled,optional"`
+	Address   string `hcl:"address,optional"`
+	Namespace string `hcl:"namespace,optional"`
+
+	CAFile        string `hcl:"ca_file,optional"`
+	CAPath        string `hcl:"ca_path,optional"`
+	CertFile      string `hcl:"cert_file,optional"`
+	KeyFile       string `hcl:"key_file,optional"`
+	TLSServerName string `hcl:"tls_server_name,optional"`
+	TLSSkipVerify bool   `hcl:"tls_skip_verify,optional"`
+
+	// Only servers read the rest.
+	Token                string        `hcl:"token,optional" model:"secret"`
+	Role                 string        `hcl:"create_from_role,optional"`
+	TaskTokenTTL         time.Duration `hcl:"task_token_ttl,optional"`
+	AllowUnauthenticated *bool         `hcl:"allow_unauthenticated,optional"`
+}
+
+const requestTimeout = 30 * time.Second
+
+// Client calls Vault.
+type Client struct{ *api.Client }
+
+// New returns a client that has no token and has sent nothing yet, or nil if Vault is not enabled.
+func New(c Config) (*Client, error) {
+	if !c.Enabled {
+		return nil, nil
+	}
+	settings := api.DefaultConfig() // what the block leaves out comes from Vault's own variables
+	if settings.Address = cmp.Or(c.Address, os.Getenv(api.EnvVaultAddress)); settings.Address == "" {
+		return nil, errors.New("vault is enabled, and has no address")
+	}
+	// Callers retry, since they know whether a request may be repeated.
+	settings.MaxRetries, settings.Timeout = 0, requestTimeout
+	err := cmp.Or(settings.Error, settings.ConfigureTLS(&api.TLSConfig{
+		CACert: c.CAFile, CAPath: c.CAPath, ClientCert: c.CertFile, ClientKey: c.KeyFile, TLSServerName: c.TLSServerName, Insecure: c.TLSSkipVerify,
+	}))
+	if err != nil {
+		return nil, fmt.Errorf("vault: %w", err)
+	}
+	client, err := api.NewClient(settings)
+	if err != nil {
+		return nil, fmt.Errorf("vault: %w", err)
+	}
+	return (&Client{client}).As("", c.Namespace), nil
+}
+
+// As returns a client that sends this token. An empty namespace leaves it as it is.
+func (c *Client) As(token, namespace string) *Client {
+	other := c.WithNamespace(cmp.Or(namespace, c.Namespace()))
+	other.SetToken(token)
+	return &Client{other}
+}
+
+// Fingerprint returns the node attributes that describe Vault.
+func (c *Client) Fingerprint(ctx context.Context) (map[string]string, error) {
+	status, err := c.WithNamespace("").Sys().SealStatusWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if status.Sealed {
+		return nil, errors.New("it is sealed")
+	}
+	return map[string]string{
+		"vault.accessible": "true", "vault.version": status.Version, "vault.cluster_id": status.ClusterID, "vault.cluster_name": status.ClusterName,
+	}, nil
+}
+
+// State is what a debug bundle keeps of Vault. It takes no token to read.
+type State struct {
+	Health *api.HealthResponse
+	Error  string `json:",omitempty"`
+}
+
+// State asks Vault how it is.
+func (c *Client) State(ctx context.Context) *State {
+	health, err := c.WithNamespace("").Sys().HealthWithContext(ctx)
+	if err != nil {
+		return &State{Error: err.Error()}
+	}
+	return &State{Health: health}
+}
+
+// Renew extends the client's own token if that can be done, and returns how long it
+// has left. Zero means for ever.
+func (c *Client) Renew(ctx context.Context) (time.Duration, error) {
+	secret, err := c.Auth().Token().RenewSelfWithContext(ctx, 0)
+	if Refused(err) { // it may be good, and only not renewable
+		secret, err = c.Auth().Token().LookupSelfWithContext(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return secret.TokenTTL()
+}
+
+// RenewAfter returns when to renew what has this long left. The upper bound
+// is how long a revocation can go unnoticed.
+func RenewAfter(left time.Duration) time.Duration {
+	const longest = 5 * time.Minute
+	return max(min(cmp.Or(left/2, longest), longest), time.Second/2)
+}
+
+// Refused reports whether Vault understood a request and said no. One that is away or sealed has not.
+func Refused(err error) bool {
+	reply, ok := errors.AsType[*api.ResponseError](err)
+	return ok && (reply.StatusCode == http.StatusBadRequest || reply.StatusCode == http.StatusForbidden)
+}
