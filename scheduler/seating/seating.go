@@ -9,6 +9,7 @@
 package seating
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -76,29 +77,41 @@ func (f *Failure) String() string { return fmt.Sprintf("in group %q, %s", f.Grou
 // Place fills every vacant seat, and adds the members to the view tentatively.
 // It returns them by group, in order of index.
 func (p *Planner) Place(r *Request) ([][]Member, *Failure) {
+	members, failure := p.inSomeOrder(r)
+	topological := slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Levels != nil })
+	if failure != nil && topological && !r.Waiting && (r.Preempt || len(p.view.Clearable(nothing)) > 0) {
+		// If it has to wait at all, it may as well be as close together as it can.
+		waiting := *r
+		waiting.Waiting = true
+		return p.inSomeOrder(&waiting)
+	}
+	return members, failure
+}
+
+// maxOrders bounds the tries at one request, each of which may place every member.
+const maxOrders = 4
+
+// inSomeOrder places the groups as declared, which is how users say whose
+// closeness matters most. But an earlier group can spoil the only nodes that suit a
+// later one, so a group that fails gets to go first. The failure is the declared order's.
+func (p *Planner) inSomeOrder(r *Request) (_ [][]Member, first *Failure) {
 	order := make([]int, len(r.Groups))
 	for i := range order {
 		order[i] = i
 	}
-	members, failure := p.attempt(r, order)
-	if failure == nil {
-		return members, nil
-	}
-	failed := slices.IndexFunc(r.Groups, func(g Group) bool { return g.Spec.Name == failure.Group })
-	switch topological := slices.ContainsFunc(r.Groups, func(g Group) bool { return g.Levels != nil }); {
-	case topological && !r.Waiting && (r.Preempt || len(p.view.Clearable(nothing)) > 0):
-		// If it has to wait at all, it may as well be as close together as it can.
-		waiting := *r
-		waiting.Waiting = true
-		return p.attempt(&waiting, order)
-	case !topological && failed > 0:
-		// A small group can spoil the only nodes that suit a large one. Topologies
-		// keep the declared order, which is how users say whose closeness matters most.
-		if members, again := p.attempt(r, slices.Insert(slices.Delete(order, failed, failed+1), 0, failed)); again == nil {
+	for range min(len(order), maxOrders) {
+		members, failure := p.attempt(r, order)
+		if failure == nil {
 			return members, nil
 		}
+		first = cmp.Or(first, failure)
+		at := slices.IndexFunc(order, func(i int) bool { return r.Groups[i].Spec.Name == failure.Group })
+		if at == 0 {
+			break
+		}
+		order = slices.Concat(order[at:at+1], order[:at], order[at+1:])
 	}
-	return nil, failure
+	return nil, first
 }
 
 // attempt is one try at a request, with its groups in one order.

@@ -125,6 +125,12 @@ func TestASmallGroupMakesWayForALargeOne(t *testing.T) {
 	c.expect(t, request(gpuGroup("launcher", 1, 1, nil), gpuGroup("worker", 1, 4, nil)), "n2 | n1")
 }
 
+func TestAGroupMakesWayInItsRackToo(t *testing.T) {
+	c := newCluster("b/r1/n1:4", "b/r2/n2:3", "b/r2/n3:2")
+	rack := &model.TopologyRequest{Required: "rack"}
+	c.expect(t, request(gpuGroup("small", 4, 1, rack), gpuGroup("large", 1, 4, rack)), "n2 n2 n2 n3 | n1")
+}
+
 func TestExcludedNodesAddNothingToTheirDomain(t *testing.T) {
 	for name, exclude := range map[string]func(*model.Node){
 		"constraint": func(n *model.Node) { n.NodeClass = "old" },
