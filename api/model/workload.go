@@ -113,6 +113,29 @@ func (w *Workload) Key() JobKey { return JobKey{w.Namespace, w.JobID} }
 // LocalQueueKey returns the key of the workload's local queue.
 func (w *Workload) LocalQueueKey() LocalQueueKey { return LocalQueueKey{w.Namespace, w.LocalQueue} }
 
+// SeenBy returns the workload as a reader may see it: the keys of other jobs are
+// empty unless they are of its own namespace or of one that mayList allows.
+func (w *Workload) SeenBy(mayList func(namespace string) bool) *Workload {
+	seen := *w
+	veil := func(job JobKey) JobKey {
+		if job.Namespace == w.Namespace || mayList(job.Namespace) {
+			return job
+		}
+		return JobKey{}
+	}
+	if w.PreemptedBy != nil {
+		seen.PreemptedBy = new(veil(*w.PreemptedBy))
+	}
+	if w.Admission != nil && w.Admission.Awaits != nil {
+		seen.Admission = new(*w.Admission)
+		seen.Admission.Awaits = make([]JobKey, len(w.Admission.Awaits))
+		for i, job := range w.Admission.Awaits {
+			seen.Admission.Awaits[i] = veil(job)
+		}
+	}
+	return &seen
+}
+
 // Become records a change of phase, in place of the one before.
 func (w *Workload) Become(phase WorkloadPhase, reason WorkloadReason, message string, now time.Time) {
 	w.Phase, w.Reason, w.Message, w.ChangedAt = phase, reason, message, now

@@ -34,7 +34,7 @@ func listDispatches(r *request, tx state.ReadTx) (*page, error) {
 		return nil, err
 	}
 	r.Index = max(r.Index, state.Workloads.Index(tx))
-	return httpapi.List(r, httpapi.Listing[*model.Workload]{Key: workloadKey, Scope: heldQueue, AnyNamespace: true},
+	return httpapi.List(r, holderListing(r),
 		where(state.Holders(tx, name), (*model.Workload).Dispatching))
 }
 

@@ -31,9 +31,25 @@ func workloadKey(w *model.Workload) httpapi.Key {
 	return httpapi.Key{Namespace: w.Namespace, ID: w.JobID}
 }
 
+// visibleWorkload hides the jobs that a workload names and the caller may not know of.
+func visibleWorkload(r *request, w *model.Workload) *model.Workload {
+	return w.SeenBy(func(namespace string) bool { return r.Require(namespace, acl.ListJobs) == nil })
+}
+
+func workloadListing(r *request) httpapi.Listing[*model.Workload] {
+	return httpapi.Listing[*model.Workload]{Key: workloadKey, View: func(w *model.Workload) any { return visibleWorkload(r, w) }}
+}
+
+// holderListing is for the operators of the queues whose quota the workloads hold.
+func holderListing(r *request) httpapi.Listing[*model.Workload] {
+	listing := workloadListing(r)
+	listing.Scope, listing.AnyNamespace = heldQueue, true
+	return listing
+}
+
 func listWorkloads(r *request, tx state.ReadTx) (*page, error) {
 	r.Index = state.Workloads.Index(tx)
-	return httpapi.List(r, httpapi.Listing[*model.Workload]{Key: workloadKey}, state.Workloads.Prefix(tx, keyPrefix(r)))
+	return httpapi.List(r, workloadListing(r), state.Workloads.Prefix(tx, keyPrefix(r)))
 }
 
 func readWorkload(r *request, tx state.ReadTx) (*model.Workload, error) {
@@ -41,10 +57,11 @@ func readWorkload(r *request, tx state.ReadTx) (*model.Workload, error) {
 		return nil, err
 	}
 	w, err := find(r, tx, state.Workloads, "workload", state.Key(r.Namespace, r.PathValue("job")))
-	if err == nil {
-		r.Index = w.ModifyIndex
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	r.Index = w.ModifyIndex
+	return visibleWorkload(r, w), nil
 }
 
 func (s *Server) suspendJob(resume bool) func(*request) (*model.JobResponse, error) {
@@ -68,7 +85,7 @@ func listAwaitingCheck(r *request, tx state.ReadTx) (*page, error) {
 		return nil, err
 	}
 	r.Index = max(r.Index, state.Workloads.Index(tx))
-	return httpapi.List(r, httpapi.Listing[*model.Workload]{Key: workloadKey, Scope: heldQueue, AnyNamespace: true}, state.AwaitingCheck(tx, name))
+	return httpapi.List(r, holderListing(r), state.AwaitingCheck(tx, name))
 }
 
 func checkMessage(message string) error {
