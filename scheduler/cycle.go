@@ -24,7 +24,11 @@ type Cycle struct {
 	s     *Scheduler
 	state State
 	now   time.Time
-	size  int
+	// size is that of the plan so far, and admitted is admission's share of it.
+	size, admitted int
+	// decided are the jobs that have had their turn, and again is work for the next cycle.
+	decided map[model.JobKey]bool
+	again   []work
 	// stoppedBy gives the part that stops each allocation.
 	stoppedBy map[string]int
 	// taken is the work behind each part, to do again if the part is not applied.
@@ -49,7 +53,7 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 	}
 	defer s.view.Rollback(0)
 	c.dry, c.deferred, c.writtenBy = false, map[model.JobKey]work{}, map[model.JobKey]int{}
-	c.started = map[model.JobKey][]*model.Allocation{}
+	c.started, c.decided = map[model.JobKey][]*model.Allocation{}, map[model.JobKey]bool{}
 	for _, key := range s.queueing.engine.Due() {
 		s.enqueue(work{rank: rank{priority: model.DefaultPriority, job: key}})
 	}
@@ -59,21 +63,9 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 	}
 	s.openLines()
 
-	// A job gets one part in a plan, since a second would not see the first.
-	var again []work
-	decided := map[model.JobKey]bool{}
-	for key, w, ok := s.ready.First(); ok && c.size < planSize; key, w, ok = s.ready.First() {
-		s.ready.Delete(key)
-		if c.size++; decided[key] {
-			again = append(again, *w)
-			continue
-		}
-		decided[key] = true
-		if rest := c.take(*w); rest != nil {
-			again = append(again, *rest)
-		}
-	}
-	for _, w := range append(again, c.admit()...) {
+	c.takeBeforeAdmission()
+	c.admit()
+	for _, w := range c.again {
 		s.enqueue(w)
 	}
 	if len(c.Plan.Parts)+len(c.Plan.Usage) == 0 {
@@ -91,11 +83,11 @@ func (s *Scheduler) newCycle(st State, now time.Time) *Cycle {
 	return s.queueing.cycle
 }
 
-// take decides one job, and returns what is left of its work for the next cycle.
-func (c *Cycle) take(w work) (rest *work) {
+// take decides one job.
+func (c *Cycle) take(w work) {
 	d := c.review(w.job)
 	if d.defers(w) {
-		return nil
+		return
 	}
 	d.compare()
 	if d.place(maxPlacements); d.job != nil {
@@ -106,8 +98,9 @@ func (c *Cycle) take(w work) (rest *work) {
 	if d.unfinished {
 		// Its evaluations stay pending, so that whoever follows one sees the whole outcome.
 		c.s.turn++
-		rest = &work{w.rank, w.evals}
+		rest := w
 		rest.yielded, w.evals = c.s.turn, nil
+		c.again = append(c.again, rest)
 	}
 	if d.part.Evals = w.evals; d.workload != nil {
 		d.storeWorkload()
@@ -115,7 +108,6 @@ func (c *Cycle) take(w work) (rest *work) {
 	if d.changesSomething() {
 		c.add(d.part, w)
 	}
-	return rest
 }
 
 // add puts a part into the plan, after those whose stops it counts on.

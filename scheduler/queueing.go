@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -176,35 +175,9 @@ func (q *queueing) Start(p *admission.Proposal) *admission.Refusal {
 	c.started[key] = p.Members
 	c.s.park(w.rank, nil)
 	d.part.Evals = w.evals
-	c.size++
+	c.size, c.admitted = c.size+1, c.admitted+1+d.part.Size()
 	c.add(d.part, w)
 	return nil
-}
-
-// defers reports whether a job's part must wait until admission has had its turn.
-func (d *decision) defers(w work) bool {
-	engine := d.s.queueing.engine
-	if d.deferred == nil || d.workload == nil || !engine.Decided(w.job, d.workload) || !engine.InLine(w.job) {
-		return false
-	}
-	d.deferred[w.job] = w
-	return true
-}
-
-// admit runs admission, and then decides the deferred jobs that it did not start.
-// It returns what is left of their work.
-func (c *Cycle) admit() (again []work) {
-	engine := c.s.queueing.engine
-	engine.Admit()
-	waiting := slices.SortedFunc(maps.Values(c.deferred), func(a, b work) int { return a.compare(b.rank) })
-	c.deferred = nil
-	for _, w := range waiting {
-		if rest := c.take(w); rest != nil {
-			again = append(again, *rest)
-		}
-	}
-	c.Plan.Usage = engine.UnsavedUsage()
-	return again
 }
 
 // orderWorkloads makes a part, which is about to be added, fail with the earlier

@@ -157,6 +157,10 @@ func (r *round) turnDown(h *head) {
 // start finds nodes for a head that has quota, looking again at flavors, victims
 // and size if those that quota alone chose have none.
 func (r *round) start(h *head) {
+	// One that cannot start lets nobody in ahead of the heads that come after it.
+	if r.cluster.Outranked(h.Workload) && r.bestOffer(h, true).viable {
+		r.cluster.GiveWay(h.Workload)
+	}
 	if r.commit(h) || h.releasing {
 		return
 	}

@@ -45,6 +45,10 @@ type Cluster interface {
 	// Start is Try, but on success it puts the proposal into the plan. It calls
 	// [Proposal.Hold] if the members cannot start at once.
 	Start(*Proposal) *Refusal
+	// Outranked reports whether jobs that need no admission, and rank before a
+	// workload, have yet to be offered nodes. GiveWay offers them nodes.
+	Outranked(*model.Workload) bool
+	GiveWay(*model.Workload)
 	// Full reports whether the plan has no room for more.
 	Full() bool
 }

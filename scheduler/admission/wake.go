@@ -77,6 +77,9 @@ func (e *Engine) noteDepartures() {
 
 func (e *Engine) hasLeft(job model.JobKey) bool { return e.leaving[job] == nil }
 
+// MayAdmit reports whether [Engine.Admit] has any workload to look at.
+func (e *Engine) MayAdmit() bool { return len(e.active)+len(e.woken)+len(e.blocked)+len(e.timed) > 0 }
+
 // Next says whether the engine has work to do now, and if not, when it will have.
 func (e *Engine) Next() (busy bool, at time.Time) {
 	e.noteDepartures()
