@@ -7,6 +7,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/scheduler/admission"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
@@ -68,8 +69,7 @@ func (d *decision) reconcileUnder(w *model.Workload, in reconcile.Input) *reconc
 	}
 	covered := admission.Covered(d.job, in.Allocs, w.Admission)
 	if covered != d.job.Spec() {
-		in.Job = new(*d.job)
-		in.Job.Versions = append([]jobstate.Version{{Spec: covered}}, d.job.Versions[1:]...)
+		in.Job = asOf(d.job, covered)
 	}
 	waits := covered.JobModifyIndex != d.part.SpecIndex
 	if waits && (covered.Type == model.JobService || !d.job.Lists(covered)) {
@@ -84,6 +84,29 @@ func (d *decision) reconcileUnder(w *model.Workload, in reconcile.Input) *reconc
 		needs.Releases = nil
 	}
 	return needs
+}
+
+// asOf returns a job as if an earlier version, perhaps cut down, were its current
+// one. What the members of that version finish counts, so they do not run again.
+func asOf(job *jobstate.Record, spec *model.Job) *jobstate.Record {
+	then := *job
+	then.Versions = append([]jobstate.Version{{Spec: spec}}, job.Versions[1:]...)
+	then.Restarted = maps.Clone(job.Restarted)
+	for group, at := range job.Restarted {
+		if at <= spec.JobModifyIndex || spec.Group(group) == nil {
+			continue
+		}
+		then.Restarted[group] = spec.JobModifyIndex
+		for _, v := range job.Versions {
+			if v.Spec.JobModifyIndex >= spec.JobModifyIndex {
+				continue
+			} else if v.Spec.Group(group) == nil || jobspec.NeedsRestart(v.Spec, spec, group) {
+				break
+			}
+			then.Restarted[group] = v.Spec.JobModifyIndex
+		}
+	}
+	return &then
 }
 
 // withhold stops whatever a job has beyond a reservation, and counts the rest of it as waiting.
@@ -241,17 +264,6 @@ func (d *decision) levels(group *model.TaskGroup) []string {
 	return nil
 }
 
-func (d *decision) refusal(r *seating.Request, failure *seating.Failure) *admission.Refusal {
-	refusal := &admission.Refusal{Group: failure.Group, Reason: failure.String()}
-	for _, g := range r.Groups {
-		shape := d.shape(r.Job, g.Spec)
-		if refusal.Shapes = append(refusal.Shapes, shape); g.Spec.Name == failure.Group {
-			refusal.Shape = shape
-		}
-	}
-	return refusal
-}
-
 // previewAdmission returns the decision that would admit a job which would be in
 // line, or else the one that it is given, and what the job would wait for.
 func (d *decision) previewAdmission() (_ *decision, waiting string) {
@@ -262,7 +274,7 @@ func (d *decision) previewAdmission() (_ *decision, waiting string) {
 	d.s.view.Rollback(0)
 	admitted, refusal := d.seat(proposal)
 	if refusal != nil {
-		return d, refusal.Reason
+		return d, refusal.Reason()
 	}
 	return admitted, ""
 }

@@ -311,3 +311,23 @@ func TestTheSlackQueueLendsLessByWhatIsLost(t *testing.T) {
 	r.do(state.SetNodeEligibility{NodeID: "n0", Eligibility: model.Eligible})
 	expect(16)
 }
+
+func TestAGangSaysWhatRulesItsNodesOut(t *testing.T) {
+	r := newGangRig(t, 0, 0)
+	r.submit(gangSpec{id: "early", count: 2})
+	r.expectWhy("early", "no ready and eligible node")
+
+	node := NewNode("n0", 64_000, 64_000)
+	AddDevices(node, "nvidia", "gpu", "a100", 8)
+	r.do(state.RegisterNode{Node: node})
+	r.submit(gangSpec{id: "racked", count: 2, group: `topology { required = "rack" }`})
+	r.expectWhy("racked", `1 of 1 nodes are ruled out (no label for topology level "rack")`)
+
+	r.down("n0")
+	node = NewNode("n1", 64_000, 64_000)
+	AddDevices(node, "nvidia", "gpu", "a100", 8)
+	node.NodeResources.NodeNetworks[0].Addresses = nil
+	r.do(state.RegisterNode{Node: node})
+	r.submit(gangSpec{id: "mute", count: 2})
+	r.expectWhy("mute", `0 of 2 members fit; 1 of 1 nodes are ruled out (missing host network "default"`)
+}

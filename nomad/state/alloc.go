@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -147,11 +148,13 @@ func triggerOf(r Reader, old, a *model.Allocation) model.Trigger {
 		return model.TriggerAllocEnd
 	case job.Whole && a.Ended() && job.Unended > 0:
 		return model.TriggerAllocEnd // its quota can be returned
+	case job.Whole && a.Ended() && awaitsNewVersion(r, job):
+		return model.TriggerAllocEnd // it has nothing left to keep its admission for
 	case job.Whole && a.ClientStatus != old.ClientStatus && !a.Ended() && QueueConfig(r).Readiness != nil:
 		return model.TriggerWorkload
 	case a.DeploymentID != "" && old.DeploymentStatus != a.DeploymentStatus:
 		return model.TriggerDeployment
-	case a.StartTime != old.StartTime && job.InRun(a) && job.Spec().Group(a.TaskGroup).MaxRunDuration != nil:
+	case a.StartTime != old.StartTime && cmp.Or(a.Group().MaxRunDuration, model.Value(job.Spec().Group(a.TaskGroup)).MaxRunDuration) != nil:
 		return model.TriggerAllocStart
 	default:
 		return ""

@@ -294,3 +294,9 @@ func (c AnswerCheck) apply(tx *Txn) error {
 	tx.wake(c.Job, model.TriggerWorkload)
 	return nil
 }
+
+// awaitsNewVersion reports whether a job holds an admission that does not cover its current version.
+func awaitsNewVersion(r Reader, job *jobstate.Record) bool {
+	held := model.Value(Workload(r, job.Key())).Admission
+	return held != nil && held.SpecIndex != job.Spec().JobModifyIndex
+}

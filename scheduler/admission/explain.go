@@ -60,11 +60,11 @@ func (e *Engine) turnedDown(s *shape) string {
 	case o.claimed:
 		return "the quota that it would borrow is kept for the first job of a strict queue"
 	case o.refusal != nil && q.Name == quota.NoQueue:
-		return "it lacks nodes: " + o.refusal.Reason
+		return "it lacks nodes: " + o.refusal.Reason()
 	case o.refusal != nil && len(o.Contested) > 0:
-		return "no jobs that it may preempt would free its nodes: " + o.refusal.Reason
+		return "no jobs that it may preempt would free its nodes: " + o.refusal.Reason()
 	case o.refusal != nil:
-		return fmt.Sprintf("queue %q has the quota, but it lacks nodes: %s", q.Name, o.refusal.Reason)
+		return fmt.Sprintf("queue %q has the quota, but it lacks nodes: %s", q.Name, o.refusal.Reason())
 	case o.Outcome == quota.NoFit:
 		return describeShortage(o.Short)
 	}

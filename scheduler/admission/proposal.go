@@ -41,8 +41,9 @@ func Holds(w *model.Workload) bool {
 
 // Refusal says which group found too few nodes, and why.
 type Refusal struct {
-	Group  string
-	Reason string
+	Group string
+	// Reason may look at every node, so it is worked out only for those who ask.
+	Reason func() string
 	// Shape is that group's, and Shapes are those of all the groups.
 	Shape  *placement.Shape
 	Shapes []*placement.Shape

@@ -61,6 +61,9 @@ func (p *Placer) CensusOf(nodes []*Node, index int) *model.AllocMetrics {
 	return m
 }
 
+// InReach reports whether a node takes work, and is in the shape's datacenters and pool.
+func (s *Shape) InReach(n *Node) bool { return n.schedulable && !s.verdict(n).outside }
+
 const maxHolders = 5
 
 // Explain adds to the census how far the closest node falls short, and who holds the room.

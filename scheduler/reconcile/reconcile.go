@@ -199,8 +199,11 @@ func (r *Result) decideFate(a *model.Allocation, group *model.TaskGroup, shape *
 			return silent
 		}
 		r.stop(a, reasonLost)
-	case group.MaxRunDuration != nil && a.StartTime != 0 && r.in.Job.InRun(a) &&
-		r.due(time.Unix(0, a.StartTime).Add(*group.MaxRunDuration)):
+	case group.MaxRunDuration != nil && a.StartTime != 0 && r.due(time.Unix(0, a.StartTime).Add(*group.MaxRunDuration)):
+		if !r.in.Job.InRun(a) { // its successor has yet to find room, and is not to blame
+			r.stop(a, reasonTimedOut)
+			break
+		}
 		r.Stops = append(r.Stops, Stop{Alloc: a, Reason: reasonTimedOut, Kind: plan.TimedOut})
 		return timedOut
 	case a.DesiredTransition.Migrate, node.Fault(a) != "":
