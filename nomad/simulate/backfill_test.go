@@ -167,3 +167,33 @@ func TestNothingPassesAHeadWhoseStartCannotBeTold(t *testing.T) {
 	r.do(state.StopJob{Job: keyOf("head")})
 	r.expectAdmitted("endless", "short")
 }
+
+func TestAJobThatStartsShortIsTimedByItsTurns(t *testing.T) {
+	for limit, admitted := range map[string][]string{"20m": {"running", "narrow"}, "40m": {"running"}} {
+		r := newGangRig(t, 2, 4)
+		r.queues(backfillQueue)
+		r.submit(limited("running", 1, 4, "1h"))
+		r.submit(limited("head", 2, 4, "1h"))
+		narrow := r.parse(limited("narrow", 2, 4, limit))
+		narrow.Gang, narrow.TaskGroups[0].MinCount = nil, new(1)
+		r.must(r.Submit(narrow))
+		r.wait(0)
+		r.expectAdmitted(admitted...)
+	}
+}
+
+func TestRaisingItsLimitCostsAJobThePlaceThatItWasLent(t *testing.T) {
+	r := newGangRig(t, 2, 4)
+	r.queues(backfillQueue)
+	r.submit(limited("running", 1, 4, "1h"))
+	r.submit(limited("head", 2, 4, "1h"))
+	r.submit(limited("short", 1, 4, "10m"))
+	r.submit(limited("short", 1, 4, "50m"))
+	r.submit(limited("running", 1, 4, "2h")) // it passed nobody
+	r.expect("short", "running 1/0: n1")
+	r.expect("running", "running 1/0: n0")
+	r.submit(limited("short", 1, 4, "100h"))
+	r.expectAdmitted("running")
+	r.wait(2 * time.Hour)
+	r.expectAdmitted("head")
+}

@@ -30,14 +30,21 @@ type forecast struct {
 // unbounded is the run time of a job that has no limit.
 const unbounded = time.Duration(math.MaxInt64)
 
-// runTime returns the longest that one run of a job holds its room.
-func runTime(spec *model.Job) time.Duration {
+// runTime returns the longest that one run of a job holds its room. A batch
+// job that is granted fewer members than it asked for takes more turns.
+func runTime(spec *model.Job, granted []model.AdmittedGroup) time.Duration {
 	var run, stop time.Duration
 	for _, g := range spec.TaskGroups {
 		if stop = max(stop, g.StopTime()); *g.Count == 0 || spec.Gang != nil && spec.Gang.IsHelper(g.Name) {
 			continue
 		}
-		turns := time.Duration(1 + (*g.Count-1)/cmp.Or(model.Value(g.Parallelism), *g.Count))
+		width := cmp.Or(model.Value(g.Parallelism), *g.Count)
+		for _, has := range granted {
+			if has.Name == g.Name && has.Limit > 0 && spec.Gang == nil {
+				width = min(width, has.Limit)
+			}
+		}
+		turns := time.Duration(1 + (*g.Count-1)/width)
 		if g.MaxRunDuration == nil || *g.MaxRunDuration+stop > unbounded/2/turns {
 			run = unbounded
 		} else {
@@ -59,7 +66,7 @@ func (e *Engine) endOf(h *quota.Holder) time.Time {
 	if spec == nil {
 		return e.now
 	}
-	run := runTime(spec)
+	run := runTime(spec, h.Admission.Groups)
 	if run == unbounded {
 		return time.Time{}
 	}
@@ -159,7 +166,11 @@ func (r *round) fillBehind(q *queue) {
 			return
 		}
 		h := r.meekHead(en)
-		if h.offer = r.offerBehind(h, q.forecast); h.viable && r.commit(h) {
+		if h.offer = r.offerBehind(h, q.forecast); h.viable && r.cluster.Outranked(h.Workload) {
+			r.cluster.GiveWay(h.Workload)
+			continue // to look at what they have left
+		}
+		if h.viable && r.commit(h) {
 			continue
 		}
 		if h.behind = true; !h.releasing {
@@ -175,8 +186,11 @@ func (r *round) offerBehind(h *head, f *forecast) *offer {
 		return &offer{delays: true}
 	}
 	// Nobody knows how long an admission check takes.
-	if len(h.queue.Queue.Checks) == 0 && runTime(r.cluster.Spec(h.Key())) <= f.start.Sub(r.now) {
-		return r.bestOffer(h, true)
+	spec, gap := r.cluster.Spec(h.Key()), f.start.Sub(r.now)
+	if len(h.queue.Queue.Checks) == 0 && runTime(spec, nil) <= gap {
+		if o := r.bestOffer(h, true); !o.viable || runTime(spec, granted(h.Groups, &o.Assignment, h.Admission)) <= gap {
+			return o
+		}
 	}
 	o := r.bestOffer(h, false)
 	if !o.viable {
@@ -192,6 +206,23 @@ func (r *round) offerBehind(h *head, f *forecast) *offer {
 	}
 	o.delays = !o.viable
 	return o
+}
+
+// overstays reports whether a job that started while its backfill queue's head
+// waited has a new version that would run past the start which the head was promised.
+func (r *review) overstays() bool {
+	w, spec := r.w, r.Job.Spec()
+	q, was := r.queue(w.Admission.Queue), admittedVersion(r.Job, r.Allocs, w.Admission)
+	if q.forecast == nil || was == nil || runTime(spec, w.Admission.Groups) <= runTime(was, w.Admission.Groups) {
+		return false
+	}
+	head := r.entries[q.forecast.head]
+	at := slices.IndexFunc(q.forecast.ended, func(v preempt.Victim) bool { return v.Key() == w.Key() })
+	if head == nil || at < 0 || head.QueuedAt.After(w.Admission.ReservedAt) || compareInLine(w, head.Workload) < 0 {
+		return false
+	}
+	end := r.endOf(q.forecast.ended[at].Holder)
+	return end.IsZero() || end.After(q.forecast.start)
 }
 
 // firstReady returns the first workload of a queue that has not been turned down, or nil.
@@ -218,9 +249,9 @@ func (e *Engine) ExpectedStart(job model.JobKey) time.Time {
 func (e *Engine) notBackfilled(en *entry) string {
 	switch f, o := en.local.queue.forecast, en.shape.parked; {
 	case f.start.IsZero():
-		return fmt.Sprintf("job %q is first, and nothing passes it while it needs room that no max_run_duration will free", f.head.ID)
+		return fmt.Sprintf("%s is first, and nothing passes it while it needs room that no max_run_duration will free", nameFor(en.Workload, f.head))
 	case o != nil && o.delays:
-		return fmt.Sprintf("by its max_run_duration it could delay job %q, which is first", f.head.ID)
+		return fmt.Sprintf("by its max_run_duration it could delay %s, which is first", nameFor(en.Workload, f.head))
 	default:
 		return e.turnedDown(en.shape)
 	}

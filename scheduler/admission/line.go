@@ -120,7 +120,7 @@ func (e *Engine) shapeKey(w *model.Workload) string {
 		return w.JobID // what it asks for depends on what it has
 	}
 	key := append([]byte{0}, e.cluster.Shape(e.cluster.Spec(w.Key()))...)
-	key = strconv.AppendInt(append(key, 0), int64(runTime(e.cluster.Spec(w.Key()))), 10)
+	key = strconv.AppendInt(append(key, 0), int64(runTime(e.cluster.Spec(w.Key()), nil)), 10)
 	key = strconv.AppendBool(key, w.Offered())
 	for _, g := range w.Groups {
 		key = strconv.AppendInt(append(key, 0), int64(g.Count), 10)

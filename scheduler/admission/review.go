@@ -235,6 +235,9 @@ func (r *review) checkNewVersion() string {
 	if was != nil && (was.Gang == nil) != (spec.Gang == nil) {
 		return "The job's gang block has come or gone"
 	}
+	if r.overstays() {
+		return "It passed the first job of its queue on a time limit that has since been raised"
+	}
 	// A gang starts whole, and a reservation is for certain members on certain nodes.
 	rigid := spec.Gang != nil || w.Phase == model.WorkloadReserved
 	if rigid && len(spec.TaskGroups) != len(w.Admission.Groups) {

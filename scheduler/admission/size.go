@@ -154,16 +154,23 @@ func sameGroups(a, b []model.WorkloadGroup) bool {
 	})
 }
 
+// admittedVersion returns the latest version that an admission covers, or nil.
+func admittedVersion(job *jobstate.Record, allocs []*model.Allocation, held *model.Admission) *model.Job {
+	if at := slices.IndexFunc(job.Versions, func(v jobstate.Version) bool { return v.Spec.JobModifyIndex == held.SpecIndex }); at >= 0 {
+		return job.Versions[at].Spec
+	}
+	if at := slices.IndexFunc(allocs, func(a *model.Allocation) bool { return a.SpecIndex == held.SpecIndex }); at >= 0 {
+		return allocs[at].Job
+	}
+	return nil
+}
+
 // Covered returns the job as far as an admission covers it: the version that was
 // admitted, with no more members at once than were. It is nil if that version is
 // neither listed nor run any more.
 func Covered(job *jobstate.Record, allocs []*model.Allocation, held *model.Admission) *model.Job {
-	var covered *model.Job
-	if at := slices.IndexFunc(job.Versions, func(v jobstate.Version) bool { return v.Spec.JobModifyIndex == held.SpecIndex }); at >= 0 {
-		covered = job.Versions[at].Spec
-	} else if at := slices.IndexFunc(allocs, func(a *model.Allocation) bool { return a.SpecIndex == held.SpecIndex }); at >= 0 {
-		covered = allocs[at].Job
-	} else {
+	covered := admittedVersion(job, allocs, held)
+	if covered == nil {
 		return nil
 	}
 	spec := covered
