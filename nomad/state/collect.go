@@ -59,6 +59,9 @@ func AllocIsGarbage(r Reader, a *model.Allocation) bool {
 	if job != nil && !job.Halted() && a.Member != nil && job.InRun(a) {
 		return a.Ended() && a.Member.Run < model.Value(Gang(r, a.JobKey())).Run // recovery reads the present run
 	}
+	if job != nil && !job.Halted() && a.NextAllocation == "" && a.SpecIndex >= job.RunIndex && awaitsNewVersion(r, job) {
+		return false // the admitted version would run it again
+	}
 	// A system job's member stands for a node, and so goes with it.
 	return a.Ended() && (job == nil || !job.Needs(a) || a.Job.Type == model.JobSystem && Nodes.Get(r, a.NodeID) == nil)
 }
