@@ -1,0 +1,139 @@
+//go:build linux && system
+
+// Package faults breaks a real cluster under load, and checks that nothing is lost.
+package faults
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/caravan-scheduler/nomad/e2e/harness"
+)
+
+// TestMain runs the tests again in network and mount namespaces of their own, so
+// that no link, rule or mount is seen by the machine or outlasts them.
+func TestMain(m *testing.M) {
+	const inside = "FAULTS_ISOLATED"
+	if os.Getenv(inside) != "" {
+		harness.Main(m)
+		return
+	}
+	cmd := exec.Command("unshare", append([]string{"--net", "--mount"}, os.Args...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inside+"=1"), os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// site is three servers and three clients. Each has a network namespace on one
+// bridge, and a disk in memory.
+type site struct {
+	*harness.Cluster
+	t *testing.T
+}
+
+func newSite(t *testing.T) *site {
+	s := &site{Cluster: new(harness.Cluster), t: t}
+	s.shell("ip link set lo up; ip link add hub type bridge; ip addr add 10.77.0.254/24 dev hub; ip link set hub up")
+	for range 3 {
+		// No node is silent for this long, so none is given up, and no task may run twice.
+		s.Servers = append(s.Servers, s.machine(harness.Config{Server: true, BootstrapExpect: 3, ServerHCL: `heartbeat_grace = "2m"`}))
+	}
+	for range 3 {
+		s.Clients = append(s.Clients, s.machine(harness.Config{Client: true}))
+	}
+	s.Agent = s.Servers[0]
+	for _, a := range s.agents() {
+		a.Launch()
+	}
+	for _, a := range s.agents() {
+		a.AwaitReady()
+	}
+	return s
+}
+
+func (s *site) agents() []*harness.Agent { return slices.Concat(s.Servers, s.Clients) }
+
+func (s *site) machine(config harness.Config) *harness.Agent {
+	n := len(s.agents()) + 1
+	config.Netns, config.IP = harness.WriteFile(s.t, "netns", ""), fmt.Sprint("10.77.0.", n)
+	config.Join, config.LogLevel = slices.Clone(s.Servers), "info"
+	s.shell("unshare --net=%s true", config.Netns)
+	s.t.Cleanup(func() { s.shell("umount %s", config.Netns) })
+	s.shell("ip link add port%d type veth peer name eth0 netns %s; ip link set port%[1]d master hub up", n, config.Netns)
+	a := harness.New(s.t, config)
+	s.inside(a, "ip link set lo up")
+	s.inside(a, "ip addr add "+a.IP+"/24 dev eth0")
+	s.inside(a, "ip link set eth0 up")
+	s.shell("mkdir %s; mount -t tmpfs -o size=4g,mode=755 disk %[1]s", disk(a))
+	return a
+}
+
+func disk(a *harness.Agent) string { return filepath.Join(a.Dir, "data") }
+
+func (s *site) shell(format string, args ...any) {
+	s.t.Helper()
+	script := fmt.Sprintf(format, args...)
+	if out, err := exec.Command("sh", "-ec", script).CombinedOutput(); err != nil {
+		s.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+func (s *site) inside(a *harness.Agent, command string) {
+	s.t.Helper()
+	s.shell("nsenter --net=%s %s", a.Netns, command)
+}
+
+// cut drops what the other agents send to a, or what it sends to them. The test still reaches it.
+func (s *site) cut(a *harness.Agent, inward, outward bool) (heal func()) {
+	for _, other := range s.agents() {
+		if other != a && inward {
+			s.inside(a, "iptables -w -A INPUT -j DROP -s "+other.IP)
+		}
+		if other != a && outward {
+			s.inside(other, "iptables -w -A INPUT -j DROP -s "+a.IP)
+		}
+	}
+	return func() {
+		for _, each := range s.agents() {
+			s.inside(each, "iptables -w -F INPUT")
+		}
+	}
+}
+
+// fillDisk first shrinks the disk, so that filling it takes little memory.
+func (s *site) fillDisk(a *harness.Agent) (heal func()) {
+	s.shell("mount -o remount,size=$(($(df -m --output=used %s | tail -1) + 8))m %[1]s", disk(a))
+	ballast := harness.Must(os.Create(filepath.Join(disk(a), "ballast")))(s.t)
+	defer ballast.Close()
+	for block := make([]byte, 1<<20); ; {
+		if _, err := ballast.Write(block); err != nil {
+			break
+		}
+	}
+	return func() { s.shell("rm %s; mount -o remount,size=4g %s", ballast.Name(), disk(a)) }
+}
+
+// processes returns those of an agent whose command line holds a text.
+func processes(a *harness.Agent, text string) []int {
+	return slices.DeleteFunc(a.Processes(), func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have ended
+		return !strings.Contains(string(line), text)
+	})
+}
+
+func (s *site) killSupervisor(a *harness.Agent) (heal func()) {
+	pids := processes(a, "nomad-supervisor")
+	if len(pids) == 0 {
+		s.t.Fatalf("%s has no supervisor", a.Name)
+	}
+	harness.Must(0, syscall.Kill(pids[0], syscall.SIGKILL))(s.t)
+	return func() {}
+}
