@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +22,7 @@ type damage func(t *testing.T, dir string)
 
 func editing(pattern string, change func([]byte) []byte) damage {
 	return func(t *testing.T, dir string) {
-		fixture.Edit(t, must(filepath.Glob(dir+"/raft/"+pattern))(t)[0], change)
+		fixture.Edit(t, must(filepath.Glob(dir + "/raft/" + pattern))(t)[0], change)
 	}
 }
 
@@ -104,4 +105,17 @@ func TestBackupThatIsCutOrChangedAnywhereIsRefused(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestServerWhoseFolderWasMovedAsideIsSentTheState(t *testing.T) {
+	leader, others := roles(t, form(t, three(t)))
+	leader.mustPut(t, "kept")
+	others[0].stop()
+	cfg := others[0].cfg
+	cfg.Dir, cfg.RetryJoin = t.TempDir(), []string{leader.gossipAddr()}
+	cfg.GossipBind = netip.MustParseAddrPort(others[0].gossipAddr())
+	again := start(t, cfg)
+	eventually(t, "the state, and a vote", func() bool {
+		return again.has("kept") && hasServer(leader.raftServers(), again.id) && len(leader.raftServers()) == 3 && leader.voters() == 3
+	})
 }

@@ -47,7 +47,7 @@ func start(t *testing.T, cfg Config, afterCommit ...func(*member, *http.Request)
 	t.Helper()
 	cfg.RPC = must(net.Listen("tcp", cmp.Or(cfg.RPCAdvertise, "127.0.0.1:0")))(t)
 	cfg.RPCAdvertise = cfg.RPC.Addr().String()
-	cfg.GossipBind = netip.MustParseAddrPort("127.0.0.1:0")
+	cfg.GossipBind = cmp.Or(cfg.GossipBind, netip.MustParseAddrPort("127.0.0.1:0"))
 	cfg.GossipAdvertise = cfg.GossipBind
 	cfg.Logger = hclog.New(&hclog.LoggerOptions{Name: cfg.Name, Output: logFile(t), Level: hclog.Info})
 	m := &member{Cluster: must(New(cfg, state.New()))(t)}
