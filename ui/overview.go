@@ -24,12 +24,17 @@ func overview(v *visit) (any, error) {
 	var tree []*model.CohortStatus
 	jobs := v.everywhere().SurveyJobs().With("sort", "age").With("limit", shown)
 	fetch(f, &page.Nodes, v.api.SurveyNodes().With("limit", 1))
-	fetch(f, &page.Unwell, v.api.SurveyNodes().With("standing", "down,disconnected,unhealthy").With("limit", shown))
 	fetch(f, &page.Waiting, jobs.With("standing", model.StandingWaiting).With("reverse", true))
-	fetch(f, &page.Troubled, jobs.With("standing", "degraded,failed"))
 	fetch(f, &tree, v.api.QueueTree())
 	if err := f.Wait(); err != nil {
 		return nil, err
+	}
+	// Each survey reads a whole table, so these two are made only if they will find something.
+	if n := page.Nodes.Standings; n["down"]+n["disconnected"]+n["unhealthy"] > 0 {
+		fetch(f, &page.Unwell, v.api.SurveyNodes().With("standing", "down,disconnected,unhealthy").With("limit", shown))
+	}
+	if n := page.Waiting.Standings; n["degraded"]+n["failed"] > 0 {
+		fetch(f, &page.Troubled, jobs.With("standing", "degraded,failed"))
 	}
 	for _, job := range page.Waiting.Rows {
 		if job.Waiting == "" {

@@ -153,7 +153,6 @@ func TestUpdatesKeepTheReadersPlace(t *testing.T) {
 	b.see("#pulse", "Paused")
 	b.until(`getSelection().toString().trim() == "web-1"`)
 
-	b.do(chromedp.ResetViewport())
 	b.open("clients/" + a.NodeID())
 	b.click("#drain")
 	b.fill("[name=deadline]", "soon")

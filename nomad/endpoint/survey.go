@@ -165,7 +165,7 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 		Standing: func(n node) model.Standing { return n.Standing },
 		Text:     func(n node) string { return words(n.ID, n.Name, n.Datacenter, n.NodePool, n.NodeClass, n.Version) },
 		Orders: map[string]func(a, b node) int{
-			"name":        func(a, b node) int { return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.ID, b.ID)) },
+			"name":        func(a, b node) int { return cmp.Or(compareNumbered(a.Name, b.Name), strings.Compare(a.ID, b.ID)) },
 			"standing":    httpapi.By(func(n node) model.Standing { return n.Standing }),
 			"datacenter":  httpapi.By(func(n node) string { return n.Datacenter }),
 			"pool":        httpapi.By(func(n node) string { return n.NodePool }),
@@ -174,7 +174,7 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 			"cpu":         httpapi.By(func(n node) float64 { return n.CPU.Fraction() }),
 			"memory":      httpapi.By(func(n node) float64 { return n.MemoryMB.Fraction() }),
 			"devices":     httpapi.By(func(n node) float64 { return n.Devices.Fraction() }),
-			"labels":      func(a, b node) int { return slices.Compare(a.Labels, b.Labels) },
+			"labels":      func(a, b node) int { return slices.CompareFunc(a.Labels, b.Labels, compareNumbered) },
 		},
 		View: func(n node) node { return n },
 		Found: func(n node) {
@@ -187,6 +187,14 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 		return nil, err
 	}
 	return &model.NodeSurvey{Survey: *survey, NodeLoad: total}, nil
+}
+
+// compareNumbered puts "rack-2" before "rack-10".
+func compareNumbered(a, b string) int {
+	stem := func(name string) string {
+		return strings.TrimRightFunc(name, func(c rune) bool { return '0' <= c && c <= '9' })
+	}
+	return cmp.Or(strings.Compare(stem(a), stem(b)), len(a)-len(b), strings.Compare(a, b))
 }
 
 // maxSurveyLabels is more than a topology has levels.
