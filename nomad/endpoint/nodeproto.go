@@ -114,7 +114,15 @@ func (s *Server) heartbeat(r *request, node *model.Node, _ *struct{}) (*nodeprot
 	return s.lease(node), nil
 }
 
+// A poll costs as much as placing ten allocations, however little it carries. When
+// nodes come back for more faster than this, they wait their turn and get more at
+// once. A node that is already waiting hears its news without delay.
+const pollsPerSecond, pollBurst = 1000, 20_000
+
 func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRequest) (*nodeproto.AllocsReply, error) {
+	if err := s.polls.Wait(r.Context()); err != nil {
+		return nil, err
+	}
 	s.catchUp(r.Context(), max(in.Since, in.MinIndex))
 	return await(s, r, func(tx state.ReadTx) (*nodeproto.AllocsReply, bool, error) {
 		reply, news := in.Answer(tx.Index(), state.AllocsOfNode(tx, node.ID))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
@@ -64,6 +65,7 @@ type Server struct {
 	Events *events.Log
 
 	policies policyCache
+	polls    *rate.Limiter
 	parses   *semaphore.Weighted
 	rules    rulesCache
 }
@@ -81,6 +83,7 @@ func New(cfg Config) *Server {
 	cfg.ACL = cfg.ACL.withDefaults(cfg.Region)
 	s := &Server{
 		Config: cfg,
+		polls:  rate.NewLimiter(pollsPerSecond, pollBurst),
 		Events: events.NewLog(cfg.Store),
 		parses: semaphore.NewWeighted(maxParses),
 		Mux:    &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
