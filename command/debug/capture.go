@@ -152,7 +152,7 @@ func (s *session) saveAll(ctx context.Context, dir string, files map[string]api.
 // explainWaiting records why jobs wait, the most urgent first.
 func (s *session) explainWaiting(ctx context.Context, dir string) {
 	waiting := slices.DeleteFunc(load[[]*model.JobListStub](s.bundle, dir+"/jobs.json"), func(job *model.JobListStub) bool {
-		return job.Status != model.JobPending && total(job).Queued == 0
+		return job.Status != model.JobPending && queued(job) == 0
 	})
 	slices.SortFunc(waiting, func(a, b *model.JobListStub) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.CreateIndex, b.CreateIndex))
@@ -176,12 +176,12 @@ func (s *session) explainWaiting(ctx context.Context, dir string) {
 	}))
 }
 
-// total adds up a job's groups.
-func total(job *model.JobListStub) (sum model.TaskGroupSummary) {
+// queued counts the members of a job that have no node.
+func queued(job *model.JobListStub) (members int) {
 	for _, g := range model.Value(job.JobSummary).Summary {
-		sum.Queued, sum.Failed, sum.Lost = sum.Queued+g.Queued, sum.Failed+g.Failed, sum.Lost+g.Lost
+		members += g.Queued
 	}
-	return sum
+	return members
 }
 
 func (s *session) followEvents(ctx context.Context) {

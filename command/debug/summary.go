@@ -55,7 +55,7 @@ func (b *bundle) summarize() error {
 	section("Jobs in trouble", b.jobFindings())
 	var waiting findings
 	for _, why := range latest[[]model.Why](b, "waiting.json") {
-		waiting.add(true, "%s/%s: %s", why.Namespace, why.JobID, why.Reason)
+		waiting.add(true, "%s/%s: %s%s", why.Namespace, why.JobID, why.Reason, obstacle(why))
 	}
 	section("Jobs that wait", waiting)
 	if text.Len() == 0 {
@@ -125,13 +125,15 @@ func (b *bundle) jobFindings() (f findings) {
 			deployments[d.JobKey()] = d
 		}
 	}
+	troubles := troublesByJob(latest[[]model.AllocListStub](b, "allocations.json"))
 	for _, job := range latest[[]*model.JobListStub](b, "jobs.json") {
-		d, sum := deployments[model.JobKey{Namespace: job.Namespace, ID: job.ID}], total(job)
+		key := model.JobKey{Namespace: job.Namespace, ID: job.ID}
+		d, t := deployments[key], troubles[key]
 		if job.Stop || job.Result == model.JobSucceeded {
 			continue
 		}
 		f.add(d.Status == model.DeploymentFailed, "%s/%s: its deployment of version %d: %s", job.Namespace, job.ID, d.JobVersion, d.StatusDescription)
-		f.add(sum.Failed+sum.Lost > 0, "%s/%s has had %d failed and %d lost allocations", job.Namespace, job.ID, sum.Failed, sum.Lost)
+		f.add(t.failed+t.lost+t.restarting > 0, "%s/%s has %s", job.Namespace, job.ID, t)
 	}
 	return f
 }
