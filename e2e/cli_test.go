@@ -38,9 +38,12 @@ func TestFindingThingsAcrossNamespaces(t *testing.T) {
 		t.Errorf("two pages gave %q", got)
 	}
 
+	a.Try(`queue "team" {}`, "queue", "apply", "-").Exits(0)
 	for line, want := range map[string]string{
 		"nomad job sca":                   "scale scaling-events",
 		"nomad job stop -pu":              "-purge",
+		"nomad stop traine":               "trainer",
+		"nomad queue hold te":             "team",
 		"nomad job status traine":         "trainer",
 		"nomad job status -namespace l":   "lab",
 		"nomad job why -namespace lab tr": "train",

@@ -56,7 +56,7 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 		return complete.PredictFiles("*")
 	case placeholder == "folder":
 		return complete.PredictDirs("*")
-	case searchContexts[placeholder] == "":
+	case searchContexts[placeholder] == "" && placeholder != "queue":
 		return complete.PredictAnything
 	}
 	return complete.PredictFunc(func(typed complete.Args) []string {
@@ -69,13 +69,26 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 		}
 		ctx, cancel := context.WithTimeout(r.ctx, completionPatience)
 		defer cancel()
-		found, _ := client.Search(ctx, typed.Last, searchContexts[placeholder]) // a failure offers nothing
-		var ids []string
-		for _, matches := range found.Matches {
-			for _, id := range matches {
-				ids = append(ids, cleanLine(id))
-			}
+		ids := liveIDs(ctx, client, placeholder, typed.Last)
+		for i, id := range ids {
+			ids[i] = cleanLine(id)
 		}
 		return ids
 	})
+}
+
+// liveIDs asks the agent what could stand for a placeholder. A failure offers nothing.
+func liveIDs(ctx context.Context, client *api.Client, placeholder, prefix string) (ids []string) {
+	if placeholder == "queue" {
+		queues, _ := client.Queues().Get(ctx)
+		for _, q := range queues {
+			ids = append(ids, q.Name)
+		}
+		return ids
+	}
+	found, _ := client.Search(ctx, prefix, searchContexts[placeholder])
+	for _, matches := range found.Matches {
+		ids = append(ids, matches...)
+	}
+	return ids
 }

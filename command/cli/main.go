@@ -25,17 +25,19 @@ func Main(ctx context.Context, commands []Command, args []string, streams Stream
 		HelpWriter:   streams.Stdout,
 		ErrorWriter:  streams.Stderr,
 	}
-	byName := map[string]*runner{}
+	byName, completing := map[string]*runner{}, os.Getenv("COMP_LINE") != ""
 	for i := range commands {
 		r := &runner{ctx, &commands[i], streams}
 		for _, name := range append([]string{r.Name}, r.Aliases...) {
 			byName[name] = r
 			app.Commands[name] = func() (hcli.Command, error) { return r, nil }
 		}
-		app.HiddenCommands = append(app.HiddenCommands, r.Aliases...)
+		if !completing { // the library completes nothing after a hidden command
+			app.HiddenCommands = append(app.HiddenCommands, r.Aliases...)
+		}
 	}
 	// The library would take the -h of "alloc exec ID df -h" for its own.
-	if r := byName[app.Subcommand()]; r != nil && r.Verbatim && os.Getenv("COMP_LINE") == "" && app.IsHelp() {
+	if r := byName[app.Subcommand()]; r != nil && r.Verbatim && !completing && app.IsHelp() {
 		return r.Run(app.SubcommandArgs())
 	}
 	code, err := app.Run()

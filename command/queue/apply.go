@@ -25,8 +25,8 @@ it does not mention stay as they are.`,
 	Setup: func(f *cli.Flags) cli.Run {
 		f.Format()
 		mhz := f.Int64("mhz-per-cpu", kueue.DefaultMHzPerCPU, "The `MHz` that one CPU of a Kueue manifest is worth.")
-		vars := f.Pairs("var", "Set a variable of an HCL file, as `name=value`. May be repeated.")
-		varFiles := f.Strings("var-file", "Read variables from a `file`. May be repeated.")
+		vars := f.Pairs("var", "Set a variable of an HCL file, as `name=value`.")
+		varFiles := f.Strings("var-file", "Read variables from a `file`.")
 		dryRun := f.Bool("dry-run", false, "Check the file and print it as JSON. No agent is contacted.")
 		return func(ctx context.Context, c *cli.Call) (err error) {
 			if *mhz < 1 {
