@@ -285,7 +285,8 @@ func TestHealthWaitsForChecksAndFollowsInPlaceUpdates(t *testing.T) {
 	r.until("health", healthyFor("first"))
 
 	r.modify(id, func(a *model.Allocation) {
-		job.TaskGroups[0].Services[0].Tags = []string{"v2"}
+		a.Job = new(*job) // a spec that was sent is remembered by its address
+		a.Job.TaskGroups[0].Services[0].Tags = []string{"v2"}
 		a.DeploymentID, a.SpecIndex = "second", r.index
 	})
 	r.until("the new tag", tagged("v2"))

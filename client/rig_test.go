@@ -84,7 +84,7 @@ func serve[In, Out any](r *rig, route nodeproto.Route[In, Out], handle func(*In)
 			r.mu.Lock()
 			out, ready := handle(in)
 			moved, offline := r.moved, r.offline
-			data, _ := json.Marshal(out)
+			data, _ := route.Encode(out)
 			r.mu.Unlock()
 			if ready && !offline {
 				_, _ = w.Write(data)

@@ -22,8 +22,9 @@ func (s *snapshot) RoundTrip(r *http.Request) (*http.Response, error) {
 	err := json.NewDecoder(r.Body).Decode(&request)
 	reply, _ := request.Answer(s.index, slices.Values(s.allocs))
 	w := httptest.NewRecorder()
-	err = errors.Join(err, json.NewEncoder(w).Encode(reply))
-	return w.Result(), err
+	data, encodeErr := PollAllocs.Encode(reply)
+	w.Body.Write(data)
+	return w.Result(), errors.Join(err, encodeErr)
 }
 
 func TestWatcherHearsEachChangeOnceAndNoticesCollection(t *testing.T) {

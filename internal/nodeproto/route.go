@@ -1,4 +1,4 @@
-// Package nodeproto is what a node says to the servers: JSON over HTTP, inside
+// Package nodeproto is what a node says to the servers: HTTP requests inside
 // the session that the node opened to the RPC port.
 //
 // Invariants:
@@ -16,6 +16,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/caravan-scheduler/nomad/internal/codec"
 )
 
 // StatusUnknownNode is the answer to a node that must register (again).
@@ -29,6 +31,22 @@ type Route[Request, Reply any] struct{ Path string }
 
 // Pattern returns the route as [http.ServeMux] takes it.
 func (r Route[Request, Reply]) Pattern() string { return http.MethodPost + " " + r.Path }
+
+// Encode returns a reply as it is sent. Allocations are nearly all that nodes are
+// told, and go as CBOR, which costs a fraction of JSON.
+func (Route[Request, Reply]) Encode(reply *Reply) ([]byte, error) {
+	if _, bulk := any(reply).(*AllocsReply); bulk {
+		return codec.Encoding.Marshal(reply)
+	}
+	return json.Marshal(reply)
+}
+
+func (Route[Request, Reply]) decode(data []byte, reply *Reply) error {
+	if _, bulk := any(reply).(*AllocsReply); bulk {
+		return codec.Decoding.Unmarshal(data, reply)
+	}
+	return json.Unmarshal(data, reply)
+}
 
 // Call makes one attempt at the operation.
 func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Request) (*Reply, error) {
@@ -49,7 +67,7 @@ func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Req
 	if len(body) == 0 {
 		return reply, nil
 	}
-	if err := json.Unmarshal(body, reply); err != nil {
+	if err := r.decode(body, reply); err != nil {
 		return nil, fmt.Errorf("decoding the reply to %s: %w", r.Path, err)
 	}
 	return reply, nil

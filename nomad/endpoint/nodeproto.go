@@ -35,16 +35,24 @@ func (s *Server) nodeProtocolRoutes() {
 
 // forNodes adds an operation that only a registered node may call.
 func forNodes[In, Out any](s *Server, route nodeproto.Route[In, Out], target httpapi.Target, handler func(*request, *model.Node, *In) (*Out, error)) {
-	httpapi.Handle(s.Nodes, route.Pattern(), acl.Public, func(r *request) (*Out, error) {
+	httpapi.HandleRaw(s.Nodes, route.Pattern(), acl.Public, func(w http.ResponseWriter, r *request) error {
 		node, err := s.callingNode(r)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		in := new(In)
 		if err := r.Decode(in); err != nil {
-			return nil, err
+			return err
 		}
-		return handler(r, node, in)
+		reply, err := handler(r, node, in)
+		if err != nil {
+			return err
+		}
+		data, err := route.Encode(reply)
+		if err == nil {
+			_, _ = w.Write(data) // a node that has left asks again
+		}
+		return err
 	}, httpapi.On(target), httpapi.MaxBody(maxReportBytes))
 }
 

@@ -4,11 +4,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/caravan-scheduler/nomad/internal/codec"
 )
 
 // FormatVersion starts every log entry and snapshot that this build writes.
@@ -49,21 +50,7 @@ func register[C Command](name string) {
 	commandNames[reflect.TypeFor[*C]()] = name
 }
 
-// The library's defaults drop sub-second time, and refuse to decode long arrays
-// and invalid UTF-8 that they agree to encode.
-var (
-	encoding = must(cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode())
-	decoding = must(cbor.DecOptions{
-		MaxArrayElements: math.MaxInt32,
-		MaxMapPairs:      math.MaxInt32,
-		MaxNestedLevels:  maxNesting,
-		UTF8:             cbor.UTF8DecodeInvalid,
-		DefaultMapType:   reflect.TypeFor[map[string]any](),
-	}.DecMode())
-)
-
-// maxNesting is far above what validation lets into a task's config.
-const maxNesting = 1024
+var encoding, decoding = codec.Encoding, codec.Decoding
 
 type envelope[Body any] struct {
 	_    struct{} `cbor:",toarray"`
