@@ -14,7 +14,15 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
 
-func BenchmarkMillionAllocations(b *testing.B)  { place(newRig(b, 1, ""), 10_000, bulk(1_000_000)) }
+func BenchmarkMillionAllocations(b *testing.B) { place(newRig(b, 1, ""), 10_000, bulk(1_000_000)) }
+
+// BenchmarkCostBySize gives the smaller points of the manual's plot.
+func BenchmarkCostBySize(b *testing.B) {
+	for _, allocs := range []int{10_000, 30_000, 100_000, 300_000} {
+		b.Run(fmt.Sprint(allocs), func(b *testing.B) { place(newRig(b, 1, ""), allocs/100, bulk(allocs)) })
+	}
+}
+
 func BenchmarkBulkOnThreeServers(b *testing.B)  { place(newRig(b, 3, ""), 5_000, bulk(33_000)) }
 func BenchmarkBurstOnThreeServers(b *testing.B) { place(newRig(b, 3, ""), 5_000, burst(3_000)) }
 
@@ -102,6 +110,7 @@ func place(r *rig, nodes int, jobs []*model.Job) {
 	r.each(len(jobs), func(i int) error { return r.submit(jobs[i]) })
 	r.await("allocations to reach their nodes", received)
 	r.report(time.Since(start).Seconds(), "received-s")
+	r.report(r.cpuSeconds(), "server-cpu-s")
 	r.reportPeakMemory()
 	r.each(len(jobs), func(i int) error { return r.awaitPlaced(jobs[i]) })
 	given.check(r, total)

@@ -119,7 +119,7 @@ func BenchmarkMillionWaiting(b *testing.B) { backlog(b, 1_000, 1_000_000, 1_000)
 func TestBacklog(t *testing.T)             { backlog(t, 5, 200, 20) }
 
 // backlog fills queues that each run one job at a time, and then times how soon a
-// slot is refilled, and how soon reads are answered while a snapshot is taken.
+// slot is refilled, and how soon reads and heartbeats are answered while a snapshot is taken.
 func backlog(tb testing.TB, queues, jobs, refills int) {
 	r := newRig(tb, 1, "")
 	text := []string{`flavor "default" {}`}
@@ -177,13 +177,16 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 		}
 		saved <- err
 	}()
-	var reads []time.Duration
+	var reads, beats []time.Duration
 	for pace := time.Tick(10 * ms); len(reads) == 0 || len(saved) == 0; <-pace {
 		start := time.Now()
 		harness.Get(r, r.api.JobSummary(fmt.Sprint("job-", len(reads)%jobs)))
-		reads = append(reads, time.Since(start))
+		reads, start = append(reads, time.Since(start)), time.Now()
+		harness.Must(running[0].node.Heartbeat(r.ctx))(r)
+		beats = append(beats, time.Since(start))
 	}
 	r.check(<-saved)
 	r.report(percentileMS(reads, 99), "read-in-snapshot-p99-ms")
+	r.report(percentileMS(beats, 99), "heartbeat-in-snapshot-p99-ms")
 	r.reportPeakMemory()
 }

@@ -27,7 +27,10 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	harness.Main(m)
+	printTable(os.Stdout)
+}
 
 // submitters is how many requests the loads keep in flight.
 const submitters = 64
@@ -71,14 +74,6 @@ func (r *rig) check(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
-	}
-}
-
-// report adds a figure to a benchmark's line. A test measures nothing.
-func (r *rig) report(value float64, unit string) {
-	if b, ok := r.TB.(*testing.B); ok {
-		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(value, unit)
 	}
 }
 

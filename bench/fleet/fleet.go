@@ -95,13 +95,18 @@ func (n *Node) Report(update *model.AllocUpdate) {
 	}
 }
 
+// Heartbeat sends one heartbeat.
+func (n *Node) Heartbeat(ctx context.Context) (*nodeproto.Lease, error) {
+	return nodeproto.Heartbeat.Call(ctx, n.client, &struct{}{})
+}
+
 func (n *Node) speak(ctx context.Context) error {
 	for heartbeat := time.NewTimer(n.lease.TTL); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-heartbeat.C:
-			lease, err := nodeproto.Heartbeat.Call(ctx, n.client, &struct{}{})
+			lease, err := n.Heartbeat(ctx)
 			if err != nil {
 				return err
 			}
