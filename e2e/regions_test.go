@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -187,4 +188,29 @@ func TestAWorkerGoesByTheSubmittersToken(t *testing.T) {
 	hub.UseToken(global)
 	hub.CLI("job", "run", "-wait", hub.JobFile(teamJob("member", 100, 50, "echo allowed")))
 	harness.Contains(t, hub.CLI("alloc", "logs", "-job", "member"), "allowed")
+}
+
+func TestAClientOfAnotherRegionIsRefused(t *testing.T) {
+	t.Parallel()
+	server := harness.New(t, harness.Config{Server: true, Region: "east"})
+	stray := harness.New(t, harness.Config{Client: true, Region: "west", Join: []*harness.Agent{server}})
+	says := func(a *harness.Agent, text string) {
+		harness.Eventually(t, a.Name+" to log "+text, func() error {
+			if log := a.Log(); !strings.Contains(log, text) {
+				return errors.New(log)
+			}
+			return nil
+		})
+	}
+	stray.Launch()
+	says(stray, "no server has taken the heartbeat") // an earlier failure must not hide the refusal
+	server.Launch()
+	server.AwaitReady()
+	const reason = "the server is in region east and the client in region west"
+	says(stray, reason)
+	says(server, reason)
+	harness.Contains(t, stray.Fails(1, "job", "status"), reason)
+	if nodes := harness.Get(t, server.API.Nodes()); len(nodes) > 0 {
+		t.Errorf("%s has registered", nodes[0].Name)
+	}
 }

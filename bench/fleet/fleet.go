@@ -33,15 +33,11 @@ const concurrency = 64
 // Register registers nodes with the server at an RPC address, and hands each to
 // connected, which must see that it is closed.
 func Register(ctx context.Context, server string, nodes []*model.Node, connected func(i int, n *Node)) error {
-	plain, err := transport.NewTLS(model.DefaultRegion, transport.TLSConfig{})
-	if err != nil {
-		return err
-	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, node := range nodes {
 		group.Go(func() (err error) {
-			n := &Node{link: transport.NewLink(transport.LinkConfig{Servers: []string{server}, TLS: plain}), news: make(chan struct{}, 1)}
+			n := &Node{link: transport.NewLink(transport.LinkConfig{Servers: []string{server}}), news: make(chan struct{}, 1)}
 			n.link.Offer(transport.Identity{ID: node.ID, Secret: node.SecretID}, http.NotFoundHandler())
 			n.client = nodeproto.NewClient(n.link, node.ID, node.SecretID)
 			if n.lease, err = nodeproto.Register.Call(ctx, n.client, node); err != nil {

@@ -2,13 +2,14 @@
 // HTTP in both directions.
 //
 // A connection starts, inside TLS when that is on, with one byte that names its
-// kind. A node's session then sends its [Identity] on one line, and a Raft
-// stream the ID of the server that it wants. The server answers with an empty
-// line, or with why it refuses.
+// kind. A node's session then sends its region and [Identity] on one line, and
+// a Raft stream the ID of the server that it wants. The server answers with an
+// empty line, or with why it refuses.
 //
 // Invariants:
 //   - With verify_server_hostname, only a server's certificate opens a Raft
 //     stream or a server session.
+//   - A node that names a region gets a session only from that region's servers.
 //   - A node's identity is a claim. Sessions are filed under ID and secret
 //     together, so one that claims a node without its secret is never found.
 package transport

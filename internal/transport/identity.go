@@ -13,7 +13,7 @@ type Identity struct {
 	Secret string
 }
 
-// maxLine bounds a line of the greeting: two UUIDs, or a reason for a refusal.
+// maxLine bounds a line of the greeting: a region and two UUIDs, or a reason for a refusal.
 const maxLine = 512
 
 type kindKey struct{}

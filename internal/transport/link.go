@@ -24,8 +24,9 @@ var ErrNoServers = errors.New("no servers reachable")
 type LinkConfig struct {
 	// Servers are RPC addresses. They stay candidates whatever the link learns later.
 	Servers []string
-	TLS     *TLS
-	Logger  hclog.Logger
+	// TLS also has the node's region. With nil, the node takes servers of any region.
+	TLS    *TLS
+	Logger hclog.Logger
 }
 
 // Link is a node's connection to one of its servers at a time. It dials when
@@ -38,6 +39,7 @@ type Link struct {
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
 	dialing chan struct{} // a lock that a waiter can give up on
+	refused refusal       // the latest that was logged, under dialing
 
 	mu      sync.Mutex
 	session *Session
@@ -167,8 +169,12 @@ func (l *Link) candidates() []string {
 }
 
 func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
-	hello := fmt.Appendf(nil, "%c%s\n", kindNode, l.node.Encode())
+	hello := fmt.Appendf(nil, "%c%s %s\n", kindNode, l.cfg.TLS.homeRegion(), l.node.Encode())
 	conn, err := dial(ctx, l.cfg.TLS, l.cfg.TLS.homeRegion(), addr, hello)
+	if refused, ok := errors.AsType[refusal](err); ok && refused != l.refused {
+		l.refused = refused // callers log only the first failure of a series, and this one will not pass
+		l.cfg.Logger.Error("a server refuses this client", "address", addr, "reason", string(refused))
+	}
 	if err != nil {
 		return nil, err
 	}

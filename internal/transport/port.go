@@ -156,11 +156,16 @@ func (p *Port) handshake(conn net.Conn, creds *credentials) (_ net.Conn, k kind,
 		return conn, k, node, errors.New("this is an RPC port, and that is not its protocol")
 	}
 	line, err := readLine(conn)
-	if err == nil && k == kindRaft && line != p.cfg.ServerID {
+	region, identity, _ := strings.Cut(line, " ")
+	switch home := p.cfg.TLS.homeRegion(); {
+	case err != nil:
+	case k == kindRaft && line != p.cfg.ServerID:
 		// Servers that swapped addresses would otherwise have a vote counted twice.
 		err = fmt.Errorf("this address now belongs to server %s", p.cfg.ServerID)
+	case k == kindNode && region != "" && region != home:
+		err = fmt.Errorf("the server is in region %.100s and the client in region %.100s; change the client's region or its servers", home, region)
 	}
-	node, _ = ParseIdentity(line)
+	node, _ = ParseIdentity(identity)
 	return conn, k, node, err
 }
 

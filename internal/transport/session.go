@@ -132,6 +132,11 @@ func dial(ctx context.Context, t *TLS, region, addr string, hello []byte) (net.C
 	return creds.govern(conn), nil
 }
 
+// refusal is a server's reason for turning a connection away.
+type refusal string
+
+func (r refusal) Error() string { return fmt.Sprintf("refused: %q", string(r)) }
+
 // greet sends hello and reads the verdict: an empty line, or why we are refused.
 func greet(ctx context.Context, conn net.Conn, hello []byte) error {
 	deadline, _ := ctx.Deadline()
@@ -146,7 +151,7 @@ func greet(ctx context.Context, conn net.Conn, hello []byte) error {
 		return err
 	}
 	if verdict != "" {
-		return fmt.Errorf("refused: %q", verdict)
+		return refusal(verdict)
 	}
 	return conn.SetDeadline(time.Time{})
 }

@@ -169,7 +169,7 @@ func TestCertificateRoles(t *testing.T) {
 		{TLSConfig{}, ""},
 	} {
 		allowed := ""
-		for _, hello := range []string{"Rs1\n", "S", "Nid secret\n"} {
+		for _, hello := range []string{"Rs1\n", "S", "Neu id secret\n"} {
 			if conn, err := dial(t.Context(), must(NewTLS("eu", c.who)), "eu", addr, []byte(hello)); err == nil {
 				allowed += hello[:1]
 				conn.Close()
