@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -59,7 +60,7 @@ func (s *Server) vetGuest(job *model.Job) error {
 	if err != nil {
 		return err
 	}
-	submitter := &request{ACL: rights}
+	submitter := &request{Request: new(http.Request), ACL: rights}
 	if err := submitter.Require(job.Namespace, acl.SubmitJob); err != nil {
 		return err
 	}
@@ -70,6 +71,11 @@ func (s *Server) vetGuest(job *model.Job) error {
 	}
 	if _, err := s.validate(tx, job); err != nil {
 		return err
+	}
+	if err := s.permitVault(submitter, job, ""); errors.Is(err, errNoVault) {
+		return err
+	} else if err != nil {
+		return errors.New("it wants the submitter's Vault token, which does not travel between regions")
 	}
 	return cmp.Or(permitVolumes(submitter, job), s.checkOpen(submitter))
 }

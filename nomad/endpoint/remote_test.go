@@ -2,13 +2,17 @@ package endpoint
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	vaultclient "github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/nomad/dispatch"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/nomad/vault"
 )
 
 func TestAJobFromAnotherRegionHasOnlyItsSubmittersRights(t *testing.T) {
@@ -49,4 +53,24 @@ func TestAJobFromAnotherRegionHasOnlyItsSubmittersRights(t *testing.T) {
 		root.expect("PUT /v1/jobs", parse(t, "allowed", `queue = "team"`, ""), http.StatusConflict, `sent here by region "hub"`)
 		root.expect("PUT "+dispatch.Path, request, http.StatusNotFound, "")
 	})
+}
+
+func TestAJobFromAnotherRegionGetsNoVaultPolicyThatNeedsAToken(t *testing.T) {
+	for want, settings := range map[string]vaultclient.Config{
+		"Vault is not enabled":            {},
+		"does not travel between regions": {Enabled: true, AllowUnauthenticated: new(false)},
+		"<nil>":                           {Enabled: true},
+	} {
+		settings.Address, settings.Token = "http://vault.invalid", "servers-own" // it is never called
+		c := start(t, func(cfg *Config, _ *leader.Config) {
+			var err error
+			cfg.Vault, err = vault.New(settings, cfg.Store, cfg.Cluster.Commit, nil)
+			equal(t, "the error", err, nil)
+		})
+		job := parse(t, "report", "", "").Job
+		job.Namespace, job.TaskGroups[0].Tasks[0].Vault = model.DefaultNamespace, &model.Vault{Policies: []string{"payroll"}}
+		if got := fmt.Sprint(c.vetGuest(job)); !strings.Contains(got, want) {
+			t.Errorf("the verdict is %q, want %q", got, want)
+		}
+	}
 }
