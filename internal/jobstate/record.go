@@ -38,6 +38,9 @@ type Record struct {
 	Whole bool `cbor:",omitempty"`
 	// RemoteStatus is the job's status while another region runs it.
 	RemoteStatus model.JobStatus `cbor:",omitempty"`
+	// DoneElsewhere has the members that succeeded in another region in this run.
+	// Like those that succeeded here, they do not run again.
+	DoneElsewhere Members `cbor:",omitempty"`
 
 	// RunIndex is when the job was last asked to run from the start, which also
 	// fixes its place in line. Restarted has a later index for each group whose

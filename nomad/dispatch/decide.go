@@ -35,7 +35,7 @@ func Decide(tx state.ReadTx, views map[string]*View, now time.Time) Decision {
 	})
 	for _, w := range workloads {
 		s := step{
-			Decision: &d, views: views, kept: kept, now: now.UTC(),
+			Decision: &d, tx: tx, views: views, kept: kept, now: now.UTC(),
 			w: w, job: state.Job(tx, w.Key()), policy: state.DispatchPolicy(tx, w), run: *w.Remote,
 		}
 		if w.Remote.Live() {
@@ -74,6 +74,7 @@ type visit struct {
 // step decides for one workload.
 type step struct {
 	*Decision
+	tx    state.ReadTx
 	views map[string]*View
 	kept  map[visit]bool
 	now   time.Time
@@ -139,8 +140,15 @@ func (s *step) send(region string) (refused string) {
 	// These are the manager's to see to.
 	spec := *covered
 	spec.Queue, spec.After, spec.MaxExecutionTime, spec.OnRegionLost, spec.DispatchIdempotencyToken = s.w.LocalQueue, nil, 0, "", ""
+	spec.TaskGroups = slices.Clone(spec.TaskGroups)
+	for i, g := range spec.TaskGroups {
+		if g.Parallelism != nil && *g.Parallelism == 0 { // it has nothing left to run, but a job may not say so
+			spec.TaskGroups[i] = new(*g)
+			spec.TaskGroups[i].Parallelism = new(1)
+		}
+	}
 	s.Orders[region] = append(s.Orders[region], state.Order{
-		Kind: state.OrderOffer, Job: s.w.Key(), Generation: s.run.Generation, Version: version, Spec: &spec,
+		Kind: state.OrderOffer, Job: s.w.Key(), Generation: s.run.Generation, Version: version, Spec: &spec, Done: state.DoneMembers(s.tx, s.job),
 	})
 	return ""
 }
@@ -259,6 +267,9 @@ func (s *step) mirror(report Report) {
 		if mirrored, listed := s.job.Groups[name]; listed && mirrored != counts {
 			differs = true
 		}
+	}
+	if known := s.job.DoneElsewhere; len(report.Done) > 0 && !known.Union(s.job.StillCounted(report.Done, report.Version)).Equal(known) {
+		s.change.Done, s.change.DoneIn, differs = report.Done, report.Version, true
 	}
 	if differs {
 		s.change.Status, s.change.Groups = status, report.Groups

@@ -12,6 +12,7 @@
 //   - The manager keeps a job's quota, and begins no new generation, until the winner
 //     has said that the run has ended or has been out of reach for too long.
 //   - A worker keeps a job's result until the manager has stored it.
+//   - A member that the manager has heard succeed runs in no later generation.
 //   - What is only in memory is what workers have said, and they can be asked again.
 package dispatch
 
@@ -19,6 +20,7 @@ import (
 	"encoding/json"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -78,6 +80,8 @@ type Report struct {
 	Message    string                            `json:",omitempty"`
 	Status     model.JobStatus                   `json:",omitempty"`
 	Groups     map[string]model.TaskGroupSummary `json:",omitempty"`
+	// Done has the members that have succeeded.
+	Done jobstate.Members `json:",omitempty"`
 	// Outcome is set for a job that is over because it succeeded or failed.
 	Outcome *model.FinishedJob `json:",omitempty"`
 }

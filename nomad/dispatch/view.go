@@ -57,6 +57,9 @@ func (v *View) Request(manager string, orders []state.Order, now time.Time) (*Re
 			}
 		}
 		request.Orders = append(request.Orders, next)
+		for _, set := range order.Done {
+			size += len(set)
+		}
 		if size += len(next.SpecJSON); size > maxOrderBytes || len(request.Orders) == maxOrders {
 			break
 		}

@@ -101,7 +101,8 @@ func report(tx state.ReadTx, job *jobstate.Record, w *model.Workload) Report {
 	if job == nil || w.Offered() {
 		return r
 	}
-	if r.Status, r.Groups = job.Status, job.Groups; r.Stage == Over && job.Result != model.JobStopped {
+	r.Status, r.Groups, r.Done = job.Status, job.Groups, state.DoneMembers(tx, job)
+	if r.Stage == Over && job.Result != model.JobStopped {
 		r.Outcome = cmp.Or(state.FinishedRun(tx, job), &model.FinishedJob{Result: job.Result, Reason: job.Reason})
 	}
 	return r

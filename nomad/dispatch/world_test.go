@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,7 +112,10 @@ func (w *world) deliver(region string, request *Request) *Reply {
 	c := w.workers[region]
 	worker := &Worker{
 		Store: c.Store,
-		Vet:   func(job *model.Job) error { return w.vet(region, job) },
+		Vet: func(job *model.Job) error {
+			_, err := jobspec.Validate(job)
+			return cmp.Or(err, w.vet(region, job))
+		},
 		Commit: func(_ context.Context, command state.Command) (state.Result, error) {
 			result := c.Do(command)
 			return result, result.Err

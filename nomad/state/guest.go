@@ -39,9 +39,10 @@ type Order struct {
 	Kind       OrderKind
 	Job        model.JobKey
 	Generation uint64
-	// Version and Spec belong to an offer.
-	Version uint64     `cbor:",omitempty" json:",omitempty"`
-	Spec    *model.Job `cbor:",omitempty" json:"-"`
+	// The rest belongs to an offer. Done has the members that earlier generations saw succeed.
+	Version uint64           `cbor:",omitempty" json:",omitempty"`
+	Spec    *model.Job       `cbor:",omitempty" json:"-"`
+	Done    jobstate.Members `cbor:",omitempty" json:",omitempty"`
 }
 
 // ObeyManager carries out a manager's orders, whose specs have been validated. The
@@ -102,7 +103,13 @@ func (tx *Txn) hostJob(manager string, order Order, old *jobstate.Record, was *m
 		return err
 	}
 	tx.deleteJob(order.Job)
-	tx.addVersion(edit(order.Spec), nil, true)
+	job := tx.addVersion(edit(order.Spec), nil, true)
+	job.DoneElsewhere = job.StillCounted(order.Done, tx.Index())
+	for _, g := range order.Spec.TaskGroups {
+		counts := job.Groups[g.Name]
+		counts.Complete = job.DoneElsewhere.Count(g.Name, *g.Count)
+		job.Groups[g.Name] = counts
+	}
 	tx.setGuest(order.Job, model.Guest{Manager: manager, Generation: order.Generation, Version: order.Version, Phase: model.GuestOffered})
 	return nil
 }

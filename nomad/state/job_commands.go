@@ -130,6 +130,7 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 	if rerun && !spec.Stop {
 		job.RunIndex, job.Restarted, job.Verdict, job.Reason, job.LastLaunch = tx.Index(), nil, "", "", tx.now
 	}
+	job.DoneElsewhere = job.StillCounted(job.DoneElsewhere, tx.Index()-1) // they ran before this version
 	if rerun || len(job.Awaiting) > 0 {
 		tx.awaitDependencies(job)
 	}

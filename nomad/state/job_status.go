@@ -118,6 +118,7 @@ func (tx *Txn) summarize(job *jobstate.Record, allocs []*model.Allocation) *mode
 	f.Groups = make([]model.FinishedGroup, len(spec.TaskGroups))
 	for i, g := range spec.TaskGroups {
 		f.Groups[i] = finishedGroup(g)
+		f.Groups[i].Succeeded = job.DoneElsewhere.Count(g.Name, *g.Count)
 		groups[g.Name] = &f.Groups[i]
 	}
 	for _, a := range allocs {
@@ -125,7 +126,7 @@ func (tx *Txn) summarize(job *jobstate.Record, allocs []*model.Allocation) *mode
 		if group == nil {
 			continue
 		}
-		if a.Succeeded() {
+		if a.Succeeded() && !job.DoneElsewhere.Has(a.TaskGroup, a.Index()) {
 			group.Succeeded++
 		}
 		for _, task := range a.TaskStates {

@@ -38,6 +38,9 @@ type RemoteChange struct {
 	Run    *model.RemoteRun                  `cbor:",omitempty"`
 	Status model.JobStatus                   `cbor:",omitempty"`
 	Groups map[string]model.TaskGroupSummary `cbor:",omitempty"`
+	// Done has members that succeeded in the version whose JobModifyIndex is DoneIn.
+	Done   jobstate.Members `cbor:",omitempty"`
+	DoneIn uint64           `cbor:",omitempty"`
 	// Outcome ends the job. Only its Result, Reason, StartedAt and Groups are read.
 	Outcome *model.FinishedJob `cbor:",omitempty"`
 }
@@ -63,8 +66,8 @@ func (c RecordRemoteRuns) apply(tx *Txn) error {
 		}
 		if change.mirror(job); ended {
 			tx.endRemoteRun(job, change.Outcome)
-		} else if change.Run.Live() && !w.Remote.Live() {
-			tx.wake(change.Job, model.TriggerWorkload) // to be admitted
+		} else if change.Run.Live() && !w.Remote.Live() || change.Done != nil && change.goesOn() {
+			tx.wake(change.Job, model.TriggerWorkload) // to be admitted, or to return quota
 		}
 	}
 	return nil
@@ -79,6 +82,34 @@ func (c RemoteChange) mirror(job *jobstate.Record) {
 			job.Groups[name] = counts
 		}
 	}
+	if done := job.StillCounted(c.Done, c.DoneIn); done != nil {
+		job.DoneElsewhere = job.DoneElsewhere.Union(done)
+	}
+}
+
+// goesOn reports whether the worker has members that are yet to end.
+func (c RemoteChange) goesOn() bool {
+	for _, n := range c.Groups {
+		if n.Queued+n.Starting+n.Running+n.Unknown > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// DoneMembers returns the members of a batch job that have succeeded in its present
+// run, in any region. A gang has none, since it only ever runs whole.
+func DoneMembers(r Reader, job *jobstate.Record) jobstate.Members {
+	if spec := job.Spec(); spec.Type != model.JobBatch || spec.Gang != nil {
+		return nil
+	}
+	here := jobstate.Members{}
+	for a := range AllocsOfJob(r, job.Key()) {
+		if a.Succeeded() && job.InRun(a) {
+			here.Add(a.TaskGroup, a.Index())
+		}
+	}
+	return here.Union(job.DoneElsewhere)
 }
 
 // endRemoteRun gives a job the outcome of its run, or without one has it dispatched again.

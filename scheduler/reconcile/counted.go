@@ -12,11 +12,15 @@ import (
 func (r *Result) counted(group *model.TaskGroup, allocs []*model.Allocation) {
 	shape := r.in.Shape(r.in.Job.Spec(), group)
 	slots, canaries := make([]slot, *group.Count), make([]slot, r.rollout.canaries(group))
+	done := r.in.Job.DoneElsewhere
+	for i := range slots {
+		slots[i].blocked = done.Has(group.Name, i)
+	}
 	for _, a := range allocs {
 		switch i := a.Index(); {
 		case a.Canary() && a.DeploymentID == r.rollout.id() && i < len(canaries):
 			r.seat(&canaries[i], a, group, shape)
-		case a.Canary() && !r.rollout.promoted(a), i >= len(slots):
+		case a.Canary() && !r.rollout.promoted(a), i >= len(slots), done.Has(group.Name, i):
 			r.retire(a)
 		default:
 			r.seat(&slots[i], a, group, shape)

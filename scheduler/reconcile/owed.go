@@ -19,9 +19,12 @@ func Owed(job *jobstate.Record, allocs []*model.Allocation) map[string]int {
 	if spec.Gang != nil {
 		return owed // it runs whole until it has its verdict
 	}
+	for _, g := range spec.TaskGroups {
+		owed[g.Name] -= job.DoneElsewhere.Count(g.Name, *g.Count)
+	}
 	for _, a := range allocs {
 		if group := spec.Group(a.TaskGroup); group != nil && !a.Live() && job.InRun(a) && isFinal(a, spec, group) {
-			if m := (member{a.TaskGroup, a.Index()}); m.index < *group.Count && !settled[m] {
+			if m := (member{a.TaskGroup, a.Index()}); m.index < *group.Count && !settled[m] && !job.DoneElsewhere.Has(m.group, m.index) {
 				settled[m] = true
 				owed[m.group]--
 			}
