@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -241,25 +242,49 @@ func TestWebUIStaysInTheChosenRegion(t *testing.T) {
 		t.Errorf("stopping the job led to %s, or did not stop it", at)
 	}
 
-	const queue = `flavor "any" {}
-		queue "team" {
-		  quota "any" {
-		    resource "memory" { nominal = 64 }
-		  }
-		  %s
-		}`
-	harness.Start(t, harness.Config{Client: true, Region: "west", Join: []*harness.Agent{west}})
-	west.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(queue, "")))
-	home.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", fmt.Sprintf(queue, `dispatch { regions = ["west"] }`)))
-	home.Submit(harness.Job{ID: "sent", Job: `queue = "team"`})
-	alloc := west.AwaitAllocs("sent", model.ClientRunning, 1)[0]
-	v.see("jobs/sent", "jobs/sent@default?region=west")
-	v.see("jobs/sent?region=west", "sent this job here", alloc.ID+"?region=west")
-	v.see("allocations/"+alloc.ID+"/files?region=west", "main/")
-	v.see("queues/team", "Sends jobs to")
-
 	reply := harness.Must(http.Get(west.URL + "/ui/"))(t)
 	if reply.Body.Close(); reply.StatusCode != http.StatusNotFound {
 		t.Errorf("a UI that is turned off answers %d", reply.StatusCode)
 	}
+}
+
+func TestWebUIFollowsADispatchedJob(t *testing.T) {
+	t.Parallel()
+	hub := harness.Start(t, harness.Config{Server: true})
+	west := harness.Start(t, harness.Config{Server: true, Client: true, Region: "west", Join: []*harness.Agent{hub}})
+	applyTeamQueue(t, west, 1000, "")
+	applyTeamQueue(t, hub, 1000, `dispatch { regions = ["west"] }`)
+	west.Submit(harness.Job{ID: "native"})
+	hub.Submit(harness.Job{ID: "train", Type: model.JobBatch, Count: 2, Job: "queue = \"team\"\ngang {}", Script: "echo epoch 1; exec sleep 600"})
+	alloc, v := west.AwaitAllocs("train", model.ClientRunning, 2)[0], newVisitor(t, hub)
+	there := "allocations/" + alloc.ID + "?region=west"
+	v.see("jobs/train", "jobs/train@default?region=west", there, "clients/"+alloc.NodeID+"?region=west", "rank 1", "gang=train%40default&amp;region=west")
+	v.see("jobs/train/events", "Chosen to run the job", there)
+	v.see("jobs/train?region=west", "sent this job here", there)
+	v.see("queues/team", "Sends jobs to", "in west")
+	v.see(there, `href="./jobs/train@default"`)
+
+	// An address that names no region finds the allocations of this region's jobs, and no others.
+	v.see("allocations/"+alloc.ID+"/files?path=alloc/logs/main.stdout.0", "epoch 1")
+	v.see("allocations/"+alloc.ID+"/logs", "/stream?region=west")
+	v.ask(http.StatusNotFound, "allocations/"+west.AwaitAllocs("native", model.ClientRunning, 1)[0].ID, nil)
+
+	web := harness.Job{ID: "web", Job: `queue = "team"`, Group: "update {\n canary = 1\n min_healthy_time = \"1ms\"\n health_check = \"task_states\"\n}"}
+	deployed := func(version uint64, status model.DeploymentStatus) *model.Deployment {
+		return harness.Await(t, "the deployment", west.API.LatestDeployment("web"), func(d *model.Deployment) bool {
+			return d != nil && d.JobVersion == version && d.Status == status && d.TaskGroups["app"].HealthyAllocs == 1
+		})
+	}
+	hub.Submit(web)
+	deployed(0, model.DeploymentSuccessful)
+	web.MemoryMB = 24
+	hub.Submit(web)
+	deployment := deployed(1, model.DeploymentRunning)
+	v.see("jobs/web", "Promote canaries")
+	v.post("jobs/web@default/promote", "deployment", deployment.ID)
+	deployed(1, model.DeploymentSuccessful)
+
+	west.Stop(syscall.SIGKILL)
+	v.see("jobs/train", "did not list them")
+	v.see("jobs/train/events", "did not list them", "Chosen to run the job")
 }

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"maps"
 	"mime"
@@ -29,6 +30,11 @@ type allocHead struct {
 
 func loadAlloc(v *visit, tab string) (allocHead, error) {
 	alloc, err := v.api.Alloc(v.arg("alloc")).Get(v.ctx)
+	if errors.Is(err, api.ErrNotFound) {
+		if region := v.workerOf(v.arg("alloc")); region != "" {
+			err = moved(v.With("region", region))
+		}
+	}
 	return allocHead{v, tab, alloc}, err
 }
 

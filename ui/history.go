@@ -75,27 +75,19 @@ func showEvents(v *visit) (any, error) {
 		return nil, err
 	}
 	var (
-		id, f       = head.Job.ID, &fetches{visit: v}
-		allocs      []*model.AllocListStub
-		evals       []*model.Evaluation
-		deployments []*model.Deployment
-		scale       *model.JobScaleStatus
-		events      []event
+		page, f = eventsPage{jobHead: head}, &fetches{visit: v}
+		evals   []*model.Evaluation
+		scale   *model.JobScaleStatus
+		events  []event
 	)
-	fetch(f, &allocs, v.api.JobAllocs(id).With("reverse", true).Page(eventSources, ""))
-	fetch(f, &evals, v.api.JobEvals(id).With("reverse", true).Page(eventSources, ""))
-	fetch(f, &deployments, v.api.JobDeployments(id).With("reverse", true).Page(eventSources, ""))
-	fetch(f, &scale, v.api.JobScale(id))
-	if err := f.Wait(); err != nil {
+	fetch(f, &evals, v.api.JobEvals(head.Job.ID).With("reverse", true).Page(eventSources, ""))
+	fetch(f, &scale, v.api.JobScale(head.Job.ID))
+	if err := cmp.Or(page.follow(page.loadRun), f.Wait()); err != nil {
 		return nil, err
 	}
 	for _, e := range evals {
 		message := strings.TrimSuffix(fmt.Sprintf("After %s: %s", e.TriggeredBy, e.StatusDescription), ": ")
 		events = append(events, event{Time: e.CreateTime, Kind: "Evaluation " + string(e.Status), Message: message, Bad: e.Status == model.EvalFailed})
-	}
-	for _, d := range deployments {
-		events = append(events, event{d.ModifyTime, "Deployment " + string(d.Status), d.StatusDescription,
-			fmt.Sprint("version ", d.JobVersion), head.Link("versions"), d.Status == model.DeploymentFailed})
 	}
 	for name, group := range model.Value(scale).TaskGroups {
 		for _, e := range group.Events {
@@ -108,14 +100,34 @@ func showEvents(v *visit) (any, error) {
 	if w := head.Workload; w != nil {
 		events = append(events, event{Time: w.ChangedAt.UnixNano(), Kind: "Workload " + string(w.Phase), Message: cmp.Or(w.Message, string(w.Reason))})
 	}
-	for _, e := range model.Value(head.Gang()).Events {
-		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
-	}
 	for _, e := range model.Value(head.Remote()).Events {
 		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Dispatch", Message: e.Message, Subject: e.Region})
 	}
-	for _, a := range allocs {
-		events = append(events, taskEvents(a.TaskStates, strings.TrimPrefix(a.Name, a.JobID+".")+" ", v.links.alloc(a.ID))...)
+	page.Events = timeline(append(events, page.Events...))
+	return page, nil
+}
+
+// loadRun adds the events of deployments, the gang and tasks, from the region that has them.
+func (p *eventsPage) loadRun(v *visit, w *model.Workload) error {
+	var (
+		job, f      = p.Job, &fetches{visit: v}
+		allocs      []*model.AllocListStub
+		deployments []*model.Deployment
+	)
+	fetch(f, &allocs, v.api.JobAllocs(job.ID).With("reverse", true).Page(eventSources, ""))
+	fetch(f, &deployments, v.api.JobDeployments(job.ID).With("reverse", true).Page(eventSources, ""))
+	if err := f.Wait(); err != nil {
+		return err
 	}
-	return eventsPage{head, timeline(events)}, nil
+	for _, d := range deployments {
+		p.Events = append(p.Events, event{d.ModifyTime, "Deployment " + string(d.Status), d.StatusDescription,
+			fmt.Sprint("version ", d.JobVersion), v.links.job(job.Namespace, job.ID, "versions"), d.Status == model.DeploymentFailed})
+	}
+	for _, e := range model.Value(model.Value(w).Gang).Events {
+		p.Events = append(p.Events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
+	}
+	for _, a := range allocs {
+		p.Events = append(p.Events, taskEvents(a.TaskStates, strings.TrimPrefix(a.Name, a.JobID+".")+" ", v.links.alloc(a.ID))...)
+	}
+	return nil
 }

@@ -52,6 +52,8 @@ type jobHead struct {
 	Summary  *model.JobSummary
 	Workload *model.Workload // or nil
 	Standing model.Standing
+	// Unheard says why the page lacks what another region knows of the job.
+	Unheard string
 }
 
 func loadJob(v *visit, tab string) (h jobHead, err error) {
@@ -71,24 +73,12 @@ func loadJob(v *visit, tab string) (h jobHead, err error) {
 // Link leads to one of the job's pages or actions.
 func (h jobHead) Link(rest ...string) string { return h.links.job(h.Job.Namespace, h.Job.ID, rest...) }
 
-// Remote is nil unless the job's queue sends it to another region.
-func (h jobHead) Remote() *model.RemoteRun { return model.Value(h.Workload).Remote }
-
-// Gang is nil unless the job is one, and this region supervises it.
-func (h jobHead) Gang() *model.GangStatus {
-	if h.Remote() != nil {
-		return nil
-	}
-	return model.Value(h.Workload).Gang
-}
-
-// LinkIn leads to the same job in another region.
-func (h jobHead) LinkIn(region string) string { return links{region}.job(h.Job.Namespace, h.Job.ID) }
-
 type jobPage struct {
 	jobHead
 	Why          *model.Why
 	Deployment   *model.Deployment
+	Gang         *model.GangStatus
+	MapLink      string
 	Dependencies []dependency
 	Allocs       table[*model.AllocRow]
 	Children     table[*model.JobRow]
@@ -128,33 +118,41 @@ func showJob(v *visit) (any, error) {
 	if job.Status != model.JobDead {
 		fetch(f, &page.Why, v.api.Why(job.ID))
 	}
-	fetch(f, &page.Deployment, v.api.LatestDeployment(job.ID))
 	page.Dependencies = make([]dependency, len(job.After))
 	for i, after := range job.After {
 		page.Dependencies[i].Dependency = after
 		fetch(f, &page.Dependencies[i].Job, v.api.Job(after.JobID))
 	}
+	err = page.follow(page.loadRun)
+	err = cmp.Or(err, f.Wait())
+	return page, err
+}
+
+// loadRun fills in the allocations, the deployment and the gang, from the region that has them.
+func (p *jobPage) loadRun(v *visit, w *model.Workload) (err error) {
 	var (
+		job, f = p.Job, &fetches{visit: v}
 		allocs = v.api.SurveyAllocs().With("job", job.ID)
 		all    model.Survey[*model.AllocRow]
 		nodes  model.NodeSurvey
 	)
+	fetch(f, &p.Deployment, v.api.LatestDeployment(job.ID))
 	if job.Type.PerNode() {
 		fetch(f, &all, allocs.With("sort", "age").With("limit", model.MaxSurveyRows))
 		fetch(f, &nodes, v.api.SurveyNodes().With("limit", model.MaxSurveyRows))
 	} else if job.Gang != nil {
 		fetch(f, &all, allocs.With("limit", model.MaxSurveyRows))
 	}
-	page.Allocs, err = loadTable(v, "age", allocs)
+	p.Allocs, err = loadTable(v, "age", allocs)
 	if err = cmp.Or(err, f.Wait()); err != nil {
-		return nil, err
+		return err
 	}
-	if job.Type.PerNode() {
-		page.Clients = v.clientCells(all.Rows, nodes.Rows)
-	} else if gang := head.Gang(); gang != nil {
-		page.Members = v.memberCells(all.Rows, gang.Roster)
+	if p.Gang = model.Value(w).Gang; job.Type.PerNode() {
+		p.Clients = v.clientCells(all.Rows, nodes.Rows)
+	} else if p.Gang != nil {
+		p.Members, p.MapLink = v.memberCells(all.Rows, p.Gang.Roster), v.links.to("topology", "gang", job.ID+"@"+job.Namespace)
 	}
-	return page, nil
+	return nil
 }
 
 // clientCells gives each client the standing of its latest allocations, the worst if groups differ.
@@ -266,7 +264,10 @@ func changeJob(v *visit) (next string, err error) {
 	case "launch":
 		_, err = v.api.ForcePeriodic(v.ctx, key.ID)
 	case "promote":
-		_, err = v.api.PromoteDeployment(v.ctx, v.field("deployment"))
+		var there *api.Client
+		if there, err = v.api.WhereJobRuns(v.ctx, key.ID); err == nil {
+			_, err = there.PromoteDeployment(v.ctx, v.field("deployment"))
+		}
 	case "scale":
 		var count int
 		if count, err = v.number("count"); err == nil {

@@ -47,6 +47,10 @@ func (t table[Row]) offset() int {
 	return int(max(page, 1)-1) * t.perPage
 }
 
+// AllocLink and ClientLink stay in the table's region, which for a dispatched job is not the page's.
+func (t table[Row]) AllocLink(id string) string  { return t.links.alloc(id) }
+func (t table[Row]) ClientLink(id string) string { return t.links.client(id) }
+
 // Narrowed reports whether rows may be missing because of the URL.
 func (t table[Row]) Narrowed() bool {
 	return slices.ContainsFunc([]string{"q", "search", "status", "type", "page"}, func(name string) bool { return t.Param(name) != "" })

@@ -116,6 +116,11 @@ func refusal(status int, format string, args ...any) error {
 	return &api.Error{StatusCode: status, Message: fmt.Sprintf(format, args...)}
 }
 
+// moved is the answer of a page that is at another address.
+type moved string
+
+func (m moved) Error() string { return "the page is at " + string(m) }
+
 type failure struct {
 	*visit
 	Status  int
@@ -123,6 +128,10 @@ type failure struct {
 }
 
 func (v *visit) fail(err error) {
+	if link, ok := errors.AsType[moved](err); ok {
+		v.redirect(string(link))
+		return
+	}
 	page := failure{v, http.StatusInternalServerError, err.Error()}
 	if reply, ok := errors.AsType[*api.Error](err); ok {
 		page.Status = reply.StatusCode
