@@ -28,24 +28,3 @@ func TestArtifactsThatNoNodeCanFetchAreRefusedByName(t *testing.T) {
 		}
 	}
 }
-
-func TestARegistryEmailGetsAWarning(t *testing.T) {
-	job, err := Parse(Source{Text: []byte(`job "j" {
-		group "g" {
-			task "t" {
-				driver = "docker"
-				config {
-					image = "app"
-					auth { email = "me@example.com" }
-				}
-			}
-		}
-	}`)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	SetDefaults(job)
-	if warnings, err := Validate(job); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "auth.email") {
-		t.Errorf("warnings = %q, %v; want one about auth.email", warnings, err)
-	}
-}

@@ -60,9 +60,7 @@ func Validate(job *model.Job) (warnings []string, err error) {
 		}
 		r.atMost("members in all groups", members, MaxMembers)
 	}
-	for _, path := range marked(job, obsolete) {
-		r.warn("%s is obsolete and has no effect; remove it", path)
-	}
+	r.unused(job)
 	return r.warnings, r.err()
 }
 

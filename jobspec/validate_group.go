@@ -138,6 +138,7 @@ func (r *report) update(kind model.JobType, g *model.TaskGroup) {
 	r.atLeast("stagger", u.Stagger, time.Nanosecond)
 	r.atLeast("progress_deadline", u.ProgressDeadline, 0)
 	r.health(u.MinHealthyTime, u.HealthyDeadline)
+	r.unusedInUpdate(kind, u)
 	if *u.ProgressDeadline != 0 && *u.HealthyDeadline >= *u.ProgressDeadline {
 		r.fail("healthy_deadline (%v) must be less than progress_deadline (%v)", *u.HealthyDeadline, *u.ProgressDeadline)
 	}

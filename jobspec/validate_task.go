@@ -43,6 +43,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	r.logs(t.LogConfig, *g.EphemeralDisk.SizeMB)
 	r.services(g, t.Services, ports)
 	r.inputs(g, t)
+	r.noEffect(t.DispatchPayload != nil && job.ParameterizedJob == nil, "dispatch_payload", "in a job that is not parameterized")
 }
 
 func (r *report) config(t *model.Task, ports *portSet) {
@@ -63,9 +64,7 @@ func (r *report) config(t *model.Task, ports *portSet) {
 		oneOf(r, "pid_mode", config.PIDMode, "", "private", "host")
 		oneOf(r, "ipc_mode", config.IPCMode, "", "private", "host")
 	case *DockerConfig:
-		if config.Auth != nil && config.Auth.Email != "" {
-			r.warn("auth.email is not sent, since Docker has no use for it; remove it")
-		}
+		r.unusedInDocker(config)
 		for _, label := range config.Ports {
 			r.portLabel(label, t.Name, ports)
 		}
@@ -166,6 +165,7 @@ func (r *report) template(t *model.Template) {
 	r.inside("destination", t.DestPath)
 	oneOf(r, "change_mode", t.ChangeMode, "noop", "restart", "signal", "script")
 	r.signal("change_signal", t.ChangeSignal)
+	r.unusedInTemplate(t)
 	r.require(t.ChangeMode != "signal" || !t.Envvars, "a signal cannot change a task's environment; with env = true, use another change_mode")
 	r.require(t.ChangeMode != "script" || model.Value(t.ChangeScript).Command != "", `change_mode = "script" needs a change_script with a command`)
 	r.atLeast("splay", t.Splay, 0)
@@ -193,6 +193,7 @@ func (r *report) vault(v *model.Vault) {
 	}
 	oneOf(r, "change_mode", v.ChangeMode, "noop", "restart", "signal")
 	r.signal("change_signal", v.ChangeSignal)
+	r.noEffect(v.ChangeMode != "signal" && v.ChangeSignal != "" && v.ChangeSignal != "SIGHUP", "change_signal", `without change_mode = "signal"`) // Nomad's clients fill in SIGHUP
 	r.require(v.ChangeMode != "signal" || v.ChangeSignal != "", `change_mode = "signal" needs a change_signal`)
 }
 
@@ -258,6 +259,7 @@ func (r *report) check(s *model.Service, c *model.ServiceCheck, ports *portSet) 
 	oneOf(r, "address_mode", c.AddressMode, "", "host", "driver", "alloc")
 	oneOf(r, "initial_status", c.InitialStatus, "", "passing", "warning", "critical")
 	oneOf(r, "on_update", c.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
+	r.unusedInCheck(s, c)
 	r.atLeast("interval", &c.Interval, time.Second)
 	r.atLeast("timeout", &c.Timeout, time.Second)
 	if restart := c.CheckRestart; restart != nil {
