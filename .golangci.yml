@@ -51,6 +51,8 @@ linters:
           allow:
             - github.com/caravan-scheduler/nomad/api/model
             - github.com/caravan-scheduler/nomad/internal
+            - github.com/caravan-scheduler/nomad/plugins/device
+            - github.com/caravan-scheduler/nomad/plugins/driver
         jobspec:
           list-mode: lax
           files: ["${base-path}/jobspec/**", "!$test"]

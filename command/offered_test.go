@@ -21,7 +21,7 @@ var offer = flag.Bool("offer", false, "rewrite the record of what is offered to 
 
 func TestNothingThatWasOfferedIsGone(t *testing.T) {
 	offered := fixture.Record{}
-	for _, pkg := range []string{"api", "api/model", "jobspec", "plugins/driver", "plugins/device"} {
+	for _, pkg := range []string{"api", "api/model", "jobspec", "plugins", "plugins/driver", "plugins/device"} {
 		addPackage(t, offered, pkg)
 	}
 	for _, cmd := range All() {

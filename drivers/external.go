@@ -16,9 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins"
-	"github.com/caravan-scheduler/nomad/plugins/device"
-	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
 // launchTimeout bounds a plugin's handshake, and then its configuration. GPU libraries can
@@ -97,13 +96,13 @@ func (s *Set) addExternal(ctx context.Context, cfg Config, name string) error {
 
 	switch {
 	case id.Driver == "":
-		s.Devices[name] = device.NewClient(link)
+		s.Devices[name] = remote.NewDevice(link)
 	case !cfg.allows(id.Driver):
 		link.Close()
 	case s.Drivers[id.Driver] != nil:
 		return fmt.Errorf("there is already a driver %q; remove one of the two", id.Driver)
 	default:
-		s.Drivers[id.Driver], err = driver.NewClient(ctx, link)
+		s.Drivers[id.Driver], err = remote.NewDriver(ctx, link)
 	}
 	return err
 }

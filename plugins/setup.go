@@ -1,5 +1,5 @@
 // Package plugins is the SDK for extending a node from a separate binary. Package driver
-// adds a way to run tasks, package device a kind of device; this one has what they share.
+// adds a way to run tasks, package device a kind of device; this one serves either.
 //
 // An agent launches every executable in its plugin_dir, and again whenever it crashes.
 package plugins

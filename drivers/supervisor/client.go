@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -42,7 +43,7 @@ type Client struct {
 func NewClient(dir string, log hclog.Logger) *Client {
 	c := &Client{dir: dir, log: log}
 	c.link = pluginrpc.NewLink(c.connect)
-	c.Controller = driver.NewController(c.link)
+	c.Controller = remote.NewController(c.link)
 	return c
 }
 

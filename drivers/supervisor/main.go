@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -75,7 +76,7 @@ func serve(dir string, log hclog.Logger) error {
 	})
 	expected := sync.OnceFunc(func() { s.use(-1) })
 	time.AfterFunc(connectTimeout, expected) // in case that agent died first
-	pluginrpc.Serve([]*pluginrpc.Service{launcher, driver.ControlService(s)}, grpc.StatsHandler(connections{s.use, expected}))
+	pluginrpc.Serve([]*pluginrpc.Service{launcher, remote.ControlService(s)}, grpc.StatsHandler(connections{s.use, expected}))
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Package device defines what finds a node's devices and hands them to tasks. A device
-// plugin is a binary in the agent's plugin_dir that calls [Serve].
+// plugin is a binary in the agent's plugin_dir that calls plugins.ServeDevice.
 //
 // A plugin does not track who holds what: the scheduler does, and never gives one ID to
 // two tasks. A plugin can therefore be restarted at any time.

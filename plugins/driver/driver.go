@@ -1,6 +1,6 @@
 // Package driver defines what runs tasks on a node. The built-in drivers implement
-// [Driver] inside the agent; any other program can, by calling [Serve] from a binary
-// in the agent's plugin_dir.
+// [Driver] inside the agent; any other program can, by calling plugins.ServeDriver from a
+// binary in the agent's plugin_dir.
 //
 // Invariants:
 //   - A task outlives the agent and the driver: its [Handle] is enough to find it again.

@@ -29,7 +29,7 @@ import (
 const tick = 50 * time.Millisecond
 
 func main() {
-	driver.Serve("timer", func(setup plugins.Setup) (driver.Driver, error) {
+	plugins.ServeDriver("timer", func(setup plugins.Setup) (driver.Driver, error) {
 		t := &timer{dir: setup.StateDir}
 		return t, plugins.Decode(setup.Config, t)
 	})

@@ -22,7 +22,7 @@ import (
 
 const maxCount = 1024
 
-func main() { device.Serve(open) }
+func main() { plugins.ServeDevice(open) }
 
 type fakeGPUs struct {
 	Count     int    `json:"count"`

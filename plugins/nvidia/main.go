@@ -32,7 +32,7 @@ var controlNodes = []string{"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uv
 
 func main() {
 	log := hclog.New(&hclog.LoggerOptions{JSONFormat: true}) // the agent relays this form
-	device.Serve(func(setup plugins.Setup) (device.Plugin, error) {
+	plugins.ServeDevice(func(setup plugins.Setup) (device.Plugin, error) {
 		return open(context.Background(), nvml.New(), "/", setup, log)
 	})
 }

@@ -1,4 +1,4 @@
-package driver
+package remote
 
 import (
 	"context"
@@ -9,26 +9,25 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
-	"github.com/caravan-scheduler/nomad/plugins"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
-// Serve is the main function of a driver plugin. Jobs choose the driver by name. The agent
-// has open called once, before anything else, and ends the process when it exits itself.
-func Serve(name string, open func(plugins.Setup) (Driver, error)) {
-	var d struct{ Driver } // filled in by the agent's first call
-	base := pluginrpc.Configurable(pluginrpc.Identity{Driver: name}, func(setup plugins.Setup) (err error) {
+// ServeDriver is the plugin's side of [NewDriver].
+func ServeDriver[Setup any](name string, open func(Setup) (driver.Driver, error)) {
+	var d struct{ driver.Driver } // filled in by the agent's first call
+	base := pluginrpc.Configurable(pluginrpc.Identity{Driver: name}, func(setup Setup) (err error) {
 		d.Driver, err = open(setup)
 		return err
 	})
 
 	s := pluginrpc.NewService("caravan.Driver")
-	pluginrpc.Unary(s, "Capabilities", func(context.Context, pluginrpc.None) (Capabilities, error) {
+	pluginrpc.Unary(s, "Capabilities", func(context.Context, pluginrpc.None) (driver.Capabilities, error) {
 		return d.Capabilities(), nil
 	})
 	pluginrpc.Unary(s, "Fingerprint", func(ctx context.Context, _ pluginrpc.None) (model.DriverInfo, error) {
 		return d.Fingerprint(ctx), nil
 	})
-	pluginrpc.Stream(s, "Start", func(task *Task, stream grpc.ServerStream) error {
+	pluginrpc.Stream(s, "Start", func(task *driver.Task, stream grpc.ServerStream) error {
 		out := &sender{stream: stream}
 		h, err := d.Start(stream.Context(), task, func(message string) {
 			_ = out.send(startUpdate{Progress: message}) // if the agent is gone, the context says so
@@ -41,8 +40,8 @@ func Serve(name string, open func(plugins.Setup) (Driver, error)) {
 	pluginrpc.Serve([]*pluginrpc.Service{base, s, ControlService(&d)})
 }
 
-// ControlService is the serving side of [NewController]. Plugins need only [Serve].
-func ControlService(c Controller) *pluginrpc.Service {
+// ControlService is the serving side of [NewController].
+func ControlService(c driver.Controller) *pluginrpc.Service {
 	s := pluginrpc.NewService("caravan.Controller")
 	command := func(name string, call func(context.Context, controlRequest) error) {
 		pluginrpc.Unary(s, name, func(ctx context.Context, req controlRequest) (pluginrpc.None, error) {
@@ -53,11 +52,11 @@ func ControlService(c Controller) *pluginrpc.Service {
 	command("Stop", func(ctx context.Context, r controlRequest) error { return c.Stop(ctx, r.Handle, r.Signal, r.Timeout) })
 	command("Signal", func(ctx context.Context, r controlRequest) error { return c.Signal(ctx, r.Handle, r.Signal) })
 	command("Destroy", func(ctx context.Context, r controlRequest) error { return c.Destroy(ctx, r.Handle) })
-	pluginrpc.Unary(s, "Wait", func(ctx context.Context, r controlRequest) (Exit, error) {
+	pluginrpc.Unary(s, "Wait", func(ctx context.Context, r controlRequest) (driver.Exit, error) {
 		exit, err := c.Wait(ctx, r.Handle)
 		return exit, toWire(err)
 	})
-	pluginrpc.Unary(s, "Stats", func(ctx context.Context, r controlRequest) (Usage, error) {
+	pluginrpc.Unary(s, "Stats", func(ctx context.Context, r controlRequest) (driver.Usage, error) {
 		usage, err := c.Stats(ctx, r.Handle)
 		return usage, toWire(err)
 	})
@@ -67,11 +66,11 @@ func ControlService(c Controller) *pluginrpc.Service {
 	return s
 }
 
-func serveExec(c Controller, req execRequest, stream grpc.ServerStream) error {
+func serveExec(c driver.Controller, req execRequest, stream grpc.ServerStream) error {
 	ctx := stream.Context()
 	stdin, typed := io.Pipe()
 	defer stdin.Close()
-	resize := make(chan TerminalSize, 1)
+	resize := make(chan driver.TerminalSize, 1)
 	go func() { // ends with the stream, when this function returns
 		defer typed.Close()
 		for {

@@ -1,4 +1,4 @@
-package driver
+package remote
 
 import (
 	"context"
@@ -11,23 +11,24 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
 // cleanupTimeout bounds the removal of a task whose start was cut short.
 const cleanupTimeout = 10 * time.Second
 
-// NewClient returns the agent's side of a plugin that called [Serve].
-func NewClient(ctx context.Context, conn grpc.ClientConnInterface) (Driver, error) {
-	capabilities, err := pluginrpc.Call[Capabilities](ctx, conn, "/caravan.Driver/Capabilities", pluginrpc.None{})
+// NewDriver returns the agent's side of a plugin that called [ServeDriver].
+func NewDriver(ctx context.Context, conn grpc.ClientConnInterface) (driver.Driver, error) {
+	capabilities, err := pluginrpc.Call[driver.Capabilities](ctx, conn, "/caravan.Driver/Capabilities", pluginrpc.None{})
 	return client{controller{conn}, capabilities}, fromWire(ctx, err)
 }
 
 type client struct {
 	controller
-	capabilities Capabilities
+	capabilities driver.Capabilities
 }
 
-func (c client) Capabilities() Capabilities { return c.capabilities }
+func (c client) Capabilities() driver.Capabilities { return c.capabilities }
 
 func (c client) Fingerprint(ctx context.Context) model.DriverInfo {
 	info, err := pluginrpc.Call[model.DriverInfo](ctx, c.conn, "/caravan.Driver/Fingerprint", pluginrpc.None{})
@@ -37,7 +38,7 @@ func (c client) Fingerprint(ctx context.Context) model.DriverInfo {
 	return info
 }
 
-func (c client) Start(ctx context.Context, task *Task, progress func(string)) (Handle, error) {
+func (c client) Start(ctx context.Context, task *driver.Task, progress func(string)) (driver.Handle, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := pluginrpc.Open(ctx, c.conn, "/caravan.Driver/Start", task)
@@ -52,17 +53,17 @@ func (c client) Start(ctx context.Context, task *Task, progress func(string)) (H
 	if err = fromWire(ctx, err); errors.Is(err, errUnreachable) {
 		err = fmt.Errorf("the driver plugin crashed: %w", err)
 	} else if ctx.Err() == nil {
-		return Handle{}, err
+		return driver.Handle{}, err
 	}
 	// The task may have started without our hearing of it.
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	_ = c.Destroy(ctx, Handle{ID: task.ID}) // the first error is the one that explains
-	return Handle{}, err
+	_ = c.Destroy(ctx, driver.Handle{ID: task.ID}) // the first error is the one that explains
+	return driver.Handle{}, err
 }
 
 // NewController returns the calling side of [ControlService].
-func NewController(conn grpc.ClientConnInterface) Controller { return controller{conn} }
+func NewController(conn grpc.ClientConnInterface) driver.Controller { return controller{conn} }
 
 type controller struct{ conn grpc.ClientConnInterface }
 
@@ -74,47 +75,47 @@ func invoke[Reply any](ctx context.Context, c controller, method string, req con
 // control is invoke for a process that may have restarted and not yet know the task.
 func control[Reply any](ctx context.Context, c controller, method string, req controlRequest) (Reply, error) {
 	reply, err := invoke[Reply](ctx, c, method, req)
-	if errors.Is(err, ErrNotFound) && c.Recover(ctx, req.Handle) == nil {
+	if errors.Is(err, driver.ErrNotFound) && c.Recover(ctx, req.Handle) == nil {
 		return invoke[Reply](ctx, c, method, req)
 	}
 	return reply, err
 }
 
-func (c controller) Recover(ctx context.Context, h Handle) error {
+func (c controller) Recover(ctx context.Context, h driver.Handle) error {
 	_, err := invoke[pluginrpc.None](ctx, c, "Recover", controlRequest{Handle: h})
 	return err
 }
 
 // Wait outlasts any number of crashes, since the task does. The connection paces the attempts.
-func (c controller) Wait(ctx context.Context, h Handle) (Exit, error) {
+func (c controller) Wait(ctx context.Context, h driver.Handle) (driver.Exit, error) {
 	for {
-		exit, err := control[Exit](ctx, c, "Wait", controlRequest{Handle: h})
+		exit, err := control[driver.Exit](ctx, c, "Wait", controlRequest{Handle: h})
 		if !errors.Is(err, errUnreachable) {
 			return exit, err
 		}
 	}
 }
 
-func (c controller) Stop(ctx context.Context, h Handle, signal string, timeout time.Duration) error {
+func (c controller) Stop(ctx context.Context, h driver.Handle, signal string, timeout time.Duration) error {
 	_, err := control[pluginrpc.None](ctx, c, "Stop", controlRequest{Handle: h, Signal: signal, Timeout: timeout})
 	return err
 }
 
-func (c controller) Signal(ctx context.Context, h Handle, signal string) error {
+func (c controller) Signal(ctx context.Context, h driver.Handle, signal string) error {
 	_, err := control[pluginrpc.None](ctx, c, "Signal", controlRequest{Handle: h, Signal: signal})
 	return err
 }
 
-func (c controller) Stats(ctx context.Context, h Handle) (Usage, error) {
-	return control[Usage](ctx, c, "Stats", controlRequest{Handle: h})
+func (c controller) Stats(ctx context.Context, h driver.Handle) (driver.Usage, error) {
+	return control[driver.Usage](ctx, c, "Stats", controlRequest{Handle: h})
 }
 
-func (c controller) Destroy(ctx context.Context, h Handle) error {
+func (c controller) Destroy(ctx context.Context, h driver.Handle) error {
 	_, err := invoke[pluginrpc.None](ctx, c, "Destroy", controlRequest{Handle: h})
 	return err
 }
 
-func (c controller) Exec(ctx context.Context, h Handle, cmd Command) (int, error) {
+func (c controller) Exec(ctx context.Context, h driver.Handle, cmd driver.Command) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := pluginrpc.Open(ctx, c.conn, "/caravan.Controller/Exec", execRequest{h, cmd})
@@ -129,7 +130,7 @@ func (c controller) Exec(ctx context.Context, h Handle, cmd Command) (int, error
 		}
 		_ = in.send(execFrame{CloseStdin: true})
 	}()
-	go cmd.OnResize(ctx, func(size TerminalSize) { _ = in.send(execFrame{Size: &size}) })
+	go cmd.OnResize(ctx, func(size driver.TerminalSize) { _ = in.send(execFrame{Size: &size}) })
 
 	for err == nil {
 		var frame execFrame
