@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/runner"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // maxReports keeps a request small after an outage, when thousands may be waiting.
@@ -61,7 +61,7 @@ func (c *Client) watchAllocs(ctx, work context.Context) {
 		return
 	}
 	watcher := c.newWatcher()
-	var retry batch.Backoff
+	var retry pace.Backoff
 	for ctx.Err() == nil {
 		changed, collected, err := watcher.Next(ctx)
 		if err != nil {
@@ -83,7 +83,7 @@ func (c *Client) watchAllocs(ctx, work context.Context) {
 			if e := c.entry(id); e != nil {
 				e.forgotten.Store(true)
 				e.Kill("The servers no longer know the allocation")
-				batch.Wake(c.crowded)
+				pace.Wake(c.crowded)
 			}
 		}
 	}
@@ -109,7 +109,7 @@ func (c *Client) receive(work context.Context, alloc *model.Allocation) {
 		e.Update(alloc)
 		if alloc.ClientStatus == model.ClientUnknown {
 			c.givenUp.Store(true)
-			batch.Wake(c.nodeChanged)
+			pace.Wake(c.nodeChanged)
 		}
 		return
 	}
@@ -130,7 +130,7 @@ func (c *Client) receive(work context.Context, alloc *model.Allocation) {
 	c.allocsMu.Unlock()
 	c.runners.Go(func() { e.Run(work) })
 	if crowded {
-		batch.Wake(c.crowded)
+		pace.Wake(c.crowded)
 	}
 }
 

@@ -37,8 +37,8 @@ import (
 
 // Agent is what the rest of the agent gives its client.
 type Agent struct {
-	Name, Region, Datacenter string
-	DataDir, PluginDir       string
+	Name, Datacenter   string
+	DataDir, PluginDir string
 	// HTTPAddr is the advertised address of the agent's API.
 	HTTPAddr               string
 	TLSEnabled, ACLEnabled bool
@@ -146,7 +146,7 @@ func (c *Client) assemble(store *state.Store) {
 			StateDir: filepath.Join(cfg.StateDir, "cni"), PluginDirs: filepath.SplitList(cfg.CNIPath), ConfigDir: cfg.CNIConfigDir,
 			Bridge: cfg.BridgeNetworkName, Subnet: cfg.BridgeNetworkSubnet, Hairpin: cfg.BridgeHairpinMode,
 		},
-		Artifacts:      model.Value(cfg.Artifact).fetcher(),
+		Artifacts:      model.Value(cfg.Artifact).WithDefaults(),
 		Services:       map[string]services.Provider{model.ProviderNomad: c.services},
 		AllocDir:       cfg.AllocDir,
 		Env:            hostenv.Public(cfg.list("env.denylist", "")...),

@@ -1,12 +1,10 @@
 package client
 
 import (
-	"math"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/artifact"
 	"github.com/caravan-scheduler/nomad/client/template"
 )
 
@@ -50,7 +48,7 @@ type Config struct {
 	CgroupParent      string              `hcl:"cgroup_parent,optional"`
 	MaxKillTimeout    time.Duration       `hcl:"max_kill_timeout,optional"`
 	DisableRemoteExec bool                `hcl:"disable_remote_exec,optional"`
-	Artifact          *ArtifactConfig     `hcl:"artifact,block"`
+	Artifact          *artifact.Fetcher   `hcl:"artifact,block"`
 	Template          *template.Policy    `hcl:"template,block"`
 
 	GCInterval            time.Duration `hcl:"gc_interval,optional"`
@@ -71,23 +69,4 @@ type Reserved struct {
 	MemoryMB      int    `hcl:"memory,optional"`
 	DiskMB        int    `hcl:"disk,optional"`
 	ReservedPorts string `hcl:"reserved_ports,optional"`
-}
-
-// ArtifactConfig bounds downloads.
-type ArtifactConfig struct {
-	HTTPReadTimeout             time.Duration `hcl:"http_read_timeout,optional"`
-	HTTPMaxSize                 Bytes         `hcl:"http_max_size,optional"`
-	GitTimeout                  time.Duration `hcl:"git_timeout,optional"`
-	DecompressionSizeLimit      Bytes         `hcl:"decompression_size_limit,optional"`
-	DecompressionFileCountLimit int           `hcl:"decompression_file_count_limit,optional"`
-}
-
-// Bytes is a size, written as "100GB" or "512MiB".
-type Bytes int64
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (b *Bytes) UnmarshalText(text []byte) error {
-	size, err := humanize.ParseBytes(string(text))
-	*b = Bytes(min(size, math.MaxInt64))
-	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"net/netip"
 	"os"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/artifact"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
@@ -49,16 +47,6 @@ func (cfg *Config) setDefaults(agent Agent) (err error) {
 	return nil
 }
 
-func (a ArtifactConfig) fetcher() *artifact.Fetcher {
-	return &artifact.Fetcher{
-		HTTPTimeout:      cmp.Or(a.HTTPReadTimeout, 30*time.Minute),
-		GitTimeout:       cmp.Or(a.GitTimeout, 30*time.Minute),
-		MaxDownloadBytes: int64(cmp.Or(a.HTTPMaxSize, 100e9)),
-		MaxUnpackedBytes: int64(cmp.Or(a.DecompressionSizeLimit, 100e9)),
-		MaxUnpackedFiles: cmp.Or(a.DecompressionFileCountLimit, 4096),
-	}
-}
-
 // list reads an option that is a list with commas, under its present name or its older one.
 func (cfg *Config) list(name, otherwise string) []string {
 	text, set := cfg.Options[name]
@@ -71,7 +59,8 @@ func (cfg *Config) list(name, otherwise string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
-// Validate finds the mistakes that show without looking at the machine.
+// Validate finds the mistakes that show without looking at the machine, but for negative
+// numbers, which the agent refuses in every block.
 func (cfg *Config) Validate() error {
 	var mistakes []error
 	check := func(setting string, err error) {
@@ -86,15 +75,6 @@ func (cfg *Config) Validate() error {
 	}
 
 	reserved := model.Value(cfg.Reserved)
-	amounts := map[string]int{
-		"cpu_total_compute": cfg.CPUTotalCompute, "memory_total_mb": cfg.MemoryTotalMB, "disk_total_mb": cfg.DiskTotalMB,
-		"disk_free_mb": cfg.DiskFreeMB, "network_speed": cfg.NetworkSpeed, "gc_max_allocs": cfg.GCMaxAllocs,
-		"gc_interval": cmp.Compare(cfg.GCInterval, 0), "max_kill_timeout": cmp.Compare(cfg.MaxKillTimeout, 0),
-		"reserved.cpu": reserved.CPU, "reserved.memory": reserved.MemoryMB, "reserved.disk": reserved.DiskMB,
-	}
-	for _, setting := range slices.Sorted(maps.Keys(amounts)) {
-		require(amounts[setting] >= 0, setting, "must not be negative")
-	}
 	low, high := cmp.Or(cfg.MinDynamicPort, defaultMinPort), cmp.Or(cfg.MaxDynamicPort, defaultMaxPort)
 	require(0 < low && low <= high && high <= math.MaxUint16, "min_dynamic_port and max_dynamic_port", "%d to %d is not a range of ports", low, high)
 	require(cfg.NodePool != model.AllNodePools, "node_pool", "%q stands for every pool, so no node can join it", cfg.NodePool)

@@ -10,7 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 func (c *Client) collect(ctx context.Context) {
 	ticker := time.NewTicker(c.cfg.GCInterval)
 	defer ticker.Stop()
-	for batch.Sleep(ctx, collectPause) {
+	for pace.Sleep(ctx, collectPause) {
 		// Only the slow sweep minds the disk, so that a failed task's logs can still be read.
 		var mindDisk bool
 		select {
@@ -41,7 +41,7 @@ func (c *Client) collect(ctx context.Context) {
 			switch {
 			case ctx.Err() != nil:
 			case e.forgotten.Load() && !e.ended():
-				batch.Wake(c.crowded) // look again once it has been killed
+				pace.Wake(c.crowded) // look again once it has been killed
 			case e.collectable() && (e.forgotten.Load() || excess > 0 && !e.awaitsHeir() || mindDisk && c.diskFull(ctx)):
 				if err := c.remove(e); err != nil {
 					c.logger.Warn("collecting garbage", "error", err)

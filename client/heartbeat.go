@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // callTimeout bounds the calls that do not block, so that a silent server is given up on.
@@ -29,7 +29,7 @@ func (c *Client) Healthy() bool { return c.lease.Load().valid() }
 // heartbeat renews the lease until ctx ends, and registers the node whenever it has changed.
 func (c *Client) heartbeat(ctx context.Context) {
 	var registered *model.Node
-	var retry batch.Backoff
+	var retry pace.Backoff
 	for {
 		node, givenUp := c.Node(), c.givenUp.Load()
 		reply, err := c.renew(ctx, node, node != registered)
@@ -73,8 +73,8 @@ func (c *Client) heartbeat(ctx context.Context) {
 // awaitHeartbeat has the lease renewed now.
 func (c *Client) awaitHeartbeat(ctx context.Context) {
 	old := c.lease.Load()
-	batch.Wake(c.nodeChanged)
-	for retry := new(batch.Backoff); c.lease.Load() == old && retry.Wait(ctx); {
+	pace.Wake(c.nodeChanged)
+	for retry := new(pace.Backoff); c.lease.Load() == old && retry.Wait(ctx); {
 	}
 }
 
@@ -102,7 +102,7 @@ func (c *Client) reconnected() {
 // watchLease stops the allocations that must not outlast the node's contact with the servers.
 func (c *Client) watchLease(ctx context.Context) {
 	began := time.Now()
-	for batch.Sleep(ctx, time.Second) {
+	for pace.Sleep(ctx, time.Second) {
 		current := c.lease.Load()
 		if current.valid() {
 			continue

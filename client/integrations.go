@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/services"
 	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // integrationsEvery is how often Consul and Vault are asked for their versions while they answer.
@@ -46,7 +46,7 @@ func (c *Client) runIntegrations(ctx context.Context) {
 // watchIntegration keeps attributes up to date. They outlast an outage, and a restart during
 // one, since a node that lost them would lose its system jobs too.
 func (c *Client) watchIntegration(ctx context.Context, name string, probe fingerprinter) {
-	for retry := new(batch.Backoff); ctx.Err() == nil; {
+	for retry := new(pace.Backoff); ctx.Err() == nil; {
 		limited, cancel := context.WithTimeout(ctx, probeTimeout)
 		attributes, err := probe(limited)
 		cancel()
@@ -55,7 +55,7 @@ func (c *Client) watchIntegration(ctx context.Context, name string, probe finger
 		}
 		if err == nil {
 			retry.Reset()
-			batch.Sleep(ctx, integrationsEvery)
+			pace.Sleep(ctx, integrationsEvery)
 			continue
 		}
 		if !retry.Failing() && ctx.Err() == nil {

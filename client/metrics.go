@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/metrics"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -108,7 +108,7 @@ func (c *Client) CollectAllocs(r *httpapi.Request, s *metrics.Scrape) {
 		return usage
 	}
 	before := read()
-	batch.Sleep(r.Context(), sampleTime)
+	pace.Sleep(r.Context(), sampleTime)
 	for i, tasks := range read() {
 		for name, now := range tasks {
 			if earlier, ran := before[i][name]; ran {

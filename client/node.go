@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/fingerprint"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/version"
 )
 
@@ -106,12 +106,12 @@ func (c *Client) changeNode(change func()) {
 	}
 	if !reflect.DeepEqual(&node, c.node.Load()) {
 		c.node.Store(&node)
-		batch.Wake(c.nodeChanged)
+		pace.Wake(c.nodeChanged)
 	}
 }
 
 func (c *Client) watchDrivers(ctx context.Context) {
-	for batch.Sleep(ctx, driversEvery) {
+	for pace.Sleep(ctx, driversEvery) {
 		c.fingerprintDrivers(ctx)
 	}
 }
@@ -143,7 +143,7 @@ func (c *Client) fingerprintDrivers(ctx context.Context) {
 }
 
 func (c *Client) watchDevices(ctx context.Context) {
-	for len(c.plugins.Devices) > 0 && batch.Sleep(ctx, devicesEvery) {
+	for len(c.plugins.Devices) > 0 && pace.Sleep(ctx, devicesEvery) {
 		c.fingerprintDevices(ctx)
 	}
 }

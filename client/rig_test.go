@@ -155,7 +155,7 @@ func (r *rig) logged() string {
 func (r *rig) start() {
 	r.t.Helper()
 	r.Client = harness.Must(New(r.cfg, Agent{
-		Name: "node", Region: "global", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r,
+		Name: "node", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r,
 		Plugins: []drivers.Plugin{{Name: "raw_exec", Config: map[string]any{"enabled": true}}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Output: r}),
 	}))(r.t)

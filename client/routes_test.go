@@ -166,12 +166,12 @@ func TestTaskThatEndsWhileMeasuredLogsNothing(t *testing.T) {
 
 func TestValidateNamesEachMistake(t *testing.T) {
 	cfg := Config{
-		MinDynamicPort: 40000, GCInterval: -1, Reserved: &Reserved{Cores: "3-1", ReservedPorts: "x"},
+		MinDynamicPort: 40000, Reserved: &Reserved{Cores: "3-1", ReservedPorts: "x"},
 		HostNetworks: []*model.HostNetwork{{Name: "inner", CIDR: "10.0.0.0"}}, HostVolumes: []*model.HostVolume{{Name: "v", Path: "here"}},
 	}
 	err := cfg.Validate()
 	if err == nil {
 		t.Fatal("no error")
 	}
-	harness.Contains(t, err.Error(), "40000 to 32000", "gc_interval", `"3-1"`, "reserved_ports", `host_network "inner"`, `host_volume "v"`)
+	harness.Contains(t, err.Error(), "40000 to 32000", `"3-1"`, "reserved_ports", `host_network "inner"`, `host_volume "v"`)
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/devices"
 	"github.com/caravan-scheduler/nomad/client/fingerprint"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -39,7 +39,7 @@ func (c *Client) allocStats(r *httpapi.Request) (*model.AllocResourceUsage, erro
 		return nil, err
 	}
 	if len(before) > 0 {
-		batch.Sleep(ctx, sampleTime)
+		pace.Sleep(ctx, sampleTime)
 	}
 	after, err := e.Usage(ctx)
 	if err != nil {
@@ -93,7 +93,7 @@ func (c *Client) addUsage(sum *model.ResourceUsage, before, now driver.Usage) {
 func (c *Client) hostStats(r *httpapi.Request) (*model.HostStats, error) {
 	ctx := r.Context()
 	before, beforeErr := cpu.TimesWithContext(ctx, true)
-	batch.Sleep(ctx, sampleTime)
+	pace.Sleep(ctx, sampleTime)
 	after, afterErr := cpu.TimesWithContext(ctx, true)
 	memory, memoryErr := mem.VirtualMemoryWithContext(ctx)
 	uptime, uptimeErr := host.UptimeWithContext(ctx)

@@ -97,6 +97,8 @@ func (s *Set) open(ctx context.Context, cfg Config) (err error) {
 	for _, block := range cfg.Plugins {
 		if !slices.Contains(names, block.Name) && !slices.Contains(builtIn, block.Name) {
 			cfg.Logger.Warn("plugin block has no effect: plugin_dir has no such program", "name", block.Name, "plugin_dir", cfg.PluginDir)
+		} else if slices.Contains(builtIn, block.Name) && len(block.Args) > 0 {
+			cfg.Logger.Warn("args has no effect in the plugin block of a built-in driver", "name", block.Name)
 		}
 	}
 	return nil

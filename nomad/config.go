@@ -9,6 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
+	"github.com/caravan-scheduler/nomad/nomad/leader"
 )
 
 // Config is the server block of an agent's configuration. A zero value means the default.
@@ -30,21 +31,8 @@ type Config struct {
 	RaftSnapshotThreshold uint64        `hcl:"raft_snapshot_threshold,optional"`
 	RaftTrailingLogs      uint64        `hcl:"raft_trailing_logs,optional"`
 
-	MinHeartbeatTTL        time.Duration `hcl:"min_heartbeat_ttl,optional"`
-	MaxHeartbeatsPerSecond float64       `hcl:"max_heartbeats_per_second,optional"`
-	HeartbeatGrace         time.Duration `hcl:"heartbeat_grace,optional"`
-	FailoverHeartbeatTTL   time.Duration `hcl:"failover_heartbeat_ttl,optional"`
-
-	JobGCInterval         time.Duration `hcl:"job_gc_interval,optional"`
-	JobGCThreshold        time.Duration `hcl:"job_gc_threshold,optional"`
-	EvalGCThreshold       time.Duration `hcl:"eval_gc_threshold,optional"`
-	BatchEvalGCThreshold  time.Duration `hcl:"batch_eval_gc_threshold,optional"`
-	DeploymentGCThreshold time.Duration `hcl:"deployment_gc_threshold,optional"`
-	NodeGCThreshold       time.Duration `hcl:"node_gc_threshold,optional"`
-	ACLTokenGCThreshold   time.Duration `hcl:"acl_token_gc_threshold,optional"`
-	// The records of finished jobs, which "after" reads, outlive the jobs within these bounds.
-	FinishedJobGCThreshold time.Duration `hcl:"finished_job_gc_threshold,optional"`
-	MaxFinishedJobs        int           `hcl:"max_finished_jobs,optional"`
+	leader.HeartbeatConfig
+	leader.Retention
 
 	// DefaultServiceProvider, if it is "nomad", makes native services of those that jobs mean for Consul.
 	DefaultServiceProvider string `hcl:"default_service_provider,optional"`

@@ -64,15 +64,7 @@ func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, place cluster.C
 	}
 	duties := leader.Config{
 		Store: s.store, Commit: s.Cluster.Commit, Log: s.log.Named("leader"), Cycled: s.activity.Cycled,
-		Heartbeats: leader.HeartbeatConfig{
-			MinTTL: cfg.MinHeartbeatTTL, MaxPerSecond: cfg.MaxHeartbeatsPerSecond,
-			Grace: cfg.HeartbeatGrace, FailoverTTL: cfg.FailoverHeartbeatTTL,
-		},
-		Retention: leader.Retention{
-			Interval: cfg.JobGCInterval, Jobs: cfg.JobGCThreshold, Evals: cfg.EvalGCThreshold, BatchEvals: cfg.BatchEvalGCThreshold,
-			Deployments: cfg.DeploymentGCThreshold, Nodes: cfg.NodeGCThreshold, ExpiredTokens: cfg.ACLTokenGCThreshold,
-			FinishedJobs: cfg.FinishedJobGCThreshold, MaxFinishedJobs: cfg.MaxFinishedJobs,
-		},
+		Heartbeats: cfg.HeartbeatConfig, Retention: cfg.Retention,
 	}
 	authority := cmp.Or(cfg.AuthoritativeRegion, place.Region)
 	if acls.Enabled && authority != place.Region {

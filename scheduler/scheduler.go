@@ -197,6 +197,3 @@ func (s *Scheduler) Due(now time.Time) (due bool, next time.Time) {
 	}
 	return due || s.ready.Len() > 0 || s.lines.any() && s.view.HasFreed() || !next.IsZero() && !next.After(now), next
 }
-
-// Stats counts the jobs that are ready for a cycle, and those that are parked for lack of nodes.
-func (s *Scheduler) Stats() (ready, parked int) { return s.ready.Len(), len(s.lines.of) }

@@ -1,9 +1,6 @@
 package model
 
-import (
-	"maps"
-	"time"
-)
+import "time"
 
 // DeploymentStatus says how far a deployment has come.
 type DeploymentStatus string
@@ -59,11 +56,4 @@ func (d *Deployment) JobKey() JobKey { return JobKey{d.Namespace, d.JobID} }
 // Active reports whether the deployment has yet to end.
 func (d *Deployment) Active() bool {
 	return d.Status == DeploymentRunning || d.Status == DeploymentPaused
-}
-
-// Editable returns a copy whose groups can be changed.
-func (d *Deployment) Editable() *Deployment {
-	edit := *d
-	edit.TaskGroups = maps.Clone(d.TaskGroups)
-	return &edit
 }

@@ -169,36 +169,6 @@ type GangStatus struct {
 	Events []GangEvent
 }
 
-// MaxGangEvents bounds a status, which is written whole at every transition.
-const MaxGangEvents = 64
-
-// Enter moves to a phase, or stays in one, and records that as an event.
-func (s *GangStatus) Enter(phase GangPhase, now time.Time, message string) {
-	kept := s.Events[max(0, len(s.Events)-MaxGangEvents+1):]
-	s.Phase, s.Events = phase, append(slices.Clip(kept), GangEvent{Time: now, Phase: phase, Run: s.Run, Message: message})
-}
-
-// Stopped returns the status of a gang whose job is over. s may be nil.
-func (s *GangStatus) Stopped(now time.Time) *GangStatus {
-	if s == nil || s.Phase.Final() {
-		return s
-	}
-	next := &GangStatus{Run: s.Run, Retries: s.Retries, ForceAt: s.ForceAt, Events: s.Events}
-	next.Enter(GangStopped, now, "The job has ended")
-	return next
-}
-
-// Again returns the status of a gang whose job is to run from the start. s may be nil.
-func (s *GangStatus) Again(now time.Time) *GangStatus {
-	if s == nil {
-		return nil
-	}
-	next := new(*s.Stopped(now))
-	next.Retries, next.Failure, next.Deadline = 0, "", time.Time{}
-	next.Enter(GangWaiting, now, "The job was submitted again")
-	return next
-}
-
 // GangEvent is one step in a gang's life.
 type GangEvent struct {
 	Time    time.Time

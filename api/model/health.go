@@ -94,7 +94,7 @@ func (n *Node) Fault(alloc *Allocation) string {
 		return explain(health.Resource, "marked evict", health.Reason)
 	}
 	for _, group := range n.NodeResources.Devices {
-		held := alloc.DevicesOf(group)
+		held := alloc.devicesOf(group)
 		if health := n.DeviceHealth(group); health.State == HealthEvict && len(held) > 0 {
 			return explain(health.Resource, "marked evict", health.Reason)
 		}
@@ -107,8 +107,8 @@ func (n *Node) Fault(alloc *Allocation) string {
 	return ""
 }
 
-// DevicesOf returns the IDs of the devices of one group that the allocation holds, in no order.
-func (a *Allocation) DevicesOf(g *DeviceGroup) []string {
+// devicesOf returns the IDs of the devices of one group that the allocation holds, in no order.
+func (a *Allocation) devicesOf(g *DeviceGroup) []string {
 	var ids []string
 	for _, task := range a.AllocatedResources.Tasks {
 		for _, held := range task.Devices {

@@ -73,16 +73,8 @@ type RemoteEvent struct {
 	Message    string
 }
 
-const maxRemoteEvents = 20
-
 // Live reports whether the winner may be running the job. The run may be nil.
 func (r *RemoteRun) Live() bool { return r != nil && r.Region != "" && !r.Ended }
-
-// Note adds an event.
-func (r *RemoteRun) Note(message string, now time.Time) {
-	kept := r.Events[max(0, len(r.Events)+1-maxRemoteEvents):]
-	r.Events = append(slices.Clip(kept), RemoteEvent{Time: now, Generation: r.Generation, Region: r.Region, Message: message})
-}
 
 // Nomination names the regions that a workload is to be offered to, in place of
 // those named before.

@@ -113,47 +113,12 @@ func (w *Workload) Key() JobKey { return JobKey{w.Namespace, w.JobID} }
 // LocalQueueKey returns the key of the workload's local queue.
 func (w *Workload) LocalQueueKey() LocalQueueKey { return LocalQueueKey{w.Namespace, w.LocalQueue} }
 
-// SeenBy returns the workload as a reader may see it: the keys of other jobs are
-// empty unless they are of its own namespace or of one that mayList allows.
-func (w *Workload) SeenBy(mayList func(namespace string) bool) *Workload {
-	seen := *w
-	veil := func(job JobKey) JobKey {
-		if job.Namespace == w.Namespace || mayList(job.Namespace) {
-			return job
-		}
-		return JobKey{}
-	}
-	if w.PreemptedBy != nil {
-		seen.PreemptedBy = new(veil(*w.PreemptedBy))
-	}
-	if w.Admission != nil && w.Admission.Awaits != nil {
-		seen.Admission = new(*w.Admission)
-		seen.Admission.Awaits = make([]JobKey, len(w.Admission.Awaits))
-		for i, job := range w.Admission.Awaits {
-			seen.Admission.Awaits[i] = veil(job)
-		}
-	}
-	return &seen
-}
-
-// Become records a change of phase, in place of the one before.
-func (w *Workload) Become(phase WorkloadPhase, reason WorkloadReason, message string, now time.Time) {
-	w.Phase, w.Reason, w.Message, w.ChangedAt = phase, reason, message, now
-}
-
 // TotalRunTime returns the time spent admitted, the present admission included.
 func (w *Workload) TotalRunTime(now time.Time) time.Duration {
 	if w.Phase != WorkloadAdmitted {
 		return w.RunTime
 	}
 	return w.RunTime + now.Sub(w.Admission.AdmittedAt)
-}
-
-// Finish ends the workload, and gives up whatever it holds.
-func (w *Workload) Finish(message string, now time.Time) {
-	w.Gang = w.Gang.Stopped(now)
-	w.RunTime, w.Admission, w.Waiting = w.TotalRunTime(now), nil, ""
-	w.Become(WorkloadFinished, ReasonFinished, message, now)
 }
 
 // WorkloadGroup is a number of like members. Kueue calls it a pod set.

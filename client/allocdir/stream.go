@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 const (
@@ -211,6 +211,6 @@ func (s *Stream) pause(ctx context.Context) error {
 			return err
 		}
 	}
-	batch.Sleep(ctx, pollEvery)
+	pace.Sleep(ctx, pollEvery)
 	return ctx.Err()
 }

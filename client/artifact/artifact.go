@@ -7,10 +7,12 @@
 package artifact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,6 +22,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-getter/v2"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -28,12 +31,31 @@ import (
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
-// Fetcher downloads within an operator's limits.
+// Fetcher downloads within an operator's limits. It is the client's artifact block.
 type Fetcher struct {
-	HTTPTimeout, GitTimeout time.Duration
-	MaxDownloadBytes        int64
-	MaxUnpackedBytes        int64
-	MaxUnpackedFiles        int
+	HTTPTimeout      time.Duration `hcl:"http_read_timeout,optional" json:"HTTPReadTimeout"`
+	GitTimeout       time.Duration `hcl:"git_timeout,optional"`
+	MaxDownloadBytes Bytes         `hcl:"http_max_size,optional" json:"HTTPMaxSize"`
+	MaxUnpackedBytes Bytes         `hcl:"decompression_size_limit,optional" json:"DecompressionSizeLimit"`
+	MaxUnpackedFiles int           `hcl:"decompression_file_count_limit,optional" json:"DecompressionFileCountLimit"`
+}
+
+// WithDefaults fills in the limits that are zero.
+func (f Fetcher) WithDefaults() *Fetcher {
+	f.HTTPTimeout, f.GitTimeout = cmp.Or(f.HTTPTimeout, 30*time.Minute), cmp.Or(f.GitTimeout, 30*time.Minute)
+	f.MaxDownloadBytes, f.MaxUnpackedBytes = cmp.Or(f.MaxDownloadBytes, 100e9), cmp.Or(f.MaxUnpackedBytes, 100e9)
+	f.MaxUnpackedFiles = cmp.Or(f.MaxUnpackedFiles, 4096)
+	return &f
+}
+
+// Bytes is a size, written as "100GB" or "512MiB".
+type Bytes int64
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (b *Bytes) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	*b = Bytes(min(size, math.MaxInt64))
+	return err
 }
 
 var modes = map[string]getter.Mode{"file": getter.ModeFile, "dir": getter.ModeDir}
@@ -133,9 +155,9 @@ func withOptions(source string, options map[string]string) string {
 func (f *Fetcher) client(header http.Header, staging string) *getter.Client {
 	return &getter.Client{
 		DisableSymlinks: true,
-		Decompressors:   getter.LimitedDecompressors(f.MaxUnpackedFiles, f.MaxUnpackedBytes),
+		Decompressors:   getter.LimitedDecompressors(f.MaxUnpackedFiles, int64(f.MaxUnpackedBytes)),
 		Getters: []getter.Getter{
-			&gitGetter{home: staging, maxBytes: f.MaxUnpackedBytes, GitGetter: getter.GitGetter{Timeout: f.GitTimeout, Detectors: []getter.Detector{
+			&gitGetter{home: staging, maxBytes: int64(f.MaxUnpackedBytes), GitGetter: getter.GitGetter{Timeout: f.GitTimeout, Detectors: []getter.Detector{
 				new(getter.GitHubDetector), new(getter.GitDetector), new(getter.BitBucketDetector), new(getter.GitLabDetector),
 			}}},
 			&getter.HttpGetter{

@@ -10,15 +10,12 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
-const (
-	// linger is how long a change that is in no hurry waits for company.
-	linger = 200 * time.Millisecond
-
-	minRetry = 50 * time.Millisecond
-	maxRetry = 2 * time.Second
-)
+// linger is how long a change that is in no hurry waits for company.
+const linger = 200 * time.Millisecond
 
 // Queue holds the changes that have yet to be sent.
 type Queue[V any] struct {
@@ -45,13 +42,13 @@ func (q *Queue[V]) Put(key string, value V) {
 	q.mu.Lock()
 	q.pending[key] = value
 	q.mu.Unlock()
-	Wake(q.filled)
+	pace.Wake(q.filled)
 }
 
 // Hurry sends what is pending without waiting for more.
 func (q *Queue[V]) Hurry() {
-	Wake(q.hurry)
-	Wake(q.filled)
+	pace.Wake(q.hurry)
+	pace.Wake(q.filled)
 }
 
 // Flush sends what is pending, and returns the result of that one attempt.
@@ -71,7 +68,7 @@ func (q *Queue[V]) Flush(ctx context.Context) error {
 
 // Run sends until ctx ends.
 func (q *Queue[V]) Run(ctx context.Context) {
-	var retry Backoff
+	var retry pace.Backoff
 	for {
 		select {
 		case <-q.filled:

@@ -7,10 +7,10 @@ import (
 	"io"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/network"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -84,7 +84,7 @@ func (a *Alloc) inherit(ctx context.Context, alloc *model.Allocation) error {
 	}
 
 	a.tellAll(model.EventSetup, "Waiting for the previous allocation's data")
-	for retry := new(batch.Backoff); ; {
+	for retry := new(pace.Backoff); ; {
 		previous, err := nodeproto.AwaitPrevious.Call(ctx, a.host.Servers, &nodeproto.PreviousRequest{AllocID: a.ID})
 		if err == nil && !previous.Reachable {
 			return errors.New("its node cannot be reached")

@@ -12,10 +12,10 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -143,7 +143,7 @@ func (t *task) fetchIdentity(ctx context.Context, spec *model.Task) error {
 	if !identity.Env && !identity.File {
 		return nil
 	}
-	for retry := new(batch.Backoff); t.token == ""; {
+	for retry := new(pace.Backoff); t.token == ""; {
 		reply, err := nodeproto.SignIdentity.Call(ctx, t.alloc.host.Servers, &nodeproto.TaskQuery{AllocID: t.alloc.ID, Task: t.name})
 		if err == nil {
 			t.token = reply.Token

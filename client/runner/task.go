@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/client/template"
 	"github.com/caravan-scheduler/nomad/client/vault"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -165,7 +165,7 @@ func (t *task) attempt(ctx context.Context, delay time.Duration) outcome {
 	case <-t.alloc.confirmed:
 	case <-wanted.Done():
 	}
-	if !batch.Sleep(wanted, delay) {
+	if !pace.Sleep(wanted, delay) {
 		return outcome{}
 	}
 	handle, failure := t.start(ctx, wanted)
@@ -181,7 +181,7 @@ func (t *task) attempt(ctx context.Context, delay time.Duration) outcome {
 func (t *task) reattach(ctx, wanted context.Context, record *state.Task) outcome {
 	err := fmt.Errorf("its driver is no longer on this node: %w", driver.ErrNotFound)
 	// A driver that is down says nothing about the task, which must not come to run twice.
-	for retry := new(batch.Backoff); t.driver != nil; {
+	for retry := new(pace.Backoff); t.driver != nil; {
 		if err = t.driver.Recover(ctx, *record.Handle); err == nil || errors.Is(err, driver.ErrNotFound) {
 			break
 		}
@@ -240,7 +240,7 @@ func (t *task) supervise(ctx, wanted context.Context, handle driver.Handle) outc
 
 // wait fails only when ctx ends. A driver that is down for a while is asked again.
 func (t *task) wait(ctx context.Context, handle driver.Handle) (driver.Exit, error) {
-	for retry := new(batch.Backoff); ; {
+	for retry := new(pace.Backoff); ; {
 		exit, err := t.driver.Wait(ctx, handle)
 		switch {
 		case err == nil:
@@ -293,7 +293,7 @@ func (t *task) terminate(ctx context.Context, handle driver.Handle) {
 	if a.killed.Err() == nil && t.driver.Stop(patient, handle, spec.KillSignal, timeout) == nil {
 		return
 	}
-	for retry := new(batch.Backoff); ctx.Err() == nil; retry.Wait(ctx) {
+	for retry := new(pace.Backoff); ctx.Err() == nil; retry.Wait(ctx) {
 		err := t.driver.Stop(ctx, handle, "SIGKILL", 0)
 		if err == nil || errors.Is(err, driver.ErrNotFound) {
 			return

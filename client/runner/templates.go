@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
 	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -89,7 +89,7 @@ func (t *task) followTemplates(ctx context.Context, resumed bool) error {
 func (t *task) templatesChanged(ctx context.Context, change template.Change) error {
 	// A run that is being started, which for an image can take minutes, has the old environment.
 	handle, err := t.handle()
-	for retry := new(batch.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
+	for retry := new(pace.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
 		handle, err = t.handle()
 	}
 	if err != nil {
@@ -116,7 +116,7 @@ func (t *task) templatesChanged(ctx context.Context, change template.Change) err
 	if restart && change.ByVariable {
 		delay += restartTurn(t.alloc.Spec(), splay)
 	}
-	batch.Sleep(ctx, delay)
+	pace.Sleep(ctx, delay)
 	if now, err := t.handle(); err != nil || now.ID != handle.ID || ctx.Err() != nil {
 		return nil
 	}

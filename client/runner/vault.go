@@ -8,8 +8,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/vault"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // eventVault is the type of the events about a task's Vault token.
@@ -84,7 +84,7 @@ func (t *task) vaultTokenReplaced(ctx context.Context, spec *model.Vault) {
 	const reason = "Vault: new Vault token acquired"
 	// A run that is being started has the old token.
 	_, err := t.handle()
-	for retry := new(batch.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
+	for retry := new(pace.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
 		_, err = t.handle()
 	}
 	switch {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 const (
@@ -120,7 +120,7 @@ func (c *check) run(ctx context.Context, w *Workload) {
 		case !hasPassed:
 			interval = min(interval, firstRetry)
 		}
-		if !batch.Sleep(ctx, interval) {
+		if !pace.Sleep(ctx, interval) {
 			return
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -125,7 +125,7 @@ func (c *consulCheck) runScript(ctx context.Context, w *Workload, registry *cons
 		default:
 			registry.Report(c.id, api.HealthCritical, cmp.Or(output.String(), fmt.Sprint("exit code ", code)))
 		}
-		if !batch.Sleep(ctx, pause) {
+		if !pace.Sleep(ctx, pause) {
 			return
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // consulWait bounds a blocking query. Consul adds up to a sixteenth to it.
@@ -271,10 +273,7 @@ func (p *pass) consulNodes(target ...string) ([]*api.Node, error) {
 func (p *pass) datacenters() ([]string, error) {
 	return fromConsul(p, kindServices, "datacenters", "", func(c *api.Client, _ string, q *api.QueryOptions) (names []string, _ *api.QueryMeta, _ error) {
 		if q.WaitIndex > 0 { // this route does not block
-			select {
-			case <-time.After(consulWait):
-			case <-q.Context().Done():
-			}
+			pace.Sleep(q.Context(), consulWait)
 		}
 		_, err := c.Raw().Query("/v1/catalog/datacenters", &names, q)
 		slices.Sort(names)

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // refreshEvery bounds how often one input is read, however fast it changes.
@@ -97,7 +97,7 @@ func (in *inputs) read(ctx context.Context, kind, namespace, name string, f fetc
 		w.latest.Store(readOnce(ctx, f, query))
 		in.epoch = in.epoch.Add(time.Since(asked))
 		in.running.Go(func() {
-			for last := w.latest.Load(); last.err == nil && batch.Sleep(ctx, refreshEvery); {
+			for last := w.latest.Load(); last.err == nil && pace.Sleep(ctx, refreshEvery); {
 				query.Index = max(last.index, 1)
 				// A server that lags must not bring back an older value.
 				if next := readOnce(ctx, f, query); ctx.Err() == nil && (next.err != nil || next.index > last.index) {
@@ -106,7 +106,7 @@ func (in *inputs) read(ctx context.Context, kind, namespace, name string, f fetc
 					if kind != kindServices {
 						in.variableMoved.Store(true)
 					}
-					batch.Wake(in.moved)
+					pace.Wake(in.moved)
 				}
 			}
 		})
@@ -121,7 +121,7 @@ func (in *inputs) read(ctx context.Context, kind, namespace, name string, f fetc
 
 // readOnce retries until the servers answer or refuse.
 func readOnce(ctx context.Context, f fetch, query nodeproto.TaskQuery) *reading {
-	for retry := new(batch.Backoff); ; {
+	for retry := new(pace.Backoff); ; {
 		value, index, err := f(ctx, &query)
 		if err == nil || nodeproto.Refused(err) || !retry.Wait(ctx) {
 			return &reading{value, index, err}

@@ -11,9 +11,9 @@ import (
 
 	vaultapi "github.com/hashicorp/vault/api"
 
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/vault"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // outside reads an input from Consul or Vault. next returns its value, and blocks from the
@@ -26,7 +26,7 @@ func outside[T any](p *pass, kind, key, title string, next func(context.Context)
 	}
 	var last outcome
 	var version uint64
-	var retry batch.Backoff
+	var retry pace.Backoff
 	latest, err := p.inputs.read(p.ctx, kind, title, key, func(ctx context.Context, _ *nodeproto.TaskQuery) (any, uint64, error) {
 		if retry.Failing() {
 			retry.Wait(ctx)

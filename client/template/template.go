@@ -27,11 +27,11 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
 	"github.com/caravan-scheduler/nomad/client/vault"
 	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // maxBytes bounds a template, a file that it reads, and its result.
@@ -257,7 +257,7 @@ func (s *Set) write(f *file, content []byte, isChange, byVariable bool) error {
 			s.change.Templates = append(s.change.Templates, f.spec)
 		}
 		s.change.ByVariable = s.change.ByVariable || byVariable
-		batch.Wake(s.changed)
+		pace.Wake(s.changed)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/vault/api"
 
-	"github.com/caravan-scheduler/nomad/client/batch"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/vault"
 )
 
@@ -50,7 +50,7 @@ func (s *Secret) Next(ctx context.Context) (*api.Secret, error) {
 		s.last = nil
 	}
 	if vault.Refused(err) {
-		batch.Wake(s.Token.doubted)
+		pace.Wake(s.Token.doubted)
 	}
 	return s.last, err
 }

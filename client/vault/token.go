@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/vault"
 )
 
@@ -90,7 +90,7 @@ func (t *Token) Run(ctx context.Context) error {
 
 // renew returns when Vault no longer knows the token, or ctx has ended.
 func (t *Token) renew(ctx context.Context, client *vault.Client) {
-	for retry := new(batch.Backoff); ctx.Err() == nil; {
+	for retry := new(pace.Backoff); ctx.Err() == nil; {
 		left, err := client.Renew(ctx)
 		if vault.Refused(err) {
 			return
@@ -110,7 +110,7 @@ func (t *Token) renew(ctx context.Context, client *vault.Client) {
 
 // issue asks the servers until they give a token or refuse to.
 func (t *Token) issue(ctx context.Context) (*vault.Client, error) {
-	for retry := new(batch.Backoff); ctx.Err() == nil; retry.Wait(ctx) {
+	for retry := new(pace.Backoff); ctx.Err() == nil; retry.Wait(ctx) {
 		reply, err := nodeproto.IssueVaultToken.Call(ctx, t.Servers, &nodeproto.TaskQuery{AllocID: t.AllocID, Task: t.Task})
 		switch {
 		case err == nil:

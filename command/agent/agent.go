@@ -153,7 +153,7 @@ func (a *agent) openClient() (err error) {
 	}
 	a.link = transport.NewLink(transport.LinkConfig{Servers: servers, TLS: a.tls, Logger: a.log.Named("rpc")})
 	if a.client, err = client.New(cfg.Client, client.Agent{
-		Name: cfg.NodeName, Region: cfg.Region, Datacenter: cfg.Datacenter,
+		Name: cfg.NodeName, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
 		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
 		Logger: a.log, Transport: a.link, SetServers: a.link.SetServers, Consul: a.consul, Vault: a.vault,

@@ -225,14 +225,13 @@ func (c *Config) check() error {
 }
 
 // negatives names the numbers and durations below zero, which no setting of ours can be.
-// The client checks its own block.
 func negatives(block reflect.Value, prefix string) (names []string) {
 	for field, value := range block.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("hcl"), ",")
-		switch {
+		switch value = reflect.Indirect(value); {
 		case field.Anonymous:
 			names = append(names, negatives(value, prefix)...)
-		case value.Kind() == reflect.Struct && name != "client":
+		case value.Kind() == reflect.Struct:
 			names = append(names, negatives(value, prefix+name+".")...)
 		case value.CanInt() && value.Int() < 0, value.CanFloat() && value.Float() < 0:
 			names = append(names, prefix+name)

@@ -60,7 +60,7 @@ func TestFilesAndFlagsMerge(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := []any{
-		cfg.Region, cfg.Datacenter, cfg.Ports, cfg.Limits.HTTPMaxConnsPerClient, cfg.Server.HeartbeatGrace, cfg.Autopilot.CleanupDeadServers,
+		cfg.Region, cfg.Datacenter, cfg.Ports, cfg.Limits.HTTPMaxConnsPerClient, cfg.Server.Grace, cfg.Autopilot.CleanupDeadServers,
 		cfg.Autopilot.MaxTrailingLogs, cfg.Client.Meta, len(cfg.Client.HostVolumes), cfg.Server.JoinAddrs(), cfg.LogJSON, cfg.Client.Servers,
 	}
 	want := []any{
@@ -82,6 +82,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		`log_level = "loud"`:                                       "log_level must be",
 		`log_rotate_bytes = -1`:                                    "log_rotate_bytes must not be negative",
 		`server { heartbeat_grace = "-1s" }`:                       "server.heartbeat_grace must not be negative",
+		`client { reserved { cpu = -1 } }`:                         "client.reserved.cpu must not be negative",
+		`client { gc_disk_usage_threshold = -1 }`:                  "client.gc_disk_usage_threshold must not be negative",
 		`server { enabled = false }`:                               "nothing to do",
 		`server { encrypt = "short" }`:                             "server.encrypt",
 		`server { server_join { retry_join = ["provider=aws"] } }`: "cloud auto-join (provider=)",
@@ -96,7 +98,7 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func TestSettingWithoutMeaningGetsOneWarning(t *testing.T) {
 	cfg, err := load(t, map[string]string{
-		"a.hcl":  minimal + "server { num_schedulers = 2 }\nclient { options { \"odd.one\" = 1, \"driver.allowlist\" = \"exec\" } }",
+		"a.hcl":  minimal + "server { num_schedulers = 2 }\nclient { options { \"driver.java.enable\" = 1, \"driver.allowlist\" = \"exec\" } }",
 		"b.json": `{"server": [{"num_schedulers": 4}]}`,
 	}, "-raft-protocol", "3")
 	if err != nil {
@@ -106,7 +108,7 @@ func TestSettingWithoutMeaningGetsOneWarning(t *testing.T) {
 		cfg.Warnings[i] = filepath.Base(cfg.Warnings[i])
 	}
 	if diff := cmp.Diff([]string{
-		"a.hcl:4: client.options.odd.one has no effect in Caravan",
+		"a.hcl:4: client.options.driver.java.enable has no effect in Caravan",
 		"a.hcl:3: server.num_schedulers has no effect in Caravan",
 		"server.raft_protocol has no effect in Caravan",
 	}, cfg.Warnings); diff != "" {

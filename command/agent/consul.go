@@ -11,8 +11,8 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/caravan-scheduler/nomad/client/batch"
 	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // discoverEvery is how often an agent that lacks servers asks Consul for them.
@@ -58,7 +58,7 @@ func (a *agent) useConsul(ctx context.Context) {
 // discover offers the addresses of the servers' port whenever the agent is not settled.
 func (a *agent) discover(ctx context.Context, port string, settled func() bool, use func([]string) error) {
 	var failing bool
-	for ok := true; ok; ok = batch.Sleep(ctx, discoverEvery) {
+	for ok := true; ok; ok = pace.Sleep(ctx, discoverEvery) {
 		if settled() {
 			continue
 		}

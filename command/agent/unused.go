@@ -37,7 +37,9 @@ var unused = map[string]string{
 }
 
 // clientOptions matches the keys of client.options that the client or a driver reads.
-var clientOptions = regexp.MustCompile(`^(driver\..*|docker\..*|(env|user|fingerprint)\.(deny|black)list|user\.checked_drivers)$`)
+var clientOptions = regexp.MustCompile(`^((driver|env|user|fingerprint)\.(deny|black)list|(driver|docker\.caps)\.(allow|white)list|` +
+	`user\.checked_drivers|driver\.raw_exec\.(enable|no_cgroups)|docker\.(endpoint|tls\.(cert|key|ca)|auth\.(config|helper)|` +
+	`cleanup\.(image|container)|volumes\.(enabled|selinuxlabel)|privileged\.enabled))$`)
 
 func isUnused(block, key string) bool {
 	if block == "client.options." {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -43,7 +44,7 @@ func (d *Driver) Recover(ctx context.Context, h driver.Handle) error {
 
 // Wait implements [driver.Driver]. It outlasts a restart of the daemon.
 func (d *Driver) Wait(ctx context.Context, h driver.Handle) (driver.Exit, error) {
-	for pause := time.Duration(0); engine.Sleep(ctx, pause); {
+	for pause := time.Duration(0); pace.Sleep(ctx, pause); {
 		c, err := d.find(ctx, h)
 		switch {
 		case errors.Is(err, driver.ErrNotFound), err == nil && c.State.Status == container.StateCreated:
@@ -205,7 +206,7 @@ func (d *Driver) Exec(ctx context.Context, h driver.Handle, cmd driver.Command) 
 
 	err = engine.Demultiplex(cmd.Stdout, cmd.Stderr, session.Reader, cmd.TTY)
 	// The output ends a moment before the daemon has the exit code.
-	for pause := time.Duration(0); err == nil && engine.Sleep(ctx, pause); pause = min(2*pause+time.Millisecond, engine.Retry) {
+	for pause := time.Duration(0); err == nil && pace.Sleep(ctx, pause); pause = min(2*pause+time.Millisecond, engine.Retry) {
 		var result client.ExecInspectResult
 		if result, err = d.docker.ExecInspect(ctx, created.ID, client.ExecInspectOptions{}); err == nil && !result.Running {
 			return result.ExitCode, nil

@@ -90,7 +90,9 @@ type step struct {
 }
 
 func (s *step) note(format string, args ...any) {
-	s.run.Note(fmt.Sprintf(format, args...), s.now)
+	const maxEvents = 20
+	event := model.RemoteEvent{Time: s.now, Generation: s.run.Generation, Region: s.run.Region, Message: fmt.Sprintf(format, args...)}
+	s.run.Events = append(slices.Clip(s.run.Events[max(0, len(s.run.Events)+1-maxEvents):]), event)
 	s.noted = true
 }
 

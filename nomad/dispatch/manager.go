@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -46,8 +47,7 @@ type Cluster interface {
 // manager drives [Decide] for one term.
 type manager struct {
 	Cluster
-	store *state.Store
-	log   hclog.Logger
+	log hclog.Logger
 
 	views     map[string]*View
 	polls     map[string]*poll
@@ -65,7 +65,7 @@ type poll struct {
 
 // Manage dispatches this region's jobs until ctx, a term as leader, ends.
 func Manage(ctx context.Context, store *state.Store, cluster Cluster, log hclog.Logger) {
-	m := &manager{Cluster: cluster, store: store, log: log, views: map[string]*View{}, polls: map[string]*poll{}, answered: make(chan func())}
+	m := &manager{Cluster: cluster, log: log, views: map[string]*View{}, polls: map[string]*poll{}, answered: make(chan func())}
 	defer m.exchanges.Wait()
 	for {
 		batch, began := store.Subscribe(), time.Now()
@@ -78,7 +78,7 @@ func Manage(ctx context.Context, store *state.Store, cluster Cluster, log hclog.
 		}
 		// The feed is not held during the rest, only the signal that it has moved.
 		changed := batch.Followed()
-		if !sleep(ctx, rest) {
+		if !pace.Sleep(ctx, rest) {
 			return
 		}
 		select {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -130,7 +131,7 @@ func stageOf(job *jobstate.Record, w *model.Workload) Stage {
 
 // Run withdraws the offers of managers that have gone silent, for one term as leader.
 func (w *Worker) Run(ctx context.Context) {
-	for elected := time.Now(); sleep(ctx, offerLease/4); {
+	for elected := time.Now(); pace.Sleep(ctx, offerLease/4); {
 		for _, command := range Lapsed(w.Store.Read(), func(manager string) bool {
 			heard, ok := w.heard.Load(manager)
 			return time.Since(elected) > offerLease && (!ok || time.Since(heard.(time.Time)) > offerLease)
@@ -150,14 +151,4 @@ func Lapsed(tx state.ReadTx, silent func(manager string) bool) (due []state.Comm
 		}
 	}
 	return due
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -33,7 +34,7 @@ func workloadKey(w *model.Workload) httpapi.Key {
 
 // visibleWorkload hides the jobs that a workload names and the caller may not know of.
 func visibleWorkload(r *request, w *model.Workload) *model.Workload {
-	return w.SeenBy(func(namespace string) bool { return r.Require(namespace, acl.ListJobs) == nil })
+	return jobstate.SeenBy(w, func(namespace string) bool { return r.Require(namespace, acl.ListJobs) == nil })
 }
 
 func workloadListing(r *request) httpapi.Listing[*model.Workload] {

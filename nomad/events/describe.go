@@ -47,7 +47,7 @@ func describe(c state.Change) (e model.Event) {
 	case *model.Workload:
 		kind := either(typeOf(c, workloadType), "WorkloadDeleted")
 		is(model.TopicWorkload, kind, row.Namespace, row.JobID, row.LocalQueue, model.Value(row.Admission).Queue)
-		e.Payload.Workload = row.SeenBy(func(string) bool { return false }) // all subscribers get the same
+		e.Payload.Workload = jobstate.SeenBy(row, func(string) bool { return false }) // all subscribers get the same
 	case *model.Queue:
 		is(model.TopicQueue, either("QueueUpserted", "QueueDeleted"), "", row.Name, row.Cohort)
 		e.Payload.Queue = row

@@ -28,6 +28,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -217,10 +218,7 @@ func (k *Keyring) Run(ctx context.Context) {
 			_ = tx.Wait(ctx) // the loop looks at ctx
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryInterval):
-		}
+		pace.Sleep(ctx, retryInterval)
 	}
 }
 

@@ -15,17 +15,18 @@ import (
 // Retention says how long what has ended is kept.
 type Retention struct {
 	// Interval is the time between collections.
-	Interval time.Duration
-	Jobs     time.Duration
+	Interval time.Duration `hcl:"job_gc_interval,optional" json:"JobGCInterval"`
+	Jobs     time.Duration `hcl:"job_gc_threshold,optional" json:"JobGCThreshold"`
 	// Evals covers allocations too. BatchEvals replaces it for batch jobs.
-	Evals, BatchEvals time.Duration
-	Deployments       time.Duration
-	Nodes             time.Duration
+	Evals       time.Duration `hcl:"eval_gc_threshold,optional" json:"EvalGCThreshold"`
+	BatchEvals  time.Duration `hcl:"batch_eval_gc_threshold,optional" json:"BatchEvalGCThreshold"`
+	Deployments time.Duration `hcl:"deployment_gc_threshold,optional" json:"DeploymentGCThreshold"`
+	Nodes       time.Duration `hcl:"node_gc_threshold,optional" json:"NodeGCThreshold"`
 	// ExpiredTokens can still be read for this long.
-	ExpiredTokens time.Duration
-	// FinishedJobs and MaxFinishedJobs bound the records that outlive jobs.
-	FinishedJobs    time.Duration
-	MaxFinishedJobs int
+	ExpiredTokens time.Duration `hcl:"acl_token_gc_threshold,optional" json:"ACLTokenGCThreshold"`
+	// FinishedJobs and MaxFinishedJobs bound the records that outlive jobs, which "after" reads.
+	FinishedJobs    time.Duration `hcl:"finished_job_gc_threshold,optional" json:"FinishedJobGCThreshold"`
+	MaxFinishedJobs int           `hcl:"max_finished_jobs,optional"`
 }
 
 func (r Retention) withDefaults() Retention {

@@ -14,12 +14,12 @@ import (
 
 // HeartbeatConfig says how often nodes report, and how long they may be silent.
 type HeartbeatConfig struct {
-	MinTTL time.Duration
+	MinTTL time.Duration `hcl:"min_heartbeat_ttl,optional" json:"MinHeartbeatTTL"`
 	// MaxPerSecond stretches the TTL in a large cluster.
-	MaxPerSecond float64
-	Grace        time.Duration
+	MaxPerSecond float64       `hcl:"max_heartbeats_per_second,optional" json:"MaxHeartbeatsPerSecond"`
+	Grace        time.Duration `hcl:"heartbeat_grace,optional" json:"HeartbeatGrace"`
 	// FailoverTTL is the time that nodes have to find a new leader.
-	FailoverTTL time.Duration
+	FailoverTTL time.Duration `hcl:"failover_heartbeat_ttl,optional" json:"FailoverHeartbeatTTL"`
 }
 
 // nodesPerCommand keeps the loss of a whole site from becoming one huge write.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -95,14 +96,14 @@ func (l *Leader) drive(ctx context.Context, name string, step Step, on trigger) 
 			if ctx.Err() == nil {
 				l.Log.Warn("a step failed and will be repeated", "step", name, "error", err)
 			}
-			sleep(ctx, retryPause)
+			pace.Sleep(ctx, retryPause)
 			continue
 		}
 		if on == onTime {
-			sleep(ctx, time.Until(next))
+			pace.Sleep(ctx, time.Until(next))
 			continue
 		}
-		sleep(ctx, time.Until(sooner(next, time.Now().Add(pause))))
+		pace.Sleep(ctx, time.Until(sooner(next, time.Now().Add(pause))))
 		awaitChange(ctx, tx, next)
 	}
 }
@@ -127,13 +128,6 @@ func awaitChange(ctx context.Context, tx state.ReadTx, until time.Time) {
 		defer cancel()
 	}
 	_ = tx.Wait(ctx) // either way it is time for the next step
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // sooner returns the earlier of two times, of which zero means never.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -37,10 +38,10 @@ func (l *Leader) replicate(ctx context.Context) {
 				l.Log.Warn("cannot copy ACLs from the authoritative region", "error", err)
 			}
 			newIndex = "0"
-			sleep(ctx, retryPause)
+			pace.Sleep(ctx, retryPause)
 		}
 		index, failing = newIndex, err != nil
-		sleep(ctx, stepPause)
+		pace.Sleep(ctx, stepPause)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/scheduler"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
@@ -126,7 +127,7 @@ func (l *Leader) schedule(ctx context.Context) {
 		l.logWorkloads(cycle.Plan)
 		if err != nil && ctx.Err() == nil {
 			l.Log.Warn("a plan was not committed and will be made again", "error", err)
-			sleep(ctx, stepPause)
+			pace.Sleep(ctx, stepPause)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (tx *Txn) steerDeployment(id string, change func(*model.Deployment) error) 
 	if !stored.Active() {
 		return fmt.Errorf("%w: the deployment is over: it is %s", ErrInvalid, stored.Status)
 	}
-	d := stored.Editable()
+	d := jobstate.Editable(stored)
 	if err := change(d); err != nil {
 		return err
 	}

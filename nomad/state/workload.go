@@ -139,14 +139,14 @@ func (tx *Txn) submitWorkload(job *jobstate.Record) {
 	if rerun := job.RunIndex == tx.Index(); rerun || old == nil {
 		w.QueuedAt, w.Suspend, w.Checks, w.PreemptedBy = tx.now, "", nil, nil
 		w.Evictions, w.Requeues, w.RequeueAt, w.RunTime = 0, 0, time.Time{}, 0
-		w.Gang = w.Gang.Again(tx.now)
+		w.Gang = jobstate.GangAgain(w.Gang, tx.now)
 	}
 	if model.Value(w.Gang).Phase == model.GangStopped && job.Verdict == "" {
-		w.Gang = w.Gang.Again(tx.now) // it had been scaled to nothing
+		w.Gang = jobstate.GangAgain(w.Gang, tx.now) // it had been scaled to nothing
 	}
 	if w.Phase == model.WorkloadFinished {
 		w.QueuedAt = tx.now
-		w.Become(model.WorkloadQueued, model.ReasonSubmitted, "", tx.now)
+		jobstate.Become(&w, model.WorkloadQueued, model.ReasonSubmitted, "", tx.now)
 	}
 	w.Groups, w.Waiting = nil, "" // out of line until the scheduler has seen this version
 	w.LocalQueue, w.PriorityClass, w.Priority, w.ModifyIndex = queue, spec.PriorityClass, spec.Priority, tx.Index()
@@ -163,7 +163,7 @@ func (tx *Txn) finishWorkload(job *jobstate.Record) {
 		return
 	}
 	if w := Workload(tx, job.Key()); w != nil && w.Phase != model.WorkloadFinished && !w.Remote.Live() {
-		tx.updateWorkload(w, func(w *model.Workload) { w.Finish("The job has "+string(job.Result), tx.now) })
+		tx.updateWorkload(w, func(w *model.Workload) { jobstate.Finish(w, "The job has "+string(job.Result), tx.now) })
 	}
 }
 

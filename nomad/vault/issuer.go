@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/vault/api"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -72,7 +73,7 @@ func (i *Issuer) KeepAlive(ctx context.Context) {
 				i.log.Warn("the server's Vault token cannot be renewed; trying again", "error", err)
 			}
 		}
-		if failing = err != nil; !sleep(ctx, pause) {
+		if failing = err != nil; !pace.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -183,14 +184,14 @@ func (i *Issuer) revoke(ctx context.Context, row *state.VaultAccessor) error {
 
 // Revoke is the leader's duty of revoking the tokens that are spent, until ctx ends.
 func (i *Issuer) Revoke(ctx context.Context) {
-	for failing := false; sleep(ctx, revokePause); {
+	for failing := false; pace.Sleep(ctx, revokePause); {
 		tx := i.store.Watch()
 		err := i.revokeSpent(ctx, tx)
 		if err != nil && !failing && ctx.Err() == nil {
 			i.log.Warn("tasks' Vault tokens cannot be revoked; trying again", "error", err)
 		}
 		if failing = err != nil; failing {
-			sleep(ctx, retryPause)
+			pace.Sleep(ctx, retryPause)
 		} else {
 			_ = tx.Wait(ctx) // it fails only as ctx ends
 		}
@@ -217,12 +218,4 @@ func (i *Issuer) revokeSpent(ctx context.Context, tx state.ReadTx) (failure erro
 		return cmp.Or(failure, err)
 	}
 	return failure
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/preempt"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
@@ -30,7 +31,7 @@ type Proposal struct {
 func (p *Proposal) Hold(until string) {
 	if w := p.Workload; !p.Growth && w.Phase == model.WorkloadAdmitted {
 		w.Admission.AdmittedAt, w.Admission.UnreadySince = time.Time{}, time.Time{}
-		w.Become(model.WorkloadReserved, model.ReasonReserved, "Reserved until "+until, w.ChangedAt)
+		jobstate.Become(w, model.WorkloadReserved, model.ReasonReserved, "Reserved until "+until, w.ChangedAt)
 	}
 }
 
@@ -73,10 +74,10 @@ func (e *Engine) propose(h *head, o *offer) *Proposal {
 		p.Victims = append(p.Victims, &victim)
 	}
 	if p.Growth {
-		w.Become(w.Phase, model.ReasonResized, "Admitted at its new size", e.now)
+		jobstate.Become(&w, w.Phase, model.ReasonResized, "Admitted at its new size", e.now)
 		return p
 	}
-	w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
+	jobstate.Become(&w, model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
 	w.Groups = limited(w.Groups, &admission)
 	e.beginRemote(&w, h.queue.Queue)
 	if w.Checks = e.applicableChecks(&w); len(admission.Awaits) > 0 {

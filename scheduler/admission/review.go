@@ -45,7 +45,7 @@ func (e *Engine) Review(f Facts) *model.Workload {
 		r.w.Admission = new(*r.w.Admission)
 	}
 	if !r.halted() && r.w.LocalQueue == "" && f.Job.Spec().Gang == nil && !r.w.Remote.Live() {
-		r.w.Finish("The job has left its queue", r.now) // its members run on, as those of any job
+		jobstate.Finish(r.w, "The job has left its queue", r.now) // its members run on, as those of any job
 		return r.w
 	}
 	if f.Job != nil {
@@ -79,15 +79,15 @@ func (r *review) waiting() {
 		!slices.ContainsFunc(w.Groups, func(g model.WorkloadGroup) bool { return g.Count > 0 && r.Owed[g.Name] > 0 })
 	switch {
 	case over && w.Phase != model.WorkloadFinished:
-		w.Finish("The job has nothing left to run", r.now)
+		jobstate.Finish(w, "The job has nothing left to run", r.now)
 	case over:
 		w.Groups = r.Facts.Workload.Groups
 	case w.Phase == model.WorkloadFinished:
-		w.Become(model.WorkloadQueued, model.ReasonSubmitted, "Members are to run again", r.now)
+		jobstate.Become(w, model.WorkloadQueued, model.ReasonSubmitted, "Members are to run again", r.now)
 	case w.Suspend != "" && w.Phase == model.WorkloadQueued:
-		w.Become(model.WorkloadSuspended, w.Suspend, "Suspended", r.now)
+		jobstate.Become(w, model.WorkloadSuspended, w.Suspend, "Suspended", r.now)
 	case w.Suspend == "" && w.Phase == model.WorkloadSuspended:
-		w.Become(model.WorkloadQueued, model.ReasonResumed, "Resumed", r.now)
+		jobstate.Become(w, model.WorkloadQueued, model.ReasonResumed, "Resumed", r.now)
 	case len(r.Job.Awaiting) > 0:
 		w.Groups = nil
 	case r.reached(w.RequeueAt):
@@ -277,7 +277,7 @@ func (r *review) reserved() {
 	}
 	if ready {
 		w.Admission.AdmittedAt = r.now
-		w.Become(model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(w), r.now)
+		jobstate.Become(w, model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(w), r.now)
 	}
 }
 
@@ -298,5 +298,5 @@ func (e *Engine) evict(w *model.Workload, reason model.WorkloadReason, message s
 	}
 	w.Evictions++
 	e.evictRemote(w)
-	w.Become(model.WorkloadEvicting, reason, message, e.now)
+	jobstate.Become(w, model.WorkloadEvicting, reason, message, e.now)
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 )
 
 // Observed is all that a step decides from.
@@ -144,7 +145,7 @@ func (m *machine) forceStops() {
 		m.wakeAt(m.status.ForceAt)
 	default:
 		m.Kill, m.status.ForceAt = stopping, time.Time{}
-		m.status.Enter(m.status.Phase, m.Now, fmt.Sprintf("Killing %d members that did not stop within %s", len(stopping), *m.spec.ForceStopAfter))
+		jobstate.EnterPhase(&m.status, m.status.Phase, m.Now, fmt.Sprintf("Killing %d members that did not stop within %s", len(stopping), *m.spec.ForceStopAfter))
 	}
 }
 
@@ -182,5 +183,5 @@ func (m *machine) wakeAt(at time.Time) {
 
 func (m *machine) enter(phase model.GangPhase, deadline time.Time, format string, args ...any) {
 	m.status.Deadline = deadline
-	m.status.Enter(phase, m.Now, fmt.Sprintf(format, args...))
+	jobstate.EnterPhase(&m.status, phase, m.Now, fmt.Sprintf(format, args...))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -97,7 +98,7 @@ func (w *world) applyStatus(next *model.GangStatus) {
 	if n := len(last.Events); n > 0 {
 		phase = last.Phase
 		for i, event := range next.Events {
-			if event == last.Events[n-1] && (n == model.MaxGangEvents || i == n-1) {
+			if event == last.Events[n-1] && (n == jobstate.MaxGangEvents || i == n-1) {
 				fresh = i + 1
 			}
 		}

@@ -45,13 +45,6 @@ func (n *Node) Free() Vector {
 	return Vector{n.capacity.CPU - n.used.CPU, n.capacity.MemoryMB - n.used.MemoryMB, n.capacity.DiskMB - n.used.DiskMB}
 }
 
-// Capacity returns the room of the node when it is empty.
-func (n *Node) Capacity() Vector { return n.capacity }
-
-// Allocs returns the allocations that hold room on the node, in no order. Those
-// that a cycle has added have no CreateIndex. The slice changes with the view.
-func (n *Node) Allocs() []*model.Allocation { return n.allocs }
-
 func (n *Node) describe(stored *model.Node) {
 	all, kept := &stored.NodeResources, &stored.ReservedResources
 	n.Node, n.schedulable, n.self = stored, stored.Schedulable(), &class{}

@@ -12,8 +12,7 @@ import (
 // Ask is a workload's request in the terms of one queue. Workloads of one shape
 // share it, for as long as the ledger stands.
 type Ask struct {
-	Queue  *Node
-	Groups []model.WorkloadGroup
+	Queue *Node
 	// needs has an entry for each group and each resource group that it draws on.
 	needs []need
 }
@@ -37,7 +36,7 @@ type Suits func(group int, flavor *model.Flavor) (objection string)
 // admission keeps its flavors, and is tested on the difference only. The error
 // says why the queue could never admit the workload, whatever its amounts.
 func (n *Node) NewAsk(groups []model.WorkloadGroup, held *model.Admission, suits Suits) (*Ask, error) {
-	ask := &Ask{Queue: n, Groups: groups}
+	ask := &Ask{Queue: n}
 	for i, g := range groups {
 		if g.Count == 0 {
 			continue

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 )
 
 // rollout is the deployment of the job's current version, as one reconciliation changes it.
@@ -30,7 +31,7 @@ func (r *Result) reviewDeployment(byGroup map[string][]*model.Allocation) *rollo
 	if o.d = stored; !stored.Active() {
 		return o
 	}
-	o.d = stored.Editable()
+	o.d = jobstate.Editable(stored)
 	failure := ""
 	for _, name := range slices.Sorted(maps.Keys(o.d.TaskGroups)) {
 		failure = cmp.Or(failure, o.review(r.in.Job.Spec().Group(name), byGroup[name]))

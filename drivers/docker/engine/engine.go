@@ -12,6 +12,8 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+
+	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 const (
@@ -58,7 +60,7 @@ func (c Container) CopyOutput(ctx context.Context, since time.Time, stdout, stde
 	}
 	defer docker.Close()
 	// complete is true after a stream that the daemon itself ended.
-	for pause, complete := time.Duration(0), false; Sleep(ctx, pause); {
+	for pause, complete := time.Duration(0), false; pace.Sleep(ctx, pause); {
 		found, err := docker.ContainerInspect(ctx, c.ID, client.ContainerInspectOptions{})
 		state := found.Container.State
 		switch {
@@ -119,13 +121,4 @@ func Demultiplex(stdout, stderr io.Writer, stream io.Reader, terminal bool) (err
 		_, err = stdcopy.StdCopy(stdout, stderr, stream)
 	}
 	return err
-}
-
-// Sleep pauses, and reports whether ctx is still live.
-func Sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

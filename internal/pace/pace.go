@@ -1,10 +1,13 @@
-package batch
+// Package pace spaces out the work of loops: pauses that end with their context, wake-ups and retries.
+package pace
 
 import (
 	"context"
 	"math/rand/v2"
 	"time"
 )
+
+const minRetry, maxRetry = 50 * time.Millisecond, 2 * time.Second
 
 // Wake leaves one signal in a channel of capacity one, and never blocks.
 func Wake(c chan<- struct{}) {
