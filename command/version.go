@@ -15,7 +15,7 @@ var versionCommand = cli.Command{
 	Setup: func(f *cli.Flags) cli.Run {
 		f.Format()
 		return func(_ context.Context, c *cli.Call) error {
-			return c.Show(struct{ Version, Nomad string }{version.Number, version.Nomad}, func() error {
+			return c.Show(struct{ Version, Commit, Nomad string }{version.Number, version.Commit(), version.Nomad}, func() error {
 				c.Printf("%s", version.String())
 				return nil
 			})
