@@ -2,11 +2,11 @@
 
 package drivers
 
-import "syscall"
+import (
+	"errors"
+	"syscall"
+)
 
-func (*Set) addBuiltIn(cfg Config) error {
-	cfg.Logger.Warn("the built-in drivers need Linux; only plugins can run tasks here")
-	return nil
-}
+func (*Set) addBuiltIn(Config) error { return errors.New("the built-in drivers need Linux") }
 
 func endWithAgent() *syscall.SysProcAttr { return nil }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -62,6 +63,10 @@ func newAgent(cfg *Config, log *agentlog.Log) (*agent, error) {
 
 func (a *agent) open() (err error) {
 	cfg := a.cfg
+	// This is not for Config.check: a laptop may validate the files of a Linux client.
+	if cfg.Client.Enabled && runtime.GOOS != "linux" {
+		return fmt.Errorf("a client needs Linux, and this is %s; for a server alone, add -client=false", runtime.GOOS)
+	}
 	if a.tls, err = transport.NewTLS(cfg.Region, cfg.TLSConfig); err != nil {
 		return err
 	}
