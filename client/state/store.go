@@ -63,8 +63,8 @@ func Open(path string) (*Store, Node, []*Alloc, error) {
 			return fmt.Errorf("it is %w: it has no format version", boltfile.ErrDamaged)
 		}
 		if version := string(meta.Get(versionKey)); version != formatVersion {
-			return fmt.Errorf("it has format version %q, and this release reads only %s; run the release that wrote it, or a newer one",
-				version, formatVersion)
+			return fmt.Errorf("it has format version %q, and this release reads only %s; run the release that wrote it, or a newer one"+
+				" (if HashiCorp Nomad wrote it, choose another data_dir)", version, formatVersion)
 		}
 		if tx.Bucket(allocBucket) == nil || tx.Bucket(specBucket) == nil {
 			return fmt.Errorf("it is %w: a bucket is missing", boltfile.ErrDamaged)
