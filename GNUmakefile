@@ -3,7 +3,7 @@ export GOFLAGS += -trimpath
 export CGO_CFLAGS = -O2 -g -Wno-deprecated-declarations
 
 .DEFAULT_GOAL := help
-.PHONY: build plugins demo test soak fixtures lint bench help
+.PHONY: build plugins dist cross demo test soak fixtures lint bench help
 
 build: ## Build bin/nomad
 	go build -o bin/nomad .
@@ -11,6 +11,12 @@ build: ## Build bin/nomad
 plugins: ## Build the NVIDIA and the fake GPU plugins into bin/
 	go build -o bin/nomad-device-nvidia ./plugins/nvidia
 	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu
+
+dist: ## Pack archives and Debian packages into dist/; PLATFORMS="darwin/arm64 ..." adds archives without cgo
+	packaging/dist.sh $(PLATFORMS)
+
+cross: ## Check, without compiling them, that the builds for other platforms would compile
+	go run ./packaging/crosscheck linux/arm64 darwin/arm64 windows/amd64
 
 demo: build ## Start a small cluster with two teams and fake GPUs, run jobs, and serve the web UI
 	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu

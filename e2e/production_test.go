@@ -27,7 +27,8 @@ func TestProductionGuide(t *testing.T) {
 		t.Fatalf("the guide has %d blocks of commands, and this test knows five", len(steps))
 	}
 	keys, server, client, token, backup := steps[0], steps[1], steps[2], steps[3], steps[4]
-	start := regexp.MustCompile(`ExecStart=\S*/(nomad .*)`).FindStringSubmatch(guide)[1]
+	unit := string(harness.Must(os.ReadFile("../packaging/nomad.service"))(t))
+	start := regexp.MustCompile(`ExecStart=\S*/(nomad .*)`).FindStringSubmatch(unit)[1]
 
 	a, desk := harness.New(t, harness.Config{}), t.TempDir()
 	bin := t.TempDir()
@@ -35,7 +36,7 @@ func TestProductionGuide(t *testing.T) {
 	on := func(machine int, script string) *exec.Cmd {
 		root := filepath.Join(a.Dir, fmt.Sprint(machine))
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", strings.NewReplacer(
-			"10.0.0.", "127.0.0.", "/etc/nomad.d", root+"/etc", "/var/lib/nomad", root+"/data",
+			"10.0.0.", "127.0.0.", "/etc/nomad.d", root+"/etc", "/var/lib/nomad", root+"/data", "/usr/lib/nomad", root+"/lib",
 			"4646", fmt.Sprint(a.HTTPPort), "4647", fmt.Sprint(a.RPCPort), "4648", fmt.Sprint(a.SerfPort),
 		).Replace(script))
 		cmd.Dir = desk
