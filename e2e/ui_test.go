@@ -161,6 +161,7 @@ func TestWebUINamesLendersAndTheBeneficiaryOfAnEviction(t *testing.T) {
 	a.Submit(harness.Job{ID: "reclaimer", Job: `queue = "owner"`, MemoryMB: 32})
 	a.AwaitAllocs("reclaimer", model.ClientRunning, 1)
 	v.see("queues/guest", `id="evicted-default/borrower"`, "jobs/reclaimer@default")
+	v.see("jobs/borrower", `href="./queues/guest"`)
 	v.see("queues/owner", "No job has been evicted")
 }
 

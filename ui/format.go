@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"math"
 	"reflect"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,12 +17,13 @@ import (
 // formats are the functions that templates write values with.
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
-	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
-	"number": func(n int) string { return humanize.Comma(int64(n)) },
-	"short":  func(id string) string { return id[:min(8, len(id))] },
-	"join":   strings.Join,
-	"lower":  func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
-	"list":   func(items ...string) []string { return items },
+	"sentence": sentence,
+	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
+	"number":   func(n int) string { return humanize.Comma(int64(n)) },
+	"short":    func(id string) string { return id[:min(8, len(id))] },
+	"join":     strings.Join,
+	"lower":    func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
+	"list":     func(items ...string) []string { return items },
 }
 
 // tone gives a standing, status or phase its colour.
@@ -78,6 +80,20 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// plainStart matches a text whose first word is no name, such as that of an allocation.
+var plainStart = regexp.MustCompile(`^[a-z]+ `)
+
+// sentence lets a reason stand alone that was written to follow a colon.
+func sentence(text string) string {
+	if plainStart.MatchString(text) {
+		text = strings.ToUpper(text[:1]) + text[1:]
+	}
+	if text != "" && !strings.HasSuffix(text, ".") {
+		text += "."
+	}
+	return text
 }
 
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }

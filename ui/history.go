@@ -86,9 +86,13 @@ func showEvents(v *visit) (any, error) {
 		return nil, err
 	}
 	for _, e := range evals {
+		if e.Status == model.EvalComplete && e.StatusDescription == "" {
+			continue // what it did has events of its own
+		}
 		message := strings.TrimSuffix(fmt.Sprintf("After %s: %s", e.TriggeredBy, e.StatusDescription), ": ")
 		events = append(events, event{Time: e.CreateTime, Kind: "Evaluation " + string(e.Status), Message: message, Bad: e.Status == model.EvalFailed})
 	}
+	events = append(events, event{head.Job.SubmitTime, "Submitted", "", fmt.Sprint("version ", head.Job.Version), head.Link("versions"), false})
 	for name, group := range model.Value(scale).TaskGroups {
 		for _, e := range group.Events {
 			if e.Count != nil {

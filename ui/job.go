@@ -76,6 +76,7 @@ func (h jobHead) Link(rest ...string) string { return h.links.job(h.Job.Namespac
 type jobPage struct {
 	jobHead
 	Why          *model.Why
+	LocalQueue   *model.LocalQueue
 	Deployment   *model.Deployment
 	Gang         *model.GangStatus
 	MapLink      string
@@ -117,6 +118,9 @@ func showJob(v *visit) (any, error) {
 	}
 	if job.Status != model.JobDead {
 		fetch(f, &page.Why, v.api.Why(job.ID))
+	}
+	if name := model.Value(head.Workload).LocalQueue; name != "" {
+		fetch(f, &page.LocalQueue, v.api.LocalQueue(name))
 	}
 	page.Dependencies = make([]dependency, len(job.After))
 	for i, after := range job.After {

@@ -67,7 +67,7 @@ func mainFlows(b *tab, a *harness.Agent) {
 	a.Submit(harness.Job{ID: "second", Job: `queue = "team"`})
 	b.open("jobs/second")
 	b.see("#why", "memory")
-	b.open("queues/team")
+	b.click(".facts a")
 	b.see("#line", "second")
 	b.click("#hold button")
 	b.see("h1", "on hold")
@@ -161,4 +161,23 @@ func TestUpdatesKeepTheReadersPlace(t *testing.T) {
 	b.expectStatus(http.StatusBadRequest)
 	b.click("#drain-form .danger")
 	b.see("#toast", `not "soon"`)
+}
+
+func TestEveryPageFitsAPhone(t *testing.T) {
+	t.Parallel()
+	a := harness.Solo(t)
+	a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", queues))
+	const job = "a-job-whose-name-is-rather-longer-than-a-phone-is-wide"
+	a.Submit(harness.Job{ID: job, Job: `queue = "team"`})
+	alloc := "allocations/" + a.AwaitAllocs(job, model.ClientRunning, 1)[0].ID
+	b := openBrowser(t, a.URL+"/ui/")
+	b.do(chromedp.EmulateViewport(360, 640))
+	for _, page := range []string{
+		"", "jobs", "jobs/run", "jobs/" + job, "jobs/" + job + "/events", "jobs/" + job + "/versions", "jobs/" + job + "/definition",
+		"allocations", alloc, alloc + "/logs", alloc + "/files", "queues", "queues/team", "topology", "clients", "clients/" + a.NodeID(), "servers",
+	} {
+		b.open(page)
+		b.until(`document.documentElement.scrollWidth <= innerWidth &&
+			[...document.querySelectorAll("#sections a")].every((link) => link.getBoundingClientRect().right <= innerWidth)`)
+	}
 }

@@ -342,8 +342,9 @@ func TestTheTablesEmptyAfterThousandsOfJobs(t *testing.T) {
 	equal(t, "workloads", len(slices.Collect(state.Workloads.All(w.hub.Store.Read()))), 0)
 }
 
-// While no worker is given up on, a job never runs in two regions and each comes to
-// its end, whatever is lost and whoever leads.
+// While no worker is given up on, a job never runs in two regions, no member runs
+// after its success, and each job comes to its end, whatever is lost and
+// whoever leads.
 func TestRandomFaultsLeaveOneRun(t *testing.T) {
 	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -355,6 +356,12 @@ func TestRandomFaultsLeaveOneRun(t *testing.T) {
 				for _, id := range ids {
 					if w.runs("east", id) > 0 && w.runs("west", id) > 0 {
 						t.Fatalf("%s runs in both regions", id)
+					}
+					done := model.Value(state.Job(w.hub.Store.Read(), key(id))).DoneElsewhere
+					for _, a := range slices.Concat(w.members("east", id), w.members("west", id)) {
+						if done.Has(a.TaskGroup, a.Index()) {
+							t.Fatalf("%s runs again after it succeeded", a.Name)
+						}
 					}
 				}
 			}
@@ -387,8 +394,10 @@ func (w *world) disturb(rng *rand.Rand, ids []string) []string {
 	case n < 5:
 		ids = append(ids, fmt.Sprint("job-", len(ids)))
 		w.submit(w.hub, ids[len(ids)-1], 1+rng.IntN(3), priority(10+rng.IntN(3)))
-	case n < 9:
+	case n < 7:
 		w.exit(region, id, 0)
+	case n < 9:
+		w.succeed(region, id, fmt.Sprint("main", rng.IntN(2)))
 	case n < 11:
 		w.hub.Do(state.SuspendWorkload{Job: key(id), Resume: rng.IntN(2) == 0})
 	case n < 13:

@@ -127,7 +127,4 @@ for (const start of [drawCharts, followLog]) {
   document.addEventListener("shown", start);
   start();
 }
-// On a narrow screen the sections scroll sideways.
-const section = document.querySelector("#sections [aria-current=true]");
-if (section instanceof HTMLElement) section.parentElement?.scrollTo(section.offsetLeft - innerWidth / 2, 0);
 keepFresh();
