@@ -270,6 +270,11 @@ func TestWebUIFollowsADispatchedJob(t *testing.T) {
 	v.see("allocations/"+alloc.ID+"/logs", "/stream?region=west")
 	v.ask(http.StatusNotFound, "allocations/"+west.AwaitAllocs("native", model.ClientRunning, 1)[0].ID, nil)
 
+	hub.Submit(harness.Job{ID: "report", Type: model.JobBatch, Job: "queue = \"team\"\nparameterized {}"})
+	child := v.post("jobs/report@default/dispatch")
+	harness.Await(t, "the launch to arrive", west.API.Jobs().Prefix("report/"), func(jobs []*model.JobListStub) bool { return len(jobs) == 1 })
+	v.see(child+"?region=west", `href="./jobs/report@default"`)
+
 	web := harness.Job{ID: "web", Job: `queue = "team"`, Group: "update {\n canary = 1\n min_healthy_time = \"1ms\"\n health_check = \"task_states\"\n}"}
 	deployed := func(version uint64, status model.DeploymentStatus) *model.Deployment {
 		return harness.Await(t, "the deployment", west.API.LatestDeployment("web"), func(d *model.Deployment) bool {

@@ -127,8 +127,10 @@ func (p *eventsPage) loadRun(v *visit, w *model.Workload) error {
 		p.Events = append(p.Events, event{d.ModifyTime, "Deployment " + string(d.Status), d.StatusDescription,
 			fmt.Sprint("version ", d.JobVersion), v.links.job(job.Namespace, job.ID, "versions"), d.Status == model.DeploymentFailed})
 	}
-	for _, e := range model.Value(model.Value(w).Gang).Events {
-		p.Events = append(p.Events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
+	if p.Remote() == nil { // or they are among those of its dispatch
+		for _, e := range model.Value(model.Value(w).Gang).Events {
+			p.Events = append(p.Events, event{Time: e.Time.UnixNano(), Kind: "Gang " + string(e.Phase), Message: e.Message, Bad: tone(e.Phase) == "bad"})
+		}
 	}
 	for _, a := range allocs {
 		p.Events = append(p.Events, taskEvents(a.TaskStates, strings.TrimPrefix(a.Name, a.JobID+".")+" ", v.links.alloc(a.ID))...)

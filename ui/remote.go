@@ -28,6 +28,11 @@ func (h jobHead) LinkIn(region string) string {
 	return h.linksIn(region).job(h.Job.Namespace, h.Job.ID)
 }
 
+// ParentLink leads to the job that launched this one. It is not sent along with its launches.
+func (h jobHead) ParentLink() string {
+	return h.linksIn(cmp.Or(h.Job.Origin, h.Region())).job(h.Job.Namespace, h.Job.ParentID)
+}
+
 // follow calls load with a visit to the region that has the job's allocations, and
 // the job's workload there. A page is worth showing without another region's part,
 // so what keeps that from it is only noted.
