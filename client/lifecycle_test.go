@@ -72,13 +72,10 @@ func TestAllocationStoppedBeforeItArrivedNeverRuns(t *testing.T) {
 func TestKillCutsDelaysShort(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	id := r.run(model.JobService, r.task("main", idle, `shutdown_delay = "1h"`))
+	id := r.run(model.JobService, "shutdown_delay = \"90m\"\n"+r.task("main", idle, `shutdown_delay = "1h"`))
 	r.await(id, model.ClientRunning)
 	r.tellToStop(id)
-	r.until("the delay", func() bool {
-		events := r.statuses[id].TaskStates["main"].Events
-		return events[len(events)-1].Type == model.EventShutdownDelay
-	})
+	r.until("both delays", func() bool { return strings.Contains(story(r.statuses[id]), "shutdown_delay of 2h") })
 	r.modify(id, func(a *model.Allocation) { a.DesiredTransition.Kill = true })
 	if event := eventOf(t, r.await(id, model.ClientComplete), "main", model.EventTerminated); event.Signal != 9 {
 		t.Errorf("the task ended with %q", event.DisplayMessage)

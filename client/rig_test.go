@@ -28,18 +28,20 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
 // rig is a real client with real processes, and a server that does only as the test says.
 type rig struct {
 	*Client
-	t    *testing.T
-	cfg  Config
-	acl  bool
-	dir  string
-	stop func()
-	mux  *http.ServeMux
+	t     *testing.T
+	cfg   Config
+	acl   bool
+	vault *vault.Client
+	dir   string
+	stop  func()
+	mux   *http.ServeMux
 
 	mu       sync.Mutex
 	moved    chan struct{} // closed and replaced at every change
@@ -155,7 +157,7 @@ func (r *rig) logged() string {
 func (r *rig) start() {
 	r.t.Helper()
 	r.Client = harness.Must(New(r.cfg, Agent{
-		Name: "node", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r,
+		Name: "node", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r, Vault: r.vault,
 		Plugins: []drivers.Plugin{{Name: "raw_exec", Config: map[string]any{"enabled": true}}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Output: r}),
 	}))(r.t)

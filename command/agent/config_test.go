@@ -84,6 +84,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`server { heartbeat_grace = "-1s" }`:                       "server.heartbeat_grace must not be negative",
 		`client { reserved { cpu = -1 } }`:                         "client.reserved.cpu must not be negative",
 		`client { gc_disk_usage_threshold = -1 }`:                  "client.gc_disk_usage_threshold must not be negative",
+		`consul { allow_unauthenticated = false }`:                 "consul.allow_unauthenticated = false is not supported",
 		`server { enabled = false }`:                               "nothing to do",
 		`server { encrypt = "short" }`:                             "server.encrypt",
 		`server { server_join { retry_join = ["provider=aws"] } }`: "cloud auto-join (provider=)",

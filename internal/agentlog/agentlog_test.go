@@ -83,3 +83,11 @@ func TestSlowWatcherLosesLinesAndIsTold(t *testing.T) {
 		t.Errorf("watched %q, dropped %d, logged %q", line, dropped, stdout.String())
 	}
 }
+
+func TestALineCanSayWhereItCameFrom(t *testing.T) {
+	var out strings.Builder
+	log, err := Open(Config{LogIncludeLocation: true}, &out)
+	if log.Info("here"); err != nil || !strings.Contains(out.String(), "agentlog_test.go:") {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}

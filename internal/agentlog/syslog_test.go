@@ -30,3 +30,11 @@ func TestSyslogGetsFacilityAndSeverity(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestTheFacilityCountsOnceSyslogIsEnabled(t *testing.T) {
+	for _, enabled := range []bool{false, true} {
+		if _, err := Open(Config{EnableSyslog: enabled, SyslogFacility: "nonesuch"}, t.Output()); (err != nil) != enabled {
+			t.Errorf("with enable_syslog = %t: %v", enabled, err)
+		}
+	}
+}

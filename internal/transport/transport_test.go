@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -237,4 +238,21 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 	first.Close()
 	connect()
 	(<-next).Close()
+}
+
+func TestAnOlderTLSIsRefusedIfAsked(t *testing.T) {
+	cfg := authority(t)("server.global.nomad")
+	for least, refused := range map[string]bool{"": false, "tls13": true} {
+		cfg.HTTP, cfg.MinVersion = true, least
+		server := httptest.NewUnstartedServer(say("hello"))
+		server.Listener = must(NewTLS("global", cfg)).HTTPS(server.Listener)
+		server.Start()
+		conn, err := tls.Dial("tcp", server.Listener.Addr().String(), &tls.Config{MaxVersion: tls.VersionTLS12, InsecureSkipVerify: true})
+		if (err != nil) != refused {
+			t.Errorf("with tls_min_version = %q, TLS 1.2 gets %v", least, err)
+		} else if err == nil {
+			conn.Close()
+		}
+		server.Close()
+	}
 }

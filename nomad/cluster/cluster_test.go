@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -234,5 +235,25 @@ func TestRestoreIntoAFreshCluster(t *testing.T) {
 	members[0].mustPut(t, "after")
 	for _, m := range members {
 		eventually(t, "the restored state", func() bool { return m.has("saved") && m.has("after") && !m.has("replaced") })
+	}
+}
+
+func TestASnapshotLeavesOnlyTheTrailingLogs(t *testing.T) {
+	t.Parallel()
+	cfg := config(t, "a", 1)
+	cfg.SnapshotInterval, cfg.SnapshotThreshold, cfg.TrailingLogs = 10*time.Millisecond, 1, 3
+	m := form(t, []Config{cfg})[0]
+	for _, name := range strings.Fields("a b c d e f") {
+		m.mustPut(t, name)
+	}
+	eventually(t, "three entries to be left", func() bool { return must(m.storage.logs.LastIndex())(t)-must(m.storage.logs.FirstIndex())(t) == 2 })
+}
+
+func TestAutopilotIsGivenItsSettings(t *testing.T) {
+	c := &Cluster{store: state.New()}
+	c.cfg.Autopilot = model.AutopilotConfig{CleanupDeadServers: true, LastContactThreshold: 1, MaxTrailingLogs: 2, MinQuorum: 3, ServerStabilizationTime: 4}
+	got := delegate{c}.AutopilotConfig()
+	if !got.CleanupDeadServers || got.LastContactThreshold != 1 || got.MaxTrailingLogs != 2 || got.MinQuorum != 3 || got.ServerStabilizationTime != 4 {
+		t.Errorf("got %+v", got)
 	}
 }

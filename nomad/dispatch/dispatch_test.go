@@ -223,10 +223,10 @@ func TestAJobCanWaitForItsRegion(t *testing.T) {
 }
 
 func TestIncrementalDispatchAddsRegionsInOrder(t *testing.T) {
-	w := newWorld(t, "mode = \"incremental\"\nstep_size = 1")
+	w := newWorld(t, "mode = \"incremental\"\nstep_size = 1\nstep_interval = \"4m\"")
 	w.submit(w.workers["east"], "local", 4)
 	w.submit(w.hub, "train", 1)
-	w.pass(5*time.Minute - time.Second)
+	w.pass(4*time.Minute - time.Second)
 	w.expect("train", "pending reserved")
 	w.pass(time.Second)
 	w.expect("train", "running admitted west=1")

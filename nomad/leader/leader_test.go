@@ -38,7 +38,7 @@ func TestLaunchesFollowTheLocalClock(t *testing.T) {
 }
 
 func TestANewLeaderGivesNodesTimeToFindIt(t *testing.T) {
-	store, h, began := state.New(), newHeartbeats(HeartbeatConfig{}), time.Now()
+	store, h, began := state.New(), newHeartbeats(HeartbeatConfig{Grace: time.Minute, FailoverTTL: time.Hour}), time.Now()
 	for _, id := range []string{"heard", "unheard"} {
 		store.Execute(state.NewEntry(state.RegisterNode{Node: &model.Node{ID: id}}))
 	}
@@ -48,10 +48,10 @@ func TestANewLeaderGivesNodesTimeToFindIt(t *testing.T) {
 		want  []string
 	}{
 		{0, nil},
-		{ttl + h.Grace - 1, nil},
-		{ttl + h.Grace, []string{"heard"}},
-		{h.FailoverTTL - 1, []string{"heard"}}, // again, since nothing was committed
-		{h.FailoverTTL, []string{"heard", "unheard"}},
+		{ttl + time.Minute - 1, nil},
+		{ttl + time.Minute, []string{"heard"}},
+		{time.Hour - 1, []string{"heard"}}, // again, since nothing was committed
+		{time.Hour, []string{"heard", "unheard"}},
 	} {
 		var silent []string
 		due, _ := h.expire(store.Read(), began.Add(c.after))
@@ -65,11 +65,11 @@ func TestANewLeaderGivesNodesTimeToFindIt(t *testing.T) {
 }
 
 func TestHeartbeatsSlowDownInALargeCluster(t *testing.T) {
-	h := newHeartbeats(HeartbeatConfig{})
-	for i := range 5000 {
+	h := newHeartbeats(HeartbeatConfig{MaxPerSecond: 5})
+	for i := range 500 {
 		h.renew(strconv.Itoa(i), time.Time{})
 	}
 	if ttl := h.renew("0", time.Time{}); ttl < 100*time.Second || ttl >= 200*time.Second {
-		t.Errorf("TTL among 5000 nodes = %v, want 100 s to 200 s for 50 heartbeats a second", ttl)
+		t.Errorf("TTL among 500 nodes = %v, want 100 s to 200 s for 5 heartbeats a second", ttl)
 	}
 }

@@ -331,3 +331,11 @@ func TestAGangSaysWhatRulesItsNodesOut(t *testing.T) {
 	r.submit(gangSpec{id: "mute", count: 2})
 	r.expectWhy("mute", `0 of 2 members fit; 1 of 1 nodes are ruled out (missing host network "default"`)
 }
+
+func TestLeaderPortChoosesAmongTheLeadersPorts(t *testing.T) {
+	r := newGangRig(t, 1, 1)
+	r.submit(gangSpec{id: "train", count: 1, gang: `leader_port = "b"`, group: "network {\nport \"a\" { static = 81 }\nport \"b\" { static = 82 }\n}"})
+	if got := r.workload("train").Gang.Roster.LeaderPort; got != 82 {
+		t.Errorf("members are told the port %d", got)
+	}
+}

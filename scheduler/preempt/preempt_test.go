@@ -158,3 +158,14 @@ func TestOnlyVictimsThatFreeANodeAreKept(t *testing.T) {
 	}
 	r.expect(t, "q", 1, 2, func([]Victim) bool { return false }, "")
 }
+
+func TestShareRulesSayWhenAnEvictionIsFair(t *testing.T) {
+	for rule, want := range map[model.ShareRule]string{model.AtMostFinalShare: "", model.BelowInitialShare: "b0:InCohortFairSharing"} {
+		r := newTree([]*model.Cohort{{Name: "c", Quotas: cpus(12)}},
+			&model.Queue{Name: "a", Cohort: "c", Quotas: cpus(0), Preemption: reclaim},
+			&model.Queue{Name: "b", Cohort: "c", Quotas: cpus(0)})
+		r.config.FairSharing, r.config.ShareRules = true, []model.ShareRule{rule}
+		r.run("b", "b0", 0, 12)
+		r.expect(t, "a", 0, 3, nil, want)
+	}
+}

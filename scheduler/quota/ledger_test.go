@@ -190,3 +190,30 @@ func TestLedgerKeepsItsInvariants(t *testing.T) {
 		}
 	}
 }
+
+func TestFlavorSearchCanStopAtAFlavorThatNeedsVictims(t *testing.T) {
+	for search, want := range map[model.FlavorSearch]string{"": "g", model.StopSearch: "f"} {
+		q := queue("q", "", cpu("f", 4), cpu("g", 4))
+		q.Fungibility.WhenCanPreempt = search
+		n := ledger(nil, q).Queue("q")
+		hold(n, "f", 4, model.WorkloadAdmitted)
+		ask, err := n.NewAsk([]model.WorkloadGroup{{Count: 1, Requests: map[string]int64{"cpu": 4}}}, nil, anyFlavor)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := ask.Assign(Search{Counts: []int{1}, Oracle: func(Amount) Grade { return Grade{Outcome: Preempt} }}); got.Flavors(0)["cpu"] != want {
+			t.Errorf("%q chose %v, want %s", search, got.Flavors(0), want)
+		}
+	}
+}
+
+func TestACohortsWeightDividesItsShare(t *testing.T) {
+	l := ledger([]*model.Cohort{
+		{Name: "org", Quotas: []*model.FlavorQuota{cpu("f", 10)}}, {Name: "heavy", Parent: "org", Weight: new(3.0)}, {Name: "light", Parent: "org"},
+	}, queue("a", "heavy", cpu("f", 0)), queue("b", "light", cpu("f", 0)))
+	hold(l.Queue("a"), "f", 3, model.WorkloadAdmitted)
+	hold(l.Queue("b"), "f", 2, model.WorkloadAdmitted)
+	if heavy, light := l.Queue("a").Parent.Share(), l.Queue("b").Parent.Share(); heavy.Compare(light) >= 0 {
+		t.Errorf("3 at weight 3 is a share of %v, and 2 at weight 1 of %v", heavy, light)
+	}
+}
