@@ -114,3 +114,14 @@ func TestPlugins(t *testing.T) {
 		}
 	})
 }
+
+func TestArgsReachAPluginOrGetAWarning(t *testing.T) {
+	dir, out := t.TempDir(), filepath.Join(t.TempDir(), "args")
+	must(t, os.WriteFile(filepath.Join(dir, "noter"), []byte("#!/bin/sh\necho \"$@\" > "+out), 0o755))
+	n := newNode(t, "raw_exec", nil, func(c *drivers.Config) {
+		c.PluginDir, c.Plugins = dir, []drivers.Plugin{{Name: "noter", Args: []string{"-a", "b"}}, {Name: "raw_exec", Args: []string{"-c"}}}
+	})
+	got, _ := os.ReadFile(out)
+	equal(t, "arguments", string(got), "-a b\n")
+	equal(t, "warned", strings.Contains(n.warnings.String(), "args has no effect"), true)
+}

@@ -128,3 +128,9 @@ func TestParsePortRanges(t *testing.T) {
 		wantError(t, err, "is not a port")
 	}
 }
+
+func TestAJobsMigratePassesToItsGroups(t *testing.T) {
+	if got := *(parts{job: "migrate { max_parallel = 7 }"}).build(t).TaskGroups[0].Migrate.MaxParallel; got != 7 {
+		t.Errorf("the group's max_parallel is %d", got)
+	}
+}

@@ -150,3 +150,45 @@ func (d *decision) standing() string {
 		return "It waits for nothing: every member that should run has a node."
 	}
 }
+
+// previewAdmission returns the decision that would admit a job which would be in
+// line, or else the one that it is given, and what the job would wait for.
+func (d *decision) previewAdmission() (_ *decision, waiting string) {
+	proposal, waiting := d.s.queueing.engine.Probe(d.workload)
+	if proposal == nil {
+		return d, waiting
+	}
+	d.s.view.Rollback(0)
+	admitted, refusal := d.seat(proposal)
+	if refusal != nil {
+		return d, refusal.Reason()
+	}
+	return admitted, ""
+}
+
+// explainAdmission adds to why what a job's workload waits for, and returns that as sentences.
+func (d *decision) explainAdmission(why *model.Why) (reasons []string) {
+	engine, key := d.s.queueing.engine, d.part.Job
+	waiting, w := engine.Waiting(key), engine.Workload(key)
+	if waiting == "" || d.job.Halted() {
+		return nil
+	}
+	what := "It is not admitted: "
+	if w.Phase == model.WorkloadAdmitted {
+		what = "It runs as it was admitted, and its new size or version waits: "
+	}
+	reasons = append(reasons, what+waiting+".")
+	if w.Phase != model.WorkloadAdmitted && w.Phase != model.WorkloadReserved && w.Message != "" {
+		reasons = append(reasons, w.Message+".")
+	}
+	why.Position, why.InLine = engine.Position(key)
+	why.ExpectedStart = engine.ExpectedStart(key)
+	if refusal := engine.Refusal(key); refusal != nil && d.job.Spec().Group(refusal.Group) != nil {
+		placer := d.s.view.Placer(refusal.Shape, d.job.Spec(), d.job.Spec().Group(refusal.Group), nil)
+		defer placer.Close()
+		group := placer.Explain(0)
+		group.Waiting, group.Nodes = d.needs.Queued[group.Name], placer.Census(0)
+		why.Groups = append(why.Groups, group)
+	}
+	return reasons
+}

@@ -2,6 +2,7 @@ package artifact
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -146,7 +147,7 @@ func (g *gitGetter) run(ctx context.Context, env []string, folder string, args [
 	git.Env, git.Dir, git.Stderr, git.WaitDelay = env, g.home, &complaints, measureEvery
 	cancelWithChildren(git)
 	if err := git.Start(); err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	ended := make(chan error)
 	go func() { ended <- git.Wait() }()

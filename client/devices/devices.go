@@ -1,5 +1,7 @@
 // Package devices follows a node's device plugins: what they offer, how healthy it is,
 // and what a task needs in order to reach the devices that it was given.
+//
+// Invariant: a plugin that fails keeps its devices listed, and they turn unhealthy only if it goes on failing.
 package devices
 
 import (

@@ -1,5 +1,7 @@
 // Package network gives an allocation a network namespace of its own, and connects it
 // through CNI plugins: to the node's bridge, or as one of the operator's networks says.
+//
+// Invariant: Create may be repeated after a crash, since it first removes what an earlier one left.
 package network
 
 import (

@@ -7,6 +7,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -33,6 +34,15 @@ func (t *task) handle() (driver.Handle, error) {
 		return driver.Handle{}, fmt.Errorf("%q: %w", t.name, ErrNotRunning)
 	}
 	return *t.record.Handle, nil
+}
+
+// awaitHandle is handle, but waits for a run that is being started, which for an image can take minutes.
+func (t *task) awaitHandle(ctx context.Context) (driver.Handle, error) {
+	handle, err := t.handle()
+	for retry := new(pace.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
+		handle, err = t.handle()
+	}
+	return handle, err
 }
 
 // chosen returns the task of that name, or without a name those that run.

@@ -1,12 +1,18 @@
 package runner
 
 import (
+	"context"
+	"math"
+	"reflect"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/devices"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
+	"github.com/caravan-scheduler/nomad/client/template"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -43,4 +49,45 @@ func TestAMountIsReadOnlyIfTheNodeTheGroupOrTheTaskSaysSo(t *testing.T) {
 			t.Errorf("read_only by %q: got %+v, %v", who, got, err)
 		}
 	}
+}
+
+// failing is a driver whose commands all fail.
+type failing struct{ driver.Driver }
+
+func (failing) Capabilities() driver.Capabilities { return driver.Capabilities{} }
+
+func (failing) Exec(context.Context, driver.Handle, driver.Command) (int, error) { return 1, nil }
+
+// onlyTask returns the task of an allocation of a job named "Shop", which is on a network.
+func onlyTask(network *model.Network) *task {
+	group := &model.TaskGroup{Tasks: []*model.Task{{Name: "main"}}, Networks: []*model.Network{network}}
+	host := &Host{Node: func() *model.Node { return new(model.Node) }, Drivers: map[string]driver.Driver{"": failing{}}, Devices: devices.New(nil, nil)}
+	job := &model.Job{Name: "Shop", TaskGroups: []*model.TaskGroup{group}}
+	return New(host, &model.Allocation{Job: job, AllocatedResources: new(model.AllocatedResources)}).tasks[0]
+}
+
+func TestTheGroupsNetworkReachesItsOwnerAndItsTasks(t *testing.T) {
+	dns := &model.DNSConfig{Servers: []string{"a"}, Searches: []string{"b"}, Options: []string{"c"}}
+	task := onlyTask(&model.Network{Mode: "bridge", Hostname: "${NOMAD_JOB_NAME}", DNS: dns})
+	if request, _ := task.alloc.networkRequest(task.alloc.Spec()); request.Mode != "bridge" || request.Hostname != "Shop" {
+		t.Errorf("the network is asked for as %+v", request)
+	}
+	if run, err := task.describe(t.Context(), task.alloc.snapshot(), task.spec(), map[string]string{}); err != nil || !reflect.DeepEqual(run.DNS, dns) {
+		t.Errorf("the driver is told %+v, %v", run, err)
+	}
+}
+
+func TestSplayPutsOffWhatAChangeAsksFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		task := onlyTask(new(model.Network))
+		task.attached, task.record.Handle = true, new(driver.Handle)
+		for splay, runs := range map[time.Duration]bool{time.Second: true, math.MaxInt64 / 2: false} {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			defer cancel()
+			changed := &model.Template{Splay: &splay, ChangeMode: "script", ChangeScript: &model.ChangeScript{FailOnError: true}}
+			if err := task.templatesChanged(ctx, template.Change{Templates: []*model.Template{changed}}); (err != nil) != runs {
+				t.Errorf("within 2 s of a change with splay = %v, the script gave %v", splay, err)
+			}
+		}
+	})
 }

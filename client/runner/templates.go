@@ -87,11 +87,7 @@ func (t *task) followTemplates(ctx context.Context, resumed bool) error {
 
 // templatesChanged does what the changed templates ask of a task that is running.
 func (t *task) templatesChanged(ctx context.Context, change template.Change) error {
-	// A run that is being started, which for an image can take minutes, has the old environment.
-	handle, err := t.handle()
-	for retry := new(pace.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
-		handle, err = t.handle()
-	}
+	handle, err := t.awaitHandle(ctx) // a run that is being started has the old environment
 	if err != nil {
 		return nil // its next run finds the new files
 	}
@@ -164,10 +160,8 @@ func restartTurn(alloc *model.Allocation, splay time.Duration) time.Duration {
 	return time.Duration(alloc.Index()/size) * (splay + stopping + healthy)
 }
 
-const defaultScriptTimeout = 5 * time.Second
-
 func (t *task) runScript(ctx context.Context, handle driver.Handle, script *model.ChangeScript) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(model.Value(script.Timeout), defaultScriptTimeout))
+	ctx, cancel := context.WithTimeout(ctx, model.Value(script.Timeout))
 	defer cancel()
 	env := t.env(t.alloc.snapshot(), t.driver.Capabilities().Isolation, nil)
 	args := env.ExpandAll(append([]string{script.Command}, script.Args...))

@@ -9,7 +9,6 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/vault"
-	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
 // eventVault is the type of the events about a task's Vault token.
@@ -82,11 +81,7 @@ func (t *task) writeVaultToken(spec *model.Vault, token string) error {
 // vaultTokenReplaced does what change_mode asks of a task that is running.
 func (t *task) vaultTokenReplaced(ctx context.Context, spec *model.Vault) {
 	const reason = "Vault: new Vault token acquired"
-	// A run that is being started has the old token.
-	_, err := t.handle()
-	for retry := new(pace.Backoff); err != nil && t.alloc.snapshot().Tasks[t.name].Handle != nil && retry.Wait(ctx); {
-		_, err = t.handle()
-	}
+	_, err := t.awaitHandle(ctx) // a run that is being started has the old token
 	switch {
 	case err != nil:
 	case spec.ChangeMode == "restart":

@@ -27,7 +27,7 @@ type Consul struct {
 	scripts   sync.WaitGroup
 
 	mu     sync.Mutex
-	allocs map[string]map[string]*announced // by allocation, then by task
+	allocs byWorkload[announced]
 }
 
 // announced is what a workload has now, by ID.
@@ -41,7 +41,7 @@ type announced struct {
 
 // NewConsul returns a provider that reaches Consul while [Consul.Run] runs.
 func NewConsul(registry *consul.Registry) *Consul {
-	c := &Consul{registry: registry, allocs: map[string]map[string]*announced{}}
+	c := &Consul{registry: registry, allocs: byWorkload[announced]{}}
 	c.scripting, c.stop = context.WithCancel(context.Background())
 	return c
 }
@@ -91,17 +91,7 @@ func (c *Consul) Set(w *Workload) error {
 			c.scripts.Go(func() { check.runScript(ctx, w, c.registry) })
 		}
 	}
-
-	switch tasks := c.allocs[w.Alloc.ID]; {
-	case len(next.services) == 0:
-		if delete(tasks, w.Task); len(tasks) == 0 {
-			delete(c.allocs, w.Alloc.ID)
-		}
-	case tasks == nil:
-		c.allocs[w.Alloc.ID] = map[string]*announced{w.Task: &next}
-	default:
-		tasks[w.Task] = &next
-	}
+	c.allocs.set(w, &next, len(next.services) == 0)
 	return nil
 }
 

@@ -29,7 +29,7 @@ type Native struct {
 	probes  sync.WaitGroup
 
 	mu     sync.Mutex
-	allocs map[string]map[string]*listed // by allocation, then by task
+	allocs byWorkload[listed]
 }
 
 // listed is what a workload has now, by ID.
@@ -40,7 +40,7 @@ type listed struct {
 
 // NewNative returns a provider that reaches the servers while [Native.Run] runs.
 func NewNative(servers *nodeproto.Client, logger hclog.Logger) *Native {
-	n := &Native{servers: servers, logger: logger, allocs: map[string]map[string]*listed{}}
+	n := &Native{servers: servers, logger: logger, allocs: byWorkload[listed]{}}
 	n.probing, n.stop = context.WithCancel(context.Background())
 	n.changes = batch.New(n.send)
 	return n
@@ -95,17 +95,7 @@ func (n *Native) Set(w *Workload) error {
 			n.probes.Go(func() { c.run(ctx, w) })
 		}
 	}
-
-	switch tasks := n.allocs[w.Alloc.ID]; {
-	case len(next.registrations) == 0:
-		if delete(tasks, w.Task); len(tasks) == 0 {
-			delete(n.allocs, w.Alloc.ID)
-		}
-	case tasks == nil:
-		n.allocs[w.Alloc.ID] = map[string]*listed{w.Task: &next}
-	default:
-		tasks[w.Task] = &next
-	}
+	n.allocs.set(w, &next, len(next.registrations) == 0)
 	return nil
 }
 

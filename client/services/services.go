@@ -75,3 +75,20 @@ func (w *Workload) Endpoint(address, mode, label string) (host string, port int,
 	}
 	return host, port, nil
 }
+
+// byWorkload holds what a provider has for each workload, by allocation and then by task.
+type byWorkload[T any] map[string]map[string]*T
+
+// set replaces a workload's entry, or drops it if it is empty.
+func (m byWorkload[T]) set(w *Workload, entry *T, empty bool) {
+	switch tasks := m[w.Alloc.ID]; {
+	case empty:
+		if delete(tasks, w.Task); len(tasks) == 0 {
+			delete(m, w.Alloc.ID)
+		}
+	case tasks == nil:
+		m[w.Alloc.ID] = map[string]*T{w.Task: entry}
+	default:
+		tasks[w.Task] = entry
+	}
+}

@@ -53,7 +53,7 @@ func TestFilesAndFlagsMerge(t *testing.T) {
 			  host_volume "one" { path = "/one" }
 			}`, "\n", "\r\n"),
 		"b.json": `{"region": "second", "ports": {"rpc": 2}, "limits": {"http_max_conns_per_client": 0},
-			"client": [{"host_volume": {"two": {"path": "/two"}}}]}`,
+			"client": [{"server_join": {"retry_join": ["z"]}, "host_volume": {"two": {"path": "/two"}}}]}`,
 		"notes.txt": "not read", ".#a.hcl": "not read",
 	}, "-dc", "flag", "-meta", "b=flag", "-retry-join", "peer", "-log-json", "-servers", "x,y")
 	if err != nil {
@@ -61,11 +61,11 @@ func TestFilesAndFlagsMerge(t *testing.T) {
 	}
 	got := []any{
 		cfg.Region, cfg.Datacenter, cfg.Ports, cfg.Limits.HTTPMaxConnsPerClient, cfg.Server.Grace, cfg.Autopilot.CleanupDeadServers,
-		cfg.Autopilot.MaxTrailingLogs, cfg.Client.Meta, len(cfg.Client.HostVolumes), cfg.Server.JoinAddrs(), cfg.LogJSON, cfg.Client.Servers,
+		cfg.Autopilot.MaxTrailingLogs, cfg.Client.Meta, len(cfg.Client.HostVolumes), cfg.Server.JoinAddrs(), cfg.LogJSON, cfg.clientServers(),
 	}
 	want := []any{
 		"second", "flag", Ports{1, 2, 4648}, 0, time.Minute, false,
-		uint64(250), map[string]string{"a": "file", "b": "flag"}, 2, []string{"peer"}, true, []string{"x", "y"},
+		uint64(250), map[string]string{"a": "file", "b": "flag"}, 2, []string{"peer"}, true, []string{"x", "y", "z"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -87,3 +87,14 @@ func TestEachThresholdCollectsItsOwnKind(t *testing.T) {
 		})
 	}
 }
+
+func TestADispatchBringsWhatItsJobRequires(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		c := start(t)
+		c.run("report", batch+"\nparameterized {\npayload = \"required\"\nmeta_required = [\"day\"]\n}", "")
+		day, payload := map[string]string{"day": "1"}, []byte("a")
+		c.expect("PUT /v1/job/report/dispatch", model.JobDispatchRequest{Meta: day}, http.StatusBadRequest, "payload")
+		c.expect("PUT /v1/job/report/dispatch", model.JobDispatchRequest{Payload: payload}, http.StatusBadRequest, "day")
+		c.ok("PUT /v1/job/report/dispatch", model.JobDispatchRequest{Meta: day, Payload: payload})
+	})
+}
