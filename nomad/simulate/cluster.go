@@ -36,6 +36,8 @@ type Cluster struct {
 
 	rng   *rand.Rand
 	steps []leader.Step
+	// successes are the batch members that [Cluster.Check] has seen succeed.
+	successes map[model.JobKey][]*model.Allocation
 }
 
 // New returns a cluster without nodes or jobs.
@@ -46,6 +48,7 @@ func NewFrom(store *state.Store, now time.Time, seed uint64) *Cluster {
 	c := &Cluster{
 		Store: store, Now: now, rng: rand.New(rand.NewPCG(seed, 0)), steps: []leader.Step{leader.Launch, leader.Drain},
 		Behaviour: func(*model.Allocation) Outcome { return Runs },
+		successes: map[model.JobKey][]*model.Allocation{},
 	}
 	c.Elect()
 	return c

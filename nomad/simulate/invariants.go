@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -19,7 +20,6 @@ import (
 var invariants = []func(state.ReadTx) error{
 	nodesAreNotOvercommitted,
 	countsMatchRows,
-	membersAreUnique,
 	evictionsHaveBeneficiaries,
 	gangsRunWhole,
 	workloadsAreSound,
@@ -27,7 +27,7 @@ var invariants = []func(state.ReadTx) error{
 
 // Check returns the invariants that the present state breaks.
 func (c *Cluster) Check() error {
-	var errs []error
+	errs := []error{c.finishedWorkStaysDone()}
 	for _, invariant := range invariants {
 		errs = append(errs, invariant(c.Store.Read()))
 	}
@@ -115,9 +115,11 @@ func ownAllocs(tx state.ReadTx, job *jobstate.Record) []*model.Allocation {
 	return slices.DeleteFunc(slices.Collect(state.AllocsOfJob(tx, job.Key())), func(a *model.Allocation) bool { return !job.Owns(a) })
 }
 
-// membersAreUnique checks that no member which has succeeded is started again,
-// and that a job is not shown as a success while a member's work is not done.
-func membersAreUnique(tx state.ReadTx) error {
+// finishedWorkStaysDone checks that no member which has succeeded is started again,
+// and that a job is not shown as a success while a member's work is not done. It
+// keeps its own record of successes, since the state may have collected one wrongly.
+func (c *Cluster) finishedWorkStaysDone() error {
+	tx := c.Store.Read()
 	for job := range state.Jobs.All(tx) {
 		spec := job.Spec()
 		if !spec.Type.RunsOnce() || spec.Gang != nil {
@@ -130,11 +132,12 @@ func membersAreUnique(tx state.ReadTx) error {
 			return a.Name
 		}
 		allocs, done := slices.DeleteFunc(ownAllocs(tx, job), func(a *model.Allocation) bool { return !job.InRun(a) }), map[string]*model.Allocation{}
-		for _, a := range allocs {
-			if first := done[member(a)]; a.Succeeded() && (first == nil || a.EndTime < first.EndTime) {
+		for _, a := range slices.Concat(c.successes[job.Key()], allocs) {
+			if first := done[member(a)]; a.Succeeded() && job.InRun(a) && (first == nil || a.EndTime < first.EndTime) {
 				done[member(a)] = a
 			}
 		}
+		c.successes[job.Key()] = slices.Collect(maps.Values(done))
 		for _, a := range allocs {
 			if first := done[member(a)]; first != nil && a.CreateTime > first.EndTime {
 				return fmt.Errorf("%s of %s was placed again after it had succeeded", member(a), job.Key())

@@ -3,7 +3,6 @@ package simulate
 import (
 	"fmt"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -33,11 +32,6 @@ var gangEvents = []event{
 		}
 		return nil
 	}},
-}
-
-func TestRandomRunsWithGangsKeepTheInvariants(t *testing.T) {
-	others := []event{{"submit", 4, (*run).submit}}
-	runSeeds(t, checkingQuota(slices.Concat(others, jobEvents[1:], nodeEvents, leaderEvents, gangEvents)))
 }
 
 func (r *run) applyTopologyQueues() error {

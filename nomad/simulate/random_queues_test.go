@@ -3,8 +3,6 @@ package simulate
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"testing"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -38,10 +36,6 @@ func inUse(result state.Result) error {
 		return nil
 	}
 	return refusable(result)
-}
-
-func TestRandomRunsWithQueuesKeepTheInvariants(t *testing.T) {
-	runSeeds(t, checkingQuota(slices.Concat(jobEvents[1:], nodeEvents, leaderEvents, queueEvents)))
 }
 
 // checkingQuota follows each event with the checks that need more than one state.

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 40, "how many seeded runs to make")
+	seedCount = flag.Uint64("seeds", 120, "how many seeded runs to make")
 	firstSeed = flag.Uint64("seed", 0, "the first seed; with -seeds=1 -v it replays one run")
 )
 
@@ -114,22 +115,48 @@ var leaderEvents = []event{
 	}},
 }
 
-func TestRandomRunsKeepTheInvariants(t *testing.T) {
-	runSeeds(t, slices.Concat(jobEvents, nodeEvents, leaderEvents))
+// mixes are the kinds of run, which take the seeds in turn: plain jobs, queues, and gangs.
+var mixes = [][]event{
+	slices.Concat(jobEvents, nodeEvents, leaderEvents),
+	checkingQuota(slices.Concat(jobEvents[1:], nodeEvents, leaderEvents, queueEvents)),
+	checkingQuota(slices.Concat([]event{{"submit", 4, (*run).submit}}, jobEvents[1:], nodeEvents, leaderEvents, gangEvents)),
 }
 
-func runSeeds(t *testing.T, events []event) {
-	var weighted []event
-	for _, e := range events {
-		weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
-	}
+func TestRandomRunsKeepTheInvariants(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and nearly all garbage
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
-		r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
-		r.Applied = func(log *raft.Log, _ state.Result) { r.log = append(r.log, log) }
-		if err := r.play(t, weighted); err != nil {
-			t.Errorf("%v\nreplay with: go test ./nomad/simulate -run %s -v -seeds=1 -seed=%d", err, t.Name(), seed)
+		r, err := playSeed(t, seed)
+		if err == nil && *seedCount > 1 && seed%replayEvery == 0 {
+			again, _ := playSeed(t, seed)
+			if err = state.Compare(r.Store.Read(), again.Store.Read()); err != nil {
+				err = fmt.Errorf("the seed does not replay: %w", err)
+			}
+		}
+		if err != nil {
+			t.Errorf("%v\nreplay with: go test ./nomad/simulate -run Random -v -seeds=1 -seed=%d", err, seed)
+		}
+		if done := seed + 1 - *firstSeed; done%250 == 0 {
+			t.Logf("%d seeds done", done)
 		}
 	}
+}
+
+// replayEvery is how often a seed is played twice, to show that it decides the whole run.
+const replayEvery = 50
+
+func playSeed(t *testing.T, seed uint64) (r *run, err error) {
+	defer func() {
+		if problem := recover(); problem != nil {
+			err = fmt.Errorf("panic: %v\n%s", problem, debug.Stack())
+		}
+	}()
+	r = &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
+	r.Applied = func(log *raft.Log, _ state.Result) { r.log = append(r.log, log) }
+	var weighted []event
+	for _, e := range mixes[seed%uint64(len(mixes))] {
+		weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
+	}
+	return r, r.play(t, weighted)
 }
 
 func (r *run) play(t *testing.T, events []event) error {
