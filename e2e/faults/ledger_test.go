@@ -20,6 +20,8 @@ import (
 const (
 	quota   = 6
 	members = 2
+	// backlog bounds the jobs that wait, so that a slow machine is not left with hours of them.
+	backlog = 40
 	// requestTimeout is short, so that the load moves on from a server that hangs.
 	requestTimeout = time.Second
 )
@@ -48,12 +50,12 @@ queue "team" {
   }
 }`, quota)))
 	s.Submit(harness.Job{ID: "keeper", Type: model.JobSystem, Script: "echo start $NOMAD_ALLOC_ID >> $OUT/ledger; sleep 86400 & exec sleep 86400"})
-	text := harness.Must(os.ReadFile(s.JobFile(harness.Job{
+	text := s.JobText(harness.Job{
 		ID: "work", Type: model.JobBatch, Count: members, Job: `queue = "team"`, Group: "reschedule {\n attempts = 0\n unlimited = false\n}",
 		Script: "me=$NOMAD_JOB_ID/$NOMAD_ALLOC_INDEX; echo start $me >> $OUT/ledger; sleep 0.5; echo end $me >> $OUT/ledger",
-	})))(s.t)
+	})
 	return &jobLoad{
-		site: s, job: harness.Must(jobspec.Parse(jobspec.Source{Text: text}))(s.t),
+		site: s, job: harness.Must(jobspec.Parse(jobspec.Source{Text: []byte(text)}))(s.t),
 		keepers: s.AwaitAllocs("keeper", model.ClientRunning, len(s.Clients)),
 	}
 }
@@ -61,7 +63,9 @@ queue "team" {
 func (l *jobLoad) submit(ctx context.Context) {
 	agents := l.agents()
 	for i, pace := 0, time.Tick(250*time.Millisecond); ctx.Err() == nil; i++ {
-		<-pace
+		if <-pace; l.waiting(ctx, agents[i%len(agents)]) > backlog {
+			continue
+		}
 		l.job.ID = fmt.Sprint("work-", i)
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		_, err := agents[i%len(agents)].API.RegisterJob(attempt, model.JobRegisterRequest{Job: l.job, EnforceIndex: true})
@@ -71,6 +75,14 @@ func (l *jobLoad) submit(ctx context.Context) {
 			l.t.Errorf("%s, which is new, was refused: %v", l.job.ID, err)
 		}
 	}
+}
+
+// waiting returns how many jobs are in line, or none if the agent cannot say at once.
+func (l *jobLoad) waiting(ctx context.Context, a *harness.Agent) int {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout/4)
+	defer cancel()
+	queue, _ := a.API.QueueStatus("team").Get(ctx)
+	return model.Value(queue).Pending
 }
 
 func (l *jobLoad) excuse(a *harness.Agent, from time.Time) {
@@ -141,12 +153,12 @@ func (l *jobLoad) judge() {
 	l.CLI("job", "stop", "-detach", "keeper")
 	l.AwaitAllocs("keeper", model.ClientComplete, len(l.keepers))
 	for _, client := range l.Clients {
-		if orphans := processes(client, "86400"); len(orphans) > 0 {
+		if orphans := client.ProcessesWith("86400"); len(orphans) > 0 {
 			t.Errorf("%s left the service's processes %v", client.Name, orphans)
 		}
 		// A job whose request timed out may arrive, and run, at any time.
 		harness.Eventually(t, "the last task on "+client.Name, func() error {
-			if left := processes(client, "sleep"); len(left) > 0 {
+			if left := client.ProcessesWith("sleep"); len(left) > 0 {
 				return fmt.Errorf("the processes %v are left", left)
 			}
 			return nil

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -121,16 +120,8 @@ func (s *site) fillDisk(a *harness.Agent) (heal func()) {
 	return func() { s.shell("rm %s; mount -o remount,size=4g %s", ballast.Name(), disk(a)) }
 }
 
-// processes returns those of an agent whose command line holds a text.
-func processes(a *harness.Agent, text string) []int {
-	return slices.DeleteFunc(a.Processes(), func(pid int) bool {
-		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have ended
-		return !strings.Contains(string(line), text)
-	})
-}
-
 func (s *site) killSupervisor(a *harness.Agent) (heal func()) {
-	pids := processes(a, "nomad-supervisor")
+	pids := a.ProcessesWith("nomad-supervisor")
 	if len(pids) == 0 {
 		s.t.Fatalf("%s has no supervisor", a.Name)
 	}

@@ -80,6 +80,14 @@ func (a *Agent) Processes() (pids []int) {
 	return pids
 }
 
+// ProcessesWith returns those of [Agent.Processes] whose command line holds a text.
+func (a *Agent) ProcessesWith(text string) []int {
+	return slices.DeleteFunc(a.Processes(), func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have ended
+		return !strings.Contains(string(line), text)
+	})
+}
+
 func (a *Agent) removeCgroups() {
 	parents, _ := filepath.Glob("/sys/fs/cgroup/*/" + a.cgroup())
 	var dirs []string

@@ -29,11 +29,16 @@ type Job struct {
 // JobFile writes the job's file, and returns its path.
 func (a *Agent) JobFile(j Job) string {
 	a.t.Helper()
+	return WriteFile(a.t, "job.nomad.hcl", a.JobText(j))
+}
+
+// JobText returns the job in HCL.
+func (a *Agent) JobText(j Job) string {
 	script := strings.NewReplacer("${", "$${", "%{", "%%{").Replace(cmp.Or(j.Script, "exec sleep 600"))
 	if !strings.Contains(j.Group+j.Task, "restart {") {
 		j.Group += "\nrestart {\n attempts = 0\n mode = \"fail\"\n}"
 	}
-	return WriteFile(a.t, "job.nomad.hcl", fmt.Sprintf(`job %q {
+	return fmt.Sprintf(`job %q {
   type = %q
   %s
   group "app" {
@@ -55,7 +60,7 @@ func (a *Agent) JobFile(j Job) string {
   }
 }
 `, j.ID, cmp.Or(j.Type, model.JobService), j.Job, cmp.Or(j.Count, 1), j.Group,
-		"OUT="+a.Out("")+"; "+script, cmp.Or(j.MemoryMB, 16), j.Task))
+		"OUT="+a.Out("")+"; "+script, cmp.Or(j.MemoryMB, 16), j.Task)
 }
 
 // Submit registers the job, and does not wait for it.
