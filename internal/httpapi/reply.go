@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/internal/acl"
 )
@@ -99,8 +101,28 @@ func (r *Request) Reply(w http.ResponseWriter, status int, v any) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(data) // a caller that has left needs no answer
+	_, _ = impatient{w}.Write(data) // a caller that has left needs no answer
 	return nil
+}
+
+// A reply keeps its rows in memory until it is sent, so its reader must keep taking it.
+const (
+	replyPiece     = 64 << 10
+	readerPatience = time.Minute
+)
+
+// impatient fails once its reader has taken readerPatience over one piece.
+type impatient struct{ w http.ResponseWriter }
+
+func (i impatient) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, replyPiece) {
+		_ = http.NewResponseController(i.w).SetWriteDeadline(time.Now().Add(readerPatience)) // a caller in this process has none
+		n, err := i.w.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 // setIndex sets the headers of a query. A Forwarder may have given a follower's
@@ -127,7 +149,7 @@ func (p *Page) write(w http.ResponseWriter, encode func(any) ([]byte, error)) {
 	if p.next != "" {
 		w.Header().Set("X-Nomad-NextToken", p.next)
 	}
-	out := bufio.NewWriterSize(w, min(64<<10, (p.Len+1)<<10))
+	out := bufio.NewWriterSize(impatient{w}, min(replyPiece, (p.Len+1)<<10))
 	_ = out.WriteByte('[') // errors stick, and show in the next Write
 	for i := range p.Len {
 		data, err := encode(p.item(i))
