@@ -109,5 +109,24 @@ func (r *register) judge() {
 	r.t.Logf("%d reads and writes of %d values: %s", len(history), len(seen), verdict)
 	if verdict != porcupine.Ok || len(seen) < *faultCount {
 		r.t.Error("want a linearizable history, with a write for each fault")
+		r.explain(history, seen)
+	}
+}
+
+// explain names the calls that are wrong on their own, since porcupine names none.
+func (r *register) explain(history []porcupine.Operation, seen map[string]bool) {
+	replaced := map[string]int64{}
+	for _, op := range history {
+		if c := op.Input.(call); c.wrote != "" && !c.refused {
+			replaced[c.saw] = op.Return
+		}
+	}
+	for _, op := range history {
+		c, at := op.Input.(call), r.began.Add(time.Duration(op.Call)).Format(time.TimeOnly+".000")
+		if when, ok := replaced[c.saw]; ok && when < op.Call && !c.refused {
+			r.t.Logf("%s: %+v came %v after that value had been replaced", at, c, time.Duration(op.Call-when))
+		} else if c.wrote != "" && c.refused == seen[c.wrote] {
+			r.t.Logf("%s: %+v, and its value was read: %t", at, c, seen[c.wrote])
+		}
 	}
 }

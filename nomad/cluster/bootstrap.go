@@ -47,18 +47,24 @@ func (c *Cluster) statusOf(ctx context.Context, s server) (reply status, err err
 	if s.id == c.id {
 		return c.status(), nil
 	}
+	err = c.ask(ctx, s.region, s.addr, statusPath, &reply)
+	return reply, err
+}
+
+// ask reads one of the routes that servers keep for each other.
+func (c *Cluster) ask(ctx context.Context, region, addr, path string, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, statusPath, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
-		return reply, err
+		return err
 	}
-	resp, err := c.via(s.region, s.addr).RoundTrip(req)
+	resp, err := c.via(region, addr).RoundTrip(req)
 	if err != nil {
-		return reply, err
+		return err
 	}
 	defer resp.Body.Close()
-	return reply, json.NewDecoder(resp.Body).Decode(&reply)
+	return json.NewDecoder(resp.Body).Decode(reply)
 }
 
 func (c *Cluster) founders() []raft.Server {

@@ -105,7 +105,8 @@ type Cluster struct {
 	reading sync.Mutex // keeps an older reading of the members from replacing a newer
 
 	// term is the Raft term in which this server has passed its barrier, or zero.
-	term atomic.Uint64
+	term      atomic.Uint64
+	witnesses witnesses
 	// interludes are run with the leader's work stopped.
 	interludes chan func()
 

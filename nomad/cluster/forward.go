@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -194,6 +195,8 @@ func (c *Cluster) peerHandler(next http.Handler) http.Handler {
 			}
 		case r.URL.Path == statusPath:
 			c.serveStatus(w)
+		case r.URL.Path == termPath:
+			_ = json.NewEncoder(w).Encode(termReply{c.id, c.raft.CurrentTerm()}) // a failure is the asker's to notice
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -72,7 +72,10 @@ func (c *Cluster) VerifyLeader(ctx context.Context) error {
 	if c.IsLeader() && c.soleVoter() {
 		return nil
 	}
-	return c.asLeader(ctx, func() error { return c.raft.VerifyLeader().Error() })
+	changed := c.leaderChanged.wait()
+	return c.asLeader(ctx, func() error {
+		return c.witnesses.confirm(ctx, termReply{c.id, c.term.Load()}, c.raftServers(), c.termOf, changed)
+	})
 }
 
 // CatchUp waits briefly for a follower to apply what its leader has. It reports
