@@ -25,8 +25,9 @@ demo: build ## Start a small cluster with two teams and fake GPUs, run jobs, and
 test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)
 	go test $(TESTFLAGS) ./...
 
-soak: ## Run the seeded simulations for 10,000 seeds and, as root, 200 real faults
-	go test -timeout 0 ./nomad/simulate -run Random -seeds 10000
+soak: ## Run 10,000 seeds of the simulation, 20 minutes of churn and, as root, 200 real faults
+	go test -timeout 0 ./nomad/simulate -v -run Random -seeds 10000
+	go test -timeout 0 ./e2e -v -run Churn -churn 20m
 	go test -timeout 0 -tags system ./e2e/faults -v -faults 200
 
 fixtures: ## Record what this build stores and offers, as NAME (see website/docs/guarantees.md)
