@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,6 +58,33 @@ func TestQueueObjectsAreTheSameInEveryNamespace(t *testing.T) {
 	cycle := harness.WriteFile(t, "cycle.hcl", "flavor \"new\" {}\ncohort \"a\" { parent = \"a\" }")
 	harness.Contains(t, a.Fails(1, "queue", "apply", cycle), "cycle")
 	harness.Contains(t, a.CLI("queue", "list", "-kind=flavor"), "No flavors")
+}
+
+func TestTheLogNamesTheQueueObjectThatIsAtFault(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true, HCL: "log_json = true"})
+	a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", oneAtATime+`
+		queue "odd" {
+		  quota "absent" {
+		    resource "allocations" { nominal = 1 }
+		  }
+		}
+		local_queue "stray" { queue = "nowhere" }
+		local_queue "flavorless" { queue = "odd" }
+		local_queue "held" {
+		  queue       = "team"
+		  stop_policy = "hold"
+		}`))
+	for queue, fault := range map[string]string{
+		"missing":    `local queue "missing" does not exist`,
+		"held":       `local queue "held" is stopped`,
+		"stray":      `queue "nowhere", which local queue "stray" feeds, does not exist`,
+		"flavorless": `queue "odd" is inactive: flavor "absent" does not exist`,
+	} {
+		a.Submit(harness.Job{ID: queue, Job: fmt.Sprintf("queue = %q", queue)})
+		harness.Await(t, fault, a.API.Workload(queue), func(w *model.Workload) bool { return strings.Contains(w.Waiting, fault) })
+		awaitLogged(t, a, strings.ReplaceAll(fault, `"`, `\"`))
+	}
 }
 
 func TestQueuedJobsAreSuspendedHeldAndResumed(t *testing.T) {

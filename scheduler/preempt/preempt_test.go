@@ -114,6 +114,24 @@ func TestLevelIsMeasuredWithVictimsGoneFromTheirOwnQueues(t *testing.T) {
 	r.expect(t, "a", 0, 4, nil, "x:InCohortReclamation")
 }
 
+func TestFairPreemptionGoesByUnroundedShares(t *testing.T) {
+	// A weight of zero must not make every borrower's share the same, nor a large one round them to none.
+	for _, weight := range []float64{5000, 0} {
+		for sizes, want := range map[[2]int]string{{1, 3}: "b2:InCohortFairSharing", {2, 2}: "", {3, 1}: ""} {
+			r := newTree([]*model.Cohort{{Name: "c", Quotas: cpus(4)}},
+				&model.Queue{Name: "a", Cohort: "c", Quotas: cpus(0), Preemption: reclaim, Weight: &weight},
+				&model.Queue{Name: "b", Cohort: "c", Quotas: cpus(0), Weight: &weight})
+			r.config.FairSharing = true
+			for i, queue := range []string{"a", "b"} {
+				for n := range sizes[i] {
+					r.run(queue, fmt.Sprint(queue, n), 0, 1)
+				}
+			}
+			r.expect(t, "a", 0, 1, nil, want)
+		}
+	}
+}
+
 func TestFairSharing(t *testing.T) {
 	for _, test := range []struct {
 		a, b []int64
