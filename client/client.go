@@ -149,7 +149,7 @@ func (c *Client) assemble(store *state.Store) {
 		Artifacts:      model.Value(cfg.Artifact).WithDefaults(),
 		Services:       map[string]services.Provider{model.ProviderNomad: c.services},
 		AllocDir:       cfg.AllocDir,
-		Env:            hostenv.Public(cfg.list("env.denylist", "")...),
+		Env:            hostenv.Public(cfg.DeniedEnv()...),
 		Templates:      model.Value(cfg.Template),
 		DeniedUsers:    map[string][]string{},
 		MaxKillTimeout: cfg.MaxKillTimeout,

@@ -59,6 +59,9 @@ func (cfg *Config) list(name, otherwise string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
+// DeniedEnv returns the variables that the operator keeps from tasks and from diagnostics.
+func (cfg *Config) DeniedEnv() []string { return cfg.list("env.denylist", "") }
+
 // Validate finds the mistakes that show without looking at the machine, but for negative
 // numbers, which the agent refuses in every block.
 func (cfg *Config) Validate() error {

@@ -26,7 +26,8 @@ func (a *agent) describeHost(w http.ResponseWriter, r *httpapi.Request) error {
 		return string(data)
 	}
 	data := model.HostData{
-		ResolvConf: text("/etc/resolv.conf"), Hosts: text("/etc/hosts"), Environment: hostenv.Shown(), Disk: map[string]model.DiskUsage{},
+		ResolvConf: text("/etc/resolv.conf"), Hosts: text("/etc/hosts"), Disk: map[string]model.DiskUsage{},
+		Environment: hostenv.Shown(a.cfg.Client.DeniedEnv()...),
 	}
 	if info, _ := host.InfoWithContext(r.Context()); info != nil {
 		data.Hostname = info.Hostname

@@ -11,7 +11,7 @@ import (
 
 // Names are matched by their words, since no list of products stays complete.
 var secretName = regexp.MustCompile(
-	`(?i)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|LICEN[CS]E|(^|_|API|ACCESS)KEY|(^|_)AUTH)(_|$)`)
+	`(?i)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|LICEN[CS]E|(^|_|API|ACCESS|SECRET|PRIVATE)KEY|(^|_)(AUTH|PASS)|_PWD)(_|$)`)
 
 // IsSecret reports whether a variable of this name may hold a credential.
 func IsSecret(name string) bool { return secretName.MatchString(name) }

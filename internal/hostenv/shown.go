@@ -16,14 +16,16 @@ func HideCredentials(text string) string {
 	return urlCredentials.ReplaceAllLiteralString(text, "://"+Redacted+"@")
 }
 
-// Shown returns the process's environment as diagnostics may show it.
-func Shown() map[string]string {
-	env := map[string]string{}
+// Shown returns the process's environment as diagnostics may show it: with the values of only
+// what is [Public].
+func Shown(denied ...string) map[string]string {
+	env, public := map[string]string{}, Public(denied...)
 	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); IsSecret(name) {
-			env[name] = Redacted
-		} else {
+		name, _, _ := strings.Cut(entry, "=")
+		if value, ok := public[name]; ok {
 			env[name] = HideCredentials(value)
+		} else {
+			env[name] = Redacted
 		}
 	}
 	return env
