@@ -96,10 +96,13 @@ func TestPrometheusAnswersEveryQueryOfTheDashboard(t *testing.T) {
 	}
 
 	harness.Contains(t, harness.Finish(t, exec.Command("promtool", "check", "config", monitoring+"prometheus.yml")).Exits(0), "rules found")
-	for _, a := range agents {
+	lint := func(a *harness.Agent) harness.Result {
 		check := exec.Command("promtool", "check", "metrics")
 		check.Stdin = strings.NewReader(a.CLI("operator", "metrics", "-format=prometheus"))
-		result := harness.Finish(t, check)
+		return harness.Finish(t, check)
+	}
+	for _, a := range agents {
+		result := lint(a)
 		for line := range strings.Lines(result.Stdout + result.Stderr) {
 			// Nomad's name for these has the word "summary", which promtool takes for a type.
 			if !strings.HasPrefix(line, "nomad_nomad_job_summary_") || !strings.Contains(line, "should not include type") {
@@ -107,4 +110,8 @@ func TestPrometheusAnswersEveryQueryOfTheDashboard(t *testing.T) {
 			}
 		}
 	}
+	// The manual's setting leaves nothing to remark on.
+	strict := harness.Start(t, harness.Config{Server: true, Client: true, HCL: `telemetry { prefix_filter = ["-nomad.nomad.job_summary"] }`})
+	strict.Submit(harness.Job{ID: "web"})
+	lint(strict).Exits(0)
 }

@@ -214,7 +214,7 @@ func (c *Config) check() error {
 		refuse(strings.Contains(addr, "provider="), "cloud auto-join (provider=) is not supported; list the servers' addresses, or a DNS name that resolves to them")
 	}
 	_, err := agentlog.ParseLevel(c.LogLevel)
-	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check())
+	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check(), c.Telemetry.check())
 	if c.Server.Enabled {
 		errs = append(errs, c.Server.Check())
 	}

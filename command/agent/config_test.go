@@ -88,6 +88,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`server { enabled = false }`:                               "nothing to do",
 		`server { encrypt = "short" }`:                             "server.encrypt",
 		`server { server_join { retry_join = ["provider=aws"] } }`: "cloud auto-join (provider=)",
+		`telemetry { prefix_filter = [""] }`:                       `must start with "+" or "-"`,
 		`tls { rpc = true }`:                                       "cert_file",
 		"a = " + strings.Repeat("[", 200_000):                      "nest",
 	} {

@@ -14,14 +14,15 @@ import (
 
 type rawHandler = func(http.ResponseWriter, *httpapi.Request) error
 
-// onNamedAgent has the agent that ?node_id or ?server_id names answer, and by default this one.
+// onNamedAgent has the agent that ?node_id or ?server_id names answer. By default that is
+// this one, or a server of the ?region if that is another.
 func (a *agent) onNamedAgent(here rawHandler) rawHandler {
 	return func(w http.ResponseWriter, r *httpapi.Request) error {
 		node, server := r.Param("node_id"), r.Param("server_id")
 		switch {
 		case node != "" && server != "":
 			return httpapi.BadRequest("give node_id or server_id, not both")
-		case node+server == "", a.client != nil && node == a.client.NodeID():
+		case node+server == "" && (r.Param("region") == "" || r.Param("region") == a.cfg.Region), a.client != nil && node == a.client.NodeID():
 			return here(w, r)
 		case a.server == nil:
 			a.link.ServeHTTP(w, r.Request)

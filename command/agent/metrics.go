@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"fmt"
 	"net/http"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
@@ -15,6 +17,29 @@ type Telemetry struct {
 	PrometheusMetrics        bool `hcl:"prometheus_metrics,optional"`
 	PublishNodeMetrics       bool `hcl:"publish_node_metrics,optional"`
 	PublishAllocationMetrics bool `hcl:"publish_allocation_metrics,optional"`
+	// PrefixFilter holds the starts of dotted names, each after "+" to offer those metrics or "-" to leave them out.
+	// The longest that matches decides, and FilterDefault, which is on unless it is set, if none does.
+	PrefixFilter  []string `hcl:"prefix_filter,optional"`
+	FilterDefault *bool    `hcl:"filter_default,optional"`
+}
+
+func (t *Telemetry) check() error {
+	for _, rule := range t.PrefixFilter {
+		if !strings.HasPrefix(rule, "+") && !strings.HasPrefix(rule, "-") {
+			return fmt.Errorf(`telemetry.prefix_filter: %q must start with "+" or "-"`, rule)
+		}
+	}
+	return nil
+}
+
+func (t *Telemetry) offers(name string) bool {
+	offered, longest := t.FilterDefault == nil || *t.FilterDefault, 0
+	for _, rule := range t.PrefixFilter {
+		if strings.HasPrefix(name, rule[1:]) && (len(rule) > longest || len(rule) == longest && rule[0] == '-') {
+			offered, longest = rule[0] == '+', len(rule)
+		}
+	}
+	return offered
 }
 
 func (a *agent) metrics(w http.ResponseWriter, r *httpapi.Request) error {
@@ -43,7 +68,7 @@ func (a *agent) metrics(w http.ResponseWriter, r *httpapi.Request) error {
 	if err != nil {
 		a.log.Warn("some metrics were left out", "error", err)
 	}
-	if format != "prometheus" {
+	if families = families.Only(offered.offers); format != "prometheus" {
 		return r.Reply(w, http.StatusOK, families.Summary(time.Now()))
 	}
 	w.Header().Set("Content-Type", metrics.TextType)

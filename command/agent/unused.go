@@ -29,7 +29,7 @@ var unused = map[string]string{
 		circonus_broker_select_tag circonus_check_display_name circonus_check_force_metric_activation circonus_check_id
 		circonus_check_instance_id circonus_check_search_tag circonus_check_tags circonus_submission_interval
 		circonus_submission_url collection_interval datadog_address datadog_tags disable_dispatched_job_summary_metrics
-		disable_hostname disable_rpc_rate_metrics_labels disable_tagged_metrics filter_default prefix_filter statsd_address
+		disable_hostname disable_rpc_rate_metrics_labels disable_tagged_metrics statsd_address
 		statsite_address use_node_name`,
 	"tls.":      `tls_cipher_suites tls_prefer_server_cipher_suites`,
 	"ui.":       `consul content_security_policy vault`,

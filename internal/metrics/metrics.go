@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -132,6 +133,12 @@ func (s *Scrape) Gather() (Families, error) {
 type Families struct {
 	all    []*dto.MetricFamily
 	dotted map[string]string
+}
+
+// Only returns the families whose dotted names keep accepts.
+func (f Families) Only(keep func(name string) bool) Families {
+	f.all = slices.DeleteFunc(slices.Clone(f.all), func(family *dto.MetricFamily) bool { return !keep(f.dotted[family.GetName()]) })
+	return f
 }
 
 // TextType is the content type of [Families.WriteText].
