@@ -32,16 +32,22 @@ type consulServer struct {
 	address string
 }
 
-func startConsul(t *testing.T) *consulServer {
+// consulMaster is the test's own token, which matters only to a Consul with ACLs.
+const consulMaster = "11111111-2222-3333-4444-555555555555"
+
+func startConsul(t *testing.T, settings ...string) *consulServer {
 	t.Helper()
 	c, port := &consulServer{daemon: newDaemon(t)}, harness.FreePort(t)
 	c.address = harness.Loopback(port)
-	c.Client = harness.Must(consulapi.NewClient(&consulapi.Config{Address: c.address, Scheme: "http"}))(t)
+	c.Client = harness.Must(consulapi.NewClient(&consulapi.Config{Address: c.address, Scheme: "http", Token: consulMaster}))(t)
 	c.args = []string{"consul", "agent", "-server", "-bootstrap", "-bind=127.0.0.1", "-client=127.0.0.1", "-node=near", "-data-dir", c.dir, "-hcl", fmt.Sprintf(`
 		disable_update_check = true
 		log_level = "warn"
 		performance { raft_multiplier = 1 }
 		ports { http = %d, server = %d, serf_lan = %d, serf_wan = -1, dns = -1 }`, port, harness.FreePort(t), harness.FreePort(t))}
+	for _, setting := range settings {
+		c.args = append(c.args, "-hcl", setting)
+	}
 	c.start()
 	return c
 }

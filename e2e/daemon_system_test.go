@@ -78,10 +78,16 @@ func awaitTaskEvent(t *testing.T, a *harness.Agent, job, text string) {
 }
 
 // bundled returns the files of a debug bundle whose names match the patterns, joined.
-func bundled(t *testing.T, a *harness.Agent, patterns ...string) (text string) {
+func bundled(t *testing.T, a *harness.Agent, patterns ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	a.CLI("operator", "debug", "-duration=1s", "-output", dir)
+	return joined(t, dir, patterns...)
+}
+
+// joined is [bundled] for a bundle that has been written within dir.
+func joined(t *testing.T, dir string, patterns ...string) (text string) {
+	t.Helper()
 	for _, pattern := range patterns {
 		for _, path := range harness.Must(filepath.Glob(filepath.Join(dir, "*", pattern)))(t) {
 			text += string(harness.Must(os.ReadFile(path))(t))

@@ -11,6 +11,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path"
 	"path/filepath"
@@ -87,6 +89,32 @@ func TestAClientRelaysEventsAndMetrics(t *testing.T) {
 	harness.Contains(t, client.CLI("operator", "metrics"), `"Name": "nomad.client.connected", "Value": 1`)
 }
 
+func TestMetricsComeFromTheRegionThatIsAsked(t *testing.T) {
+	t.Parallel()
+	east := harness.Start(t, harness.Config{Server: true, Region: "east"})
+	west := harness.Start(t, harness.Config{Server: true, Region: "west", Join: []*harness.Agent{east}})
+	for region, host := range map[string]string{"": east.Name, "east": east.Name, "west": west.Name} {
+		harness.Eventually(t, "the metrics of "+host, func() error {
+			if got := east.Try("", "operator", "metrics", "-region="+region, "-t", "{{(index .Gauges 0).Labels.host}}"); got.Stdout != host+"\n" {
+				return fmt.Errorf("got %q %s", got.Stdout, got.Stderr)
+			}
+			return nil
+		})
+	}
+}
+
+func TestMetricsAreFilteredByTheLongestPrefix(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true, HCL: `telemetry {
+		filter_default = false
+		prefix_filter  = ["+nomad.raft.is", "-nomad.raft", "+nomad.runtime.num", "+nomad.runtime.sys", "-nomad.runtime.sys"]
+	}`})
+	const names = "{{range .Gauges}}{{.Name}} {{end}}{{len .Counters}}"
+	if got := a.CLI("operator", "metrics", "-t", names); got != "nomad.raft.is_leader nomad.runtime.num_goroutines 0\n" {
+		t.Errorf("the agent offers %q", got)
+	}
+}
+
 // unpack returns the files of an archive by their paths within its one folder.
 func unpack(t *testing.T, file string) map[string]string {
 	files := map[string]string{}
@@ -106,12 +134,40 @@ func unpack(t *testing.T, file string) map[string]string {
 func TestAnInterruptedDebugBundleIsWholeAndHoldsNoSecrets(t *testing.T) {
 	t.Parallel()
 	gossipKey := base64.StdEncoding.EncodeToString([]byte("planted-gossip-key-of-32-letters"))
+	// It stands for a Consul and a Vault that are in trouble, and that quote what they were sent.
+	troubled := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/sys/health" {
+			fmt.Fprint(w, `{"sealed": true}`)
+		} else if token := r.Header.Get("X-Consul-Token"); token == "planted-flag" {
+			http.Error(w, "no such token: "+token, http.StatusForbidden)
+		} else {
+			http.Error(w, "out of order", http.StatusForbidden)
+		}
+	}))
+	t.Cleanup(troubled.Close)
 	config := harness.Config{
 		Server: true, Client: true,
-		HCL:       "acl {\n enabled = true\n replication_token = \"planted-replication\"\n}",
+		HCL: fmt.Sprintf(`
+			acl {
+			  enabled           = true
+			  replication_token = "planted-replication"
+			}
+			consul {
+			  address = %[1]q
+			  token   = "planted-consul"
+			  auth    = "me:planted-auth"
+			}
+			vault {
+			  enabled = true
+			  address = %[1]q
+			  token   = "planted-vault-setting"
+			}`, troubled.URL),
 		ServerHCL: fmt.Sprintf("encrypt = %q", gossipKey),
-		ClientHCL: `meta { "registry.api-key" = "planted-option" }`,
-		Env:       []string{"AWS_SECRET_ACCESS_KEY=planted-aws", "VAULT_TOKEN=planted-vault", "MIRROR=https://me:planted-url@mirror.example"},
+		ClientHCL: "meta { \"registry.api-key\" = \"planted-option\" }\noptions { \"env.denylist\" = \"OPERATORS_OWN\" }",
+		Env: []string{
+			"AWS_SECRET_ACCESS_KEY=planted-aws", "VAULT_TOKEN=planted-vault", "MIRROR=https://me:planted-url@mirror.example",
+			"DB_PASS=planted-pass", "OPERATORS_OWN=planted-denied",
+		},
 	}
 	a := harness.Start(t, config)
 	root := harness.Must(api.Put[model.ACLToken](t.Context(), a.API, api.V1("acl", "bootstrap"), nil))(t).SecretID
@@ -128,15 +184,21 @@ func TestAnInterruptedDebugBundleIsWholeAndHoldsNoSecrets(t *testing.T) {
 	a.CLI("var", "put", "nomad/jobs/app", "password=planted-variable")
 	a.Submit(harness.Job{ID: "app", Script: "echo planted-argument; sleep 600", Task: `
       env { INNOCENT = "planted-env" }
-      meta { db_password = "planted-meta" }
+      meta {
+        db_password = "planted-meta"
+        secretKey   = "planted-camel"
+      }
       template {
         destination = "secrets/app"
         data        = "planted-template {{ with nomadVar \"nomad/jobs/app\" }}{{ .password }}{{ end }}"
       }`})
 	a.AwaitAllocs("app", model.ClientRunning, 1)
 	a.Submit(harness.Job{ID: "huge", MemoryMB: 1 << 20})
+	a.Submit(harness.Job{ID: "crash", Type: model.JobBatch, Script: "exit 7"})
+	a.AwaitAllocs("crash", model.ClientFailed, 1)
 
-	debug := a.Command("operator", "debug", "-duration=1m", "-interval=1500ms", "-event-topic=all", "-log-level=trace")
+	debug := a.Command("operator", "debug", "-duration=1m", "-interval=1500ms", "-event-topic=all", "-log-level=trace",
+		"-consul-http-addr", troubled.URL, "-consul-token-file", harness.WriteFile(t, "token", "planted-flag\r\n"), "-vault-address", troubled.URL, "-vault-token=planted-vault-flag")
 	debug.Dir = t.TempDir()
 	progress := bufio.NewScanner(harness.Must(debug.StdoutPipe())(t))
 	harness.Must(0, debug.Start())(t)
@@ -168,5 +230,6 @@ func TestAnInterruptedDebugBundleIsWholeAndHoldsNoSecrets(t *testing.T) {
 	harness.Contains(t, files["server/"+a.Name+".global/goroutine-debug2_0000.txt"], "goroutine 1 ")
 	harness.Contains(t, files["interval/0000/waiting.json"], `"JobID":"huge"`)
 	t.Log(files["summary.txt"])
-	harness.Contains(t, files["summary.txt"], "Jobs that wait (1) default/huge:", gone.Name, "client "+goneID, "it was interrupted")
+	harness.Contains(t, files["summary.txt"], "default/huge:", gone.Name, "client "+goneID, "it was interrupted",
+		"default/crash has", "Exit Code: 7", "cluster/vault.json: Vault is sealed", "no such token: <redacted>", "out of order")
 }

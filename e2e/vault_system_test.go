@@ -26,7 +26,7 @@ type vaultServer struct {
 	unsealKey string
 }
 
-func startVault(t *testing.T) *vaultServer {
+func startVault(t *testing.T, settings ...string) *vaultServer {
 	t.Helper()
 	v, address := &vaultServer{daemon: newDaemon(t)}, harness.Loopback(harness.FreePort(t))
 	v.Client = harness.Must(vaultapi.NewClient(&vaultapi.Config{Address: "http://" + address}))(t)
@@ -34,7 +34,7 @@ func startVault(t *testing.T) *vaultServer {
 		disable_mlock = true
 		storage "file" { path = %q }
 		listener "tcp" { address = %q, cluster_address = %q, tls_disable = true }`,
-		filepath.Join(v.dir, "data"), address, harness.Loopback(harness.FreePort(t))))}
+		filepath.Join(v.dir, "data"), address, harness.Loopback(harness.FreePort(t)))+"\n"+strings.Join(settings, "\n"))}
 	v.start()
 	v.write("sys/mounts/kv", map[string]any{"type": "kv"})
 	v.write("sys/policy/app", map[string]any{"policy": `path "kv/app" { capabilities = ["read"] }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -83,6 +84,17 @@ func (b *bundle) writeText(name string, text io.Reader) error {
 	})
 }
 
+func (b *bundle) writeJSON(name string, value any) error {
+	data, err := b.json(value)
+	if err != nil {
+		return err
+	}
+	return b.write(name, func(w io.Writer) error {
+		_, err := w.Write(append(data, '\n'))
+		return err
+	})
+}
+
 // writeList writes an array, one item on each line, and closes it whatever fill returns.
 func (b *bundle) writeList(name string, fill func(add func(any) error) error) error {
 	return b.write(name, func(w io.Writer) error {
@@ -109,14 +121,7 @@ func (b *bundle) copyJSON(name string, reply io.Reader) error {
 		if err := values.Decode(&value); err != nil {
 			return err
 		}
-		data, err := b.json(value)
-		if err != nil {
-			return err
-		}
-		return b.write(name, func(w io.Writer) error {
-			_, err := w.Write(append(data, '\n'))
-			return err
-		})
+		return b.writeJSON(name, value)
 	}
 	return b.writeList(name, func(add func(any) error) error {
 		for _, _ = values.Token(); values.More(); { // the bracket that was peeked at
@@ -138,6 +143,25 @@ func load[T any](b *bundle, name string) (value T) {
 		b.note(name, json.Unmarshal(data, &value))
 	}
 	return value
+}
+
+// rows reads a list back one item at a time. One that is missing was noted, and reads as empty.
+func rows[T any](b *bundle, name string) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		file, err := os.Open(filepath.Join(b.dir, name))
+		if err != nil {
+			return
+		}
+		defer file.Close()
+		values := json.NewDecoder(file)
+		for _, _ = values.Token(); values.More(); { // writeList's bracket
+			var row T
+			err := values.Decode(&row)
+			if b.note(name, err); err != nil || !yield(row) {
+				return
+			}
+		}
+	}
 }
 
 // writeIndex lists the files.

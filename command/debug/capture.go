@@ -80,6 +80,7 @@ func (s *session) capture(ctx context.Context) {
 		})
 	}
 	wg.Go(func() { s.saveAll(ctx, "cluster", clusterFiles) })
+	wg.Go(func() { s.askIntegrations(ctx) })
 	every(s.interval, func(round int) {
 		s.progress("Capturing the state, %d of %d", round+1, rounds(s.interval))
 		dir := fmt.Sprintf("interval/%04d", round)

@@ -34,6 +34,7 @@ type options struct {
 	eventIndex                   uint64
 	stale                        bool
 	output                       string
+	integrations
 }
 
 // Command captures a bundle.
@@ -44,7 +45,8 @@ var Command = cli.Command{
 	Help: `Start with summary.txt in it. It covers every namespace unless one is named, and
 leaves out secrets. Ctrl-C ends the capture early and keeps what there is.
 
-Profiles need enable_debug on the agents, or ACLs and agent:write.`,
+Profiles need enable_debug on the agents, or ACLs and agent:write. Each agent tells how
+its Consul and Vault are; the -consul and -vault flags also ask them from here.`,
 	Example: "nomad operator debug -duration 1m -server-id leader -node-class gpu",
 	Setup: func(f *cli.Flags) cli.Run {
 		var o options
@@ -61,7 +63,8 @@ Profiles need enable_debug on the agents, or ACLs and agent:write.`,
 		f.StringVar(&o.topics, "event-topic", "none", "Capture the events of these `topics`, with commas, such as Node,Job:web or \"all\".")
 		f.Uint64Var(&o.eventIndex, "event-index", 0, "The Raft `index` of the first event.")
 		f.BoolVar(&o.stale, "stale", false, "Let any server answer. That is tried anyway if the leader does not.")
-		f.StringVar(&o.output, "output", "", "Write a folder within this `dir`, and no archive.")
+		f.StringVar(&o.output, "output", "", "Write a folder within this `folder`, and no archive.")
+		o.integrations.declare(f)
 		return func(ctx context.Context, c *cli.Call) error { return run(ctx, c, o) }
 	},
 }
@@ -89,7 +92,10 @@ func run(ctx context.Context, c *cli.Call, o options) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	s := &session{options: o, api: c.API.InNamespace(cmp.Or(c.API.CurrentNamespace(), model.AllNamespaces))}
-	s.bundle = &bundle{scrubber: scrubber{strings.TrimSpace(c.Config().Token)}, call: c}
+	if err := s.integrations.connect(c); err != nil {
+		return err
+	}
+	s.bundle = &bundle{scrubber: newScrubber(c.Config().Token, s.consulConfig.Token, s.vaultConfig.Token), call: c}
 	if err := s.findAgents(ctx); err != nil {
 		return err
 	}

@@ -12,18 +12,32 @@ import (
 
 // scrubber removes the secrets that the API shows to whoever may read them, since a
 // bundle goes to other people. Servers have already left out their own.
-type scrubber struct{ token string }
+type scrubber struct{ tokens *strings.Replacer }
+
+// newScrubber returns one that also removes the tokens that the capture itself uses.
+func newScrubber(tokens ...string) scrubber {
+	var pairs []string
+	for _, token := range tokens {
+		if token = strings.TrimSpace(token); token != "" {
+			pairs = append(pairs, token, hostenv.Redacted)
+		}
+	}
+	return scrubber{strings.NewReplacer(pairs...)}
+}
 
 // opaque are the fields in which users write what they like, and so often a secret.
-var opaque = []string{"Args", "Config", "EmbeddedTmpl", "Env", "GetterHeaders", "GetterOptions", "Header", "HTTPAPIResponseHeaders"}
+var opaque = []string{"Args", "Body", "Config", "EmbeddedTmpl", "Env", "GetterHeaders", "GetterOptions", "Header", "HTTPAPIResponseHeaders"}
 
 // A URL's query may be a signature or a key, as an artifact's often is.
 var urlQuery = regexp.MustCompile(`(://[^\s?"]+\?)[^\s"\\]+`)
 
-// text removes credentials from URLs, and the token of this capture.
+// Where there is no scheme, as in a check's path or in git@host:repo?sshkey=, a parameter goes by its name.
+var secretParameter = regexp.MustCompile(`(?i)([?&][\w.-]*(?:key|token|secret|password|signature)[\w.-]*=)[^\s&"\\]+`)
+
+// text removes credentials from URLs, and the tokens of this capture.
 func (s scrubber) text(text string) string {
-	if s.token != "" {
-		text = strings.ReplaceAll(text, s.token, hostenv.Redacted)
+	if text = s.tokens.Replace(text); strings.Contains(text, "?") {
+		text = secretParameter.ReplaceAllString(text, "${1}"+hostenv.Redacted)
 	}
 	if !strings.Contains(text, "://") {
 		return text

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -25,13 +26,18 @@ func (f *findings) add(when bool, format string, args ...any) {
 	}
 }
 
-// latest reads the last capture of a file of the state.
-func latest[T any](b *bundle, name string) (value T) {
-	if found, _ := fs.Glob(os.DirFS(b.dir), "interval/*/"+name); len(found) > 0 { // the pattern is sound
-		return load[T](b, found[len(found)-1])
-	}
-	return value
+// glob returns the files that match a pattern, in the order of their names and so of their rounds.
+func (b *bundle) glob(pattern string) []string {
+	found, _ := fs.Glob(os.DirFS(b.dir), pattern) // the patterns are sound
+	return found
 }
+
+// latestPath returns the path of the last capture of a file of the state.
+func (b *bundle) latestPath(name string) string {
+	return slices.Max(append(b.glob("interval/*/"+name), "interval/0000/"+name))
+}
+
+func latest[T any](b *bundle, name string) T { return load[T](b, b.latestPath(name)) }
 
 // summarize writes summary.txt from the files that were captured, so it shows nothing that they do not.
 func (b *bundle) summarize() error {
@@ -51,6 +57,7 @@ func (b *bundle) summarize() error {
 	}
 	section("Servers", b.serverFindings())
 	section("Nodes", b.nodeFindings())
+	section("Consul and Vault", b.integrationFindings())
 	section("Queues", b.queueFindings())
 	section("Jobs in trouble", b.jobFindings())
 	var waiting findings
@@ -104,6 +111,28 @@ func (b *bundle) nodeFindings() (f findings) {
 	return f
 }
 
+func (b *bundle) integrationFindings() (f findings) {
+	for _, name := range []string{"Consul", "Vault"} {
+		file := strings.ToLower(name) + "*.json"
+		last := map[string]string{} // by folder
+		for _, found := range slices.Concat(b.glob("cluster/"+file), b.glob("*/*/"+file)) {
+			last[path.Dir(found)] = found
+		}
+		for _, found := range slices.Sorted(maps.Values(last)) {
+			state := load[struct {
+				Error  string
+				Leader *string
+				Health struct{ Sealed bool }
+			}](b, found)
+			first, _, _ := strings.Cut(state.Error, "\n")
+			f.add(first != "", "%s: %s", found, first)
+			f.add(first == "" && state.Leader != nil && *state.Leader == "", "%s: %s has no leader", found, name)
+			f.add(state.Health.Sealed, "%s: %s is sealed", found, name)
+		}
+	}
+	return f
+}
+
 func (b *bundle) queueFindings() (f findings) {
 	for _, q := range latest[[]model.QueueStatus](b, "queues.json") {
 		f.add(!q.Active, "%s admits nothing, and %d wait in it: %s", q.Name, q.Pending, q.Message)
@@ -125,7 +154,7 @@ func (b *bundle) jobFindings() (f findings) {
 			deployments[d.JobKey()] = d
 		}
 	}
-	troubles := troublesByJob(latest[[]model.AllocListStub](b, "allocations.json"))
+	troubles := troublesByJob(rows[model.AllocListStub](b, b.latestPath("allocations.json")))
 	for _, job := range latest[[]*model.JobListStub](b, "jobs.json") {
 		key := model.JobKey{Namespace: job.Namespace, ID: job.ID}
 		d, t := deployments[key], troubles[key]

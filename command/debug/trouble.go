@@ -2,6 +2,7 @@ package debug
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -28,9 +29,9 @@ var failures = []model.TaskEventType{
 }
 
 // troublesByJob leaves out work that was evicted or drained: it ends as failed, but nothing is wrong with it.
-func troublesByJob(allocs []model.AllocListStub) map[model.JobKey]trouble {
+func troublesByJob(allocs iter.Seq[model.AllocListStub]) map[model.JobKey]trouble {
 	troubles := map[model.JobKey]trouble{}
-	for _, a := range allocs {
+	for a := range allocs {
 		key := model.JobKey{Namespace: a.Namespace, ID: a.JobID}
 		t := troubles[key]
 		cause, when := lastFailure(a)

@@ -1,6 +1,7 @@
 package debug
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -15,11 +16,11 @@ func TestTroubleNamesCrashesAndNotEvictions(t *testing.T) {
 			}}},
 		}
 	}
-	troubles := troublesByJob([]model.AllocListStub{
+	troubles := troublesByJob(slices.Values([]model.AllocListStub{
 		alloc("evicted", model.ClientFailed, true, 1, "killed"),
 		alloc("crashing", model.ClientPending, false, 3, "newer"),
 		alloc("crashing", model.ClientFailed, false, 2, "older"),
-	})
+	}))
 	const want = "1 failed, 0 lost and 1 restarting allocations; latest, task main of 01234567 on n1: newer"
 	if got := troubles[model.JobKey{ID: "crashing"}].String(); got != want || len(troubles) != 1 {
 		t.Errorf("got %v, want only %q", troubles, want)

@@ -32,6 +32,7 @@ type Config struct {
 	SSL       bool   `hcl:"ssl,optional"`
 	VerifySSL *bool  `hcl:"verify_ssl,optional"`
 	CAFile    string `hcl:"ca_file,optional"`
+	CAPath    string `hcl:"ca_path,optional"`
 	CertFile  string `hcl:"cert_file,optional"`
 	KeyFile   string `hcl:"key_file,optional"`
 
@@ -100,7 +101,7 @@ func New(c Config) (*Client, error) {
 	}
 	settings := api.DefaultConfig() // what the block leaves out comes from Consul's own variables
 	settings.Address, settings.Token, settings.Namespace = c.address(), c.Token, c.Namespace
-	settings.TLSConfig = api.TLSConfig{CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, InsecureSkipVerify: !On(c.VerifySSL)}
+	settings.TLSConfig = api.TLSConfig{CAFile: c.CAFile, CAPath: c.CAPath, CertFile: c.CertFile, KeyFile: c.KeyFile, InsecureSkipVerify: !On(c.VerifySSL)}
 	if c.SSL {
 		settings.Scheme = "https"
 	}
