@@ -97,6 +97,7 @@ func TestJobFilesWithoutAnAgent(t *testing.T) {
 		line, stdin, want string
 		code              int
 	}{
+		{"volume status", "", `there is no command "volume"`, 127},
 		{"job init", "", "example.nomad.hcl", 0},
 		{"job init", "", "exists", 1},
 		{"init -short short.hcl", "", "short.hcl", 0},

@@ -55,6 +55,16 @@ func identify[V any](ctx context.Context, c *cli.Call, kinds map[model.SearchCon
 	if err != nil {
 		return "", "", err
 	}
+	if c.API.CurrentNamespace() == "" {
+		// As in their own commands, a UUID is looked for in every namespace.
+		anywhere, err := c.Anywhere().Search(ctx, prefix, model.SearchAll)
+		if err != nil {
+			return "", "", err
+		}
+		for _, kind := range []model.SearchContext{model.SearchAllocs, model.SearchEvals, model.SearchDeployments} {
+			found.Matches[kind] = anywhere.Matches[kind]
+		}
+	}
 	type match struct {
 		kind model.SearchContext
 		id   string

@@ -26,6 +26,7 @@ func TestFindingThingsAcrossNamespaces(t *testing.T) {
 	harness.Contains(t, a.Fails(1, "job", "status", "tr"), "more than one job", "trainer")
 	harness.Contains(t, a.Fails(1, "job", "stop", "-namespace", "*", "train"), "in namespace default", "in namespace lab")
 	harness.Contains(t, a.CLI("alloc", "status", alloc.ID[:7]), "Namespace = lab")
+	harness.Contains(t, a.CLI("status", alloc.ID[:7]), "Namespace = lab")
 	harness.Contains(t, a.CLI("status", "-json", a.NodeID()[:8]), `"Datacenter": "dc1"`)
 	harness.Contains(t, a.Fails(1, "status", "ainer"), `did you mean the job "trainer"?`)
 	harness.Contains(t, a.CLI("ui", "-show-url", "-namespace", "lab", "tr"), a.URL+"/ui/jobs/train?namespace=lab")
@@ -40,6 +41,7 @@ func TestFindingThingsAcrossNamespaces(t *testing.T) {
 
 	a.Try(`queue "team" {}`, "queue", "apply", "-").Exits(0)
 	for line, want := range map[string]string{
+		"nomad logs " + alloc.ID[:7]:      alloc.ID,
 		"nomad job sca":                   "scale scaling-events",
 		"nomad job stop -pu":              "-purge",
 		"nomad stop traine":               "trainer",

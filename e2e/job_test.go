@@ -188,6 +188,10 @@ func TestRestartingAJobInBatches(t *testing.T) {
 	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:1 running:1 running:1")
 	a.CLI("job", "restart", "-reschedule", "web")
 	harness.Contains(t, a.CLI("job", "allocs", "-t", states, "web"), "running:0 running:0 running:0")
+	harness.Contains(t, a.Try("y\nn\n", "job", "restart", "-batch-wait=ask", "-on-error=fail", "web").Exits(1), "left alone")
+	if got := a.CLI("job", "allocs", "-t", states, "web"); strings.Count(got, "running:1") != 2 {
+		t.Errorf("after one yes and one no, the tasks are %s", got)
+	}
 }
 
 func TestProgressIsRedrawnOnATerminal(t *testing.T) {

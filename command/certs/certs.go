@@ -11,6 +11,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -91,8 +92,19 @@ func info(kind string) cli.Command {
 		Summary: "Show a certificate's names and expiry",
 		Example: "nomad tls " + kind + " info certificate.pem",
 		Local:   true,
-		Setup:   func(*cli.Flags) cli.Run { return describe },
+		Setup: func(f *cli.Flags) cli.Run {
+			f.Format()
+			return describe
+		},
 	}
+}
+
+// details is what -json and -t show of a certificate.
+type details struct {
+	SerialNumber, IssuerCN, CommonName string
+	ExpiryDate                         time.Time
+	DNSNames, PermittedDNSDomains      []string
+	IPAddresses                        []net.IP
 }
 
 func describe(_ context.Context, c *cli.Call) error {
@@ -108,10 +120,16 @@ func describe(_ context.Context, c *cli.Call) error {
 	if err != nil {
 		return err
 	}
-	c.Fields(
-		"Serial Number", cert.SerialNumber.String(), "Issuer CN", cert.Issuer.CommonName, "Common Name", cert.Subject.CommonName,
-		"Expiry Date", cert.NotAfter, "DNS Names", cli.Optional(cert.DNSNames), "IP Addresses", cli.Optional(cert.IPAddresses),
-		"Permitted DNS Domains", cli.Optional(cert.PermittedDNSDomains),
-	)
-	return nil
+	d := details{
+		SerialNumber: cert.SerialNumber.String(), IssuerCN: cert.Issuer.CommonName, CommonName: cert.Subject.CommonName, ExpiryDate: cert.NotAfter,
+		DNSNames: cert.DNSNames, PermittedDNSDomains: cert.PermittedDNSDomains, IPAddresses: cert.IPAddresses,
+	}
+	return c.Show(d, func() error {
+		c.Fields(
+			"Serial Number", d.SerialNumber, "Issuer CN", d.IssuerCN, "Common Name", d.CommonName,
+			"Expiry Date", d.ExpiryDate, "DNS Names", cli.Optional(d.DNSNames), "IP Addresses", cli.Optional(d.IPAddresses),
+			"Permitted DNS Domains", cli.Optional(d.PermittedDNSDomains),
+		)
+		return nil
+	})
 }

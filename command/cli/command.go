@@ -10,6 +10,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,8 @@ type Call struct {
 	Verbose bool
 
 	flags *Flags
+	// answers outlasts a question, since it may have read ahead to the next one's.
+	answers *bufio.Reader
 }
 
 // Arg returns an argument, or "" if there are not that many.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"os"
@@ -25,6 +26,14 @@ var searchContexts = map[string]model.SearchContext{
 	"variable":   model.SearchVariables,
 	"policy-id":  model.SearchScalingPolicies,
 	"id":         model.SearchAll,
+}
+
+// listed maps other placeholders to the route that lists their objects, and the field that names one.
+var listed = map[string]struct{ route, field string }{
+	"queue":    {"queues", "Name"},
+	"policy":   {"acl/policies", "Name"},
+	"role-id":  {"acl/roles", "ID"},
+	"accessor": {"acl/tokens", "AccessorID"},
 }
 
 // completionPatience keeps the shell responsive when the agent is not.
@@ -56,7 +65,7 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 		return complete.PredictFiles("*")
 	case placeholder == "folder":
 		return complete.PredictDirs("*")
-	case searchContexts[placeholder] == "" && placeholder != "queue":
+	case searchContexts[placeholder] == "" && listed[placeholder].route == "":
 		return complete.PredictAnything
 	}
 	return complete.PredictFunc(func(typed complete.Args) []string {
@@ -77,16 +86,20 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 	})
 }
 
-// liveIDs asks the agent what could stand for a placeholder. A failure offers nothing.
+// liveIDs asks the cluster what a prefix may stand for. A failure offers nothing.
 func liveIDs(ctx context.Context, client *api.Client, placeholder, prefix string) (ids []string) {
-	if placeholder == "queue" {
-		queues, _ := client.Queues().Get(ctx)
-		for _, q := range queues {
-			ids = append(ids, q.Name)
+	if list, ok := listed[placeholder]; ok {
+		rows, _ := api.NewQuery[[]map[string]any](client, api.V1(strings.Split(list.route, "/")...)).Get(ctx)
+		for _, row := range rows {
+			ids = append(ids, Text(row[list.field]))
 		}
 		return ids
 	}
-	found, _ := client.Search(ctx, prefix, searchContexts[placeholder])
+	kind := searchContexts[placeholder]
+	if kind == model.SearchAllocs || kind == model.SearchEvals || kind == model.SearchDeployments {
+		client = client.InNamespace(cmp.Or(client.CurrentNamespace(), model.AllNamespaces))
+	}
+	found, _ := client.Search(ctx, prefix, kind)
 	for _, matches := range found.Matches {
 		ids = append(ids, matches...)
 	}

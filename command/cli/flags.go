@@ -71,8 +71,11 @@ func (f *Flags) generalFlags(local bool) *flag.FlagSet {
 func (f *Flags) Verbose() { f.BoolVar(&f.verbose, "verbose", false, "Show whole IDs and more detail.") }
 
 // Format adds -json and -t, which [Call.Show] and [List] obey.
-func (f *Flags) Format() {
-	f.BoolVar(&f.json, "json", false, "Print JSON.")
+func (f *Flags) Format() { f.FormatAs("json") }
+
+// FormatAs is [Flags.Format] for a command in which -json has another meaning.
+func (f *Flags) FormatAs(jsonFlag string) {
+	f.BoolVar(&f.json, jsonFlag, false, "Print JSON.")
 	f.StringVar(&f.template, "t", "", "Print with a Go `template`.")
 }
 

@@ -84,7 +84,10 @@ func (c *Call) CreateFile(path, text string) error {
 // Commands that use it offer -yes to skip it.
 func (c *Call) Confirm(format string, args ...any) error {
 	c.fprintf(c.Stderr, format+" [y/N] ", args)
-	answer, _ := bufio.NewReader(c.Stdin).ReadString('\n') // no answer is a no
+	if c.answers == nil {
+		c.answers = bufio.NewReader(c.Stdin)
+	}
+	answer, _ := c.answers.ReadString('\n') // no answer is a no
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
 		return errors.New("not confirmed; nothing was changed (-yes skips the question)")
 	}

@@ -43,6 +43,8 @@ func Main(ctx context.Context, commands []Command, args []string, streams Stream
 	code, err := app.Run()
 	if err != nil {
 		fmt.Fprintln(streams.Stderr, "Error:", err)
+	} else if name := app.Subcommand(); code != 0 && name != "" && byName[name] == nil {
+		fmt.Fprintf(streams.Stderr, "\nError: there is no command %q\n", name)
 	}
 	return code
 }

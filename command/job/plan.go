@@ -23,6 +23,7 @@ would, and 255 after an error.`,
 		file := fileFlags(f)
 		diff := f.Bool("diff", true, "Show how the job differs from the stored one.")
 		f.Verbose()
+		f.FormatAs("json-output")
 		return func(ctx context.Context, c *cli.Call) error {
 			job, _, err := file.read(c)
 			if err != nil {
@@ -33,14 +34,9 @@ would, and 255 after an error.`,
 			if err != nil {
 				return err
 			}
-			if reply.Diff != nil {
-				printDiff(c, reply.Diff, c.Verbose)
-				c.Printf("")
+			if err := c.Show(reply, func() error { return printPlan(c, reply, file) }); err != nil {
+				return err
 			}
-			printDryRun(c, reply)
-			c.Warn(reply.Warnings)
-			c.Printf("\nJob Modify Index: %d\nTo submit it only if nobody has changed the job since:\n", reply.JobModifyIndex)
-			c.Printf("nomad job run -check-index %d %s", reply.JobModifyIndex, file.arguments(c))
 			for _, u := range model.Value(reply.Annotations).DesiredTGUpdates {
 				if u.Place+u.Stop+u.Migrate+u.DestructiveUpdate+u.Canary > 0 {
 					return cli.Exit(1)
@@ -49,6 +45,18 @@ would, and 255 after an error.`,
 			return nil
 		}
 	},
+}
+
+func printPlan(c *cli.Call, reply model.JobPlanResponse, file *file) error {
+	if reply.Diff != nil {
+		printDiff(c, reply.Diff, c.Verbose)
+		c.Printf("")
+	}
+	printDryRun(c, reply)
+	c.Warn(reply.Warnings)
+	c.Printf("\nJob Modify Index: %d\nTo submit it only if nobody has changed the job since:\n", reply.JobModifyIndex)
+	c.Printf("nomad job run -check-index %d %s", reply.JobModifyIndex, file.arguments(c))
+	return nil
 }
 
 func printDryRun(c *cli.Call, reply model.JobPlanResponse) {

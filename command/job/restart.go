@@ -30,7 +30,7 @@ var restart = cli.Command{
 	Summary: "Restart a job's running allocations, a few at a time",
 	Help: `Tasks restart where they are, unless -reschedule is given. This command does the
 work, so interrupting it leaves the other allocations alone. It ends at the first
-batch that has an error.`,
+batch that has an error, unless -on-error says otherwise.`,
 	Example: "nomad job restart -batch-size 25% -batch-wait 30s web",
 	Setup: func(f *cli.Flags) cli.Run {
 		r := restarter{groups: f.Strings("group", "Restart only this `group`."), tasks: f.Strings("task", "Restart only this `task`.")}
@@ -38,8 +38,16 @@ batch that has an error.`,
 		f.BoolVar(&r.reschedule, "reschedule", false, "Stop each allocation, and wait until a new one runs.")
 		f.BoolVar(&r.noShutdownDelay, "no-shutdown-delay", false, "With -reschedule, skip the shutdown_delay.")
 		size := f.String("batch-size", "1", "How many at a time, as a `number` or a percentage.")
-		pause := f.Duration("batch-wait", 0, "The `time` between batches.")
-		yes := f.Bool("yes", false, "Do not ask before restarting a job that was named by a prefix.")
+		var pause time.Duration
+		var askBetween bool
+		f.Func("batch-wait", "The `time` between batches, or \"ask\".", func(text string) (err error) {
+			if askBetween = text == "ask"; !askBetween {
+				pause, err = time.ParseDuration(text)
+			}
+			return err
+		})
+		onError := f.Choice("on-error", "Whether to end after a batch that has an error", "fail", "ask")
+		yes := f.Bool("yes", false, "Answer yes to every question, such as that before restarting a job that was named by a prefix.")
 		f.Verbose()
 		return onJob(func(ctx context.Context, c *cli.Call, id string) error {
 			allocs, err := r.choose(ctx, c, id)
@@ -53,20 +61,27 @@ batch that has an error.`,
 			if err != nil {
 				return err
 			}
+			var failures error
 			for batch := range slices.Chunk(allocs, n) {
 				if batch[0] != allocs[0] {
-					time.Sleep(*pause)
+					if (askBetween || err != nil) && !*yes && c.Confirm("Restart the next batch?") != nil {
+						return errors.Join(failures, errors.New("the other allocations were left alone"))
+					}
+					time.Sleep(pause)
 				}
 				var g errgroup.Group
 				for _, a := range batch {
 					c.Printf("Restarting allocation %s (%s)", c.ID(a.ID), a.Name)
 					g.Go(func() error { return r.restart(ctx, c.API, a) })
 				}
-				if err := g.Wait(); err != nil {
+				if err = g.Wait(); err != nil && *onError != "ask" {
 					return err
+				} else if err != nil {
+					c.Warn(err.Error())
+					failures = errors.Join(failures, err)
 				}
 			}
-			return c.Done(nil, "Restarted %s", view.Count(len(allocs), "allocation"))
+			return c.Done(failures, "Restarted %s", view.Count(len(allocs), "allocation"))
 		})
 	},
 }

@@ -9,6 +9,7 @@ import (
 
 var config = cli.Command{
 	Name:    "node config",
+	Aliases: []string{"client-config"},
 	Args:    "[host:port...]",
 	Summary: "List or replace the servers that the agent's node calls",
 	Example: "nomad node config -servers\nnomad node config -update-servers 10.0.0.1:4647 10.0.0.2:4647",

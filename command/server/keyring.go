@@ -4,14 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 var generateKey = cli.Command{
 	Name:    "operator gossip keyring generate",
-	Aliases: []string{"operator keygen"},
+	Aliases: []string{"operator keygen", "keygen"},
 	Summary: "Print a new gossip key",
 	Example: "nomad operator gossip keyring generate",
 	Local:   true,
@@ -42,6 +44,32 @@ var listKeys = cli.Command{
 				})
 				return nil
 			})
+		}
+	},
+}
+
+var keyring = cli.Command{
+	Name:    "operator keyring",
+	Aliases: []string{"keyring"},
+	Summary: `Do what "operator gossip keyring" does, in the words of Nomad 1.2`,
+	Example: "nomad operator keyring -list",
+	Setup: func(f *cli.Flags) cli.Run {
+		f.Format()
+		list := f.Bool("list", false, "List the keys.")
+		changes := map[string]*string{
+			"install": f.String("install", "", "Give every server this `key`."),
+			"use":     f.String("use", "", "Encrypt with this `key`."),
+			"remove":  f.String("remove", "", "Remove this `key`."),
+		}
+		return func(ctx context.Context, c *cli.Call) error {
+			maps.DeleteFunc(changes, func(_ string, key *string) bool { return *key == "" })
+			if len(changes) > 1 || *list == (len(changes) == 1) {
+				return errors.New("give one of -list, -install, -use and -remove")
+			}
+			for action, key := range changes {
+				return c.API.ChangeGossipKey(ctx, action, *key)
+			}
+			return c.Delegate(ctx, &listKeys)
 		}
 	},
 }

@@ -18,7 +18,7 @@ var Commands = []cli.Command{
 	{Name: "operator raft", Summary: "Inspect and repair the Raft configuration"}, listPeers, removePeer, transferLeadership,
 	{Name: "operator autopilot", Summary: "Control how servers are promoted and removed"}, getConfig, setConfig, health,
 	{Name: "operator gossip", Summary: "Manage the encryption of gossip"},
-	{Name: "operator gossip keyring", Summary: "Manage the gossip keys"}, generateKey, listKeys,
+	{Name: "operator gossip keyring", Summary: "Manage the gossip keys"}, generateKey, listKeys, keyring,
 	changeKey("install", "Give every server another gossip key"),
 	changeKey("use", "Make every server encrypt with an installed key"),
 	changeKey("remove", "Remove a key that is not in use from every server"),
@@ -26,6 +26,7 @@ var Commands = []cli.Command{
 
 var members = cli.Command{
 	Name:    "server members",
+	Aliases: []string{"server-members"},
 	Summary: "List the servers of all regions",
 	Example: "nomad server members",
 	Setup: func(f *cli.Flags) cli.Run {
@@ -70,6 +71,7 @@ func printMembers(ctx context.Context, c *cli.Call, members []*model.Member) err
 
 var join = cli.Command{
 	Name:    "server join",
+	Aliases: []string{"server-join"},
 	Args:    "<address>...",
 	Summary: "Introduce this server to others, in any region",
 	Help:    "An address is that of a server's gossip port, which is 4648 unless it says otherwise.",
@@ -91,6 +93,7 @@ var join = cli.Command{
 
 var forceLeave = cli.Command{
 	Name:    "server force-leave",
+	Aliases: []string{"server-force-leave"},
 	Args:    "<name>",
 	Summary: "Declare that a failed server is not coming back",
 	Help:    "The leader then removes it from Raft. A server that is in fact alive joins again.",
