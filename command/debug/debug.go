@@ -64,7 +64,7 @@ its Consul and Vault are; the -consul and -vault flags also ask them from here.`
 		f.Uint64Var(&o.eventIndex, "event-index", 0, "The Raft `index` of the first event.")
 		f.BoolVar(&o.stale, "stale", false, "Let any server answer. That is tried anyway if the leader does not.")
 		f.StringVar(&o.output, "output", "", "Write a folder within this `folder`, and no archive.")
-		o.integrations.declare(f)
+		o.declareIntegrations(f)
 		return func(ctx context.Context, c *cli.Call) error { return run(ctx, c, o) }
 	},
 }
@@ -92,7 +92,7 @@ func run(ctx context.Context, c *cli.Call, o options) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	s := &session{options: o, api: c.API.InNamespace(cmp.Or(c.API.CurrentNamespace(), model.AllNamespaces))}
-	if err := s.integrations.connect(c); err != nil {
+	if err := s.connectIntegrations(c); err != nil {
 		return err
 	}
 	s.bundle = &bundle{scrubber: newScrubber(c.Config().Token, s.consulConfig.Token, s.vaultConfig.Token), call: c}

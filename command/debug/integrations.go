@@ -22,7 +22,7 @@ type integrations struct {
 	vault  *vault.Client
 }
 
-func (i *integrations) declare(f *cli.Flags) {
+func (i *integrations) declareIntegrations(f *cli.Flags) {
 	c, v := &i.consulConfig, &i.vaultConfig
 	f.StringVar(&c.Address, "consul-http-addr", "", "The `url` of a Consul agent to ask from here.")
 	f.StringVar(&c.Token, "consul-token", "", "The `secret` of a token for it.")
@@ -40,8 +40,8 @@ func (i *integrations) declare(f *cli.Flags) {
 	tls("Vault", &v.CAFile, &v.CAPath, &v.CertFile, &v.KeyFile)
 }
 
-// connect makes the clients, which have sent nothing yet.
-func (i *integrations) connect(c *cli.Call) (err error) {
+// connectIntegrations makes the clients, which have sent nothing yet.
+func (i *integrations) connectIntegrations(c *cli.Call) (err error) {
 	if i.consulTokenFile != "" && i.consulConfig.Token == "" {
 		text, err := c.ReadText(i.consulTokenFile)
 		if err != nil {
