@@ -10,7 +10,7 @@ trap 'rm -rf "$stage"' EXIT
 rm -rf dist
 mkdir dist
 module=$(go list -m)
-# With the commit's time on every file, the same source and tools give the same bytes.
+# Files carry the time of the commit, not of the build.
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}
 
 # build PACKAGE FOLDER NAME puts a program in a folder of the stage, with the licences of all that is in it.
