@@ -32,7 +32,7 @@ func TestHCLExamplesAreAccepted(t *testing.T) {
 			switch b.info {
 			case "hcl":
 				err = accept(t, b.text)
-			case "hcl vault": // Vault's own policy, of which only the syntax is ours to check
+			case "hcl foreign": // Consul's or Vault's own, of which only the syntax is ours to check
 				_, err = hcl.Parse(b.text)
 			case "sh":
 				for _, file := range fileInScript.FindAllStringSubmatch(b.text, -1) {
