@@ -19,7 +19,16 @@ const shownLogLines = 60
 
 func (a *Agent) cgroup() string { return "e2e-" + filepath.Base(a.Dir) }
 
+// raceOptions keeps a binary that was built with -race from idling for a second as it exits.
+const raceOptions = "GORACE=atexit_sleep_ms=0"
+
 func (a *Agent) cleanUp() {
+	if a.cmd != nil {
+		if _, report, found := strings.Cut(a.Log(), "WARNING: DATA RACE"); found {
+			report, _, _ = strings.Cut(report, "==================")
+			a.t.Errorf("%s has a data race:%s", a.Name, report)
+		}
+	}
 	if a.t.Failed() && a.cmd != nil {
 		lines := strings.SplitAfter(a.Log(), "\n")
 		a.t.Logf("log of %s:\n%s", a.Name, strings.Join(lines[max(0, len(lines)-shownLogLines):], ""))
