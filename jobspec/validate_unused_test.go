@@ -21,6 +21,7 @@ func TestKeysThatNothingReadsWhereTheyStandAreNamed(t *testing.T) {
 	mount := func(keys string) parts { return docker("mount {\ntarget = \"/a\"\n" + keys + "\n}") }
 	for key, p := range map[string]parts{
 		"all_at_once":          {job: "all_at_once = true"},
+		"consul_token":         {job: `consul_token = "a"`},
 		"stagger":              {job: `update { stagger = "5s" }`},
 		"auto_revert":          system("auto_revert = true"),
 		"health_check":         system(`health_check = "manual"`),

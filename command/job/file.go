@@ -31,7 +31,7 @@ func fileFlags(f *cli.Flags) *file {
 	f.BoolVar(&j.json, "json", false, "Read the file as JSON, with or without an outer \"Job\".")
 	f.BoolVar(&j.hcl1, "hcl1", false, "Read the file as HCL version 1.")
 	f.BoolVar(&j.strict, "hcl2-strict", true, "Refuse a value for a variable that is not declared.")
-	f.StringVar(&j.consulToken, "consul-token", "", "The `secret` of a Consul token for the job (CONSUL_HTTP_TOKEN).")
+	f.StringVar(&j.consulToken, "consul-token", "", "The `secret` of a Consul token. It has no effect, and gets a warning.")
 	f.StringVar(&j.vaultToken, "vault-token", "", "The `secret` of a Vault token for the job (VAULT_TOKEN).")
 	return j
 }
@@ -81,17 +81,14 @@ func (j *file) source(c *cli.Call) (source jobspec.Source, err error) {
 	return source, nil
 }
 
-// addTokens is apart from read so that -output never prints the environment's tokens.
-// Those are sent only with a job that has a use for them.
+// addTokens is apart from read so that -output never prints the environment's Vault token.
+// That is sent only with a job that has a use for it.
 func (j *file) addTokens(job *model.Job) {
 	job.ConsulToken, job.VaultToken = cmp.Or(j.consulToken, job.ConsulToken), cmp.Or(j.vaultToken, job.VaultToken)
 	for _, group := range job.TaskGroups {
 		for _, task := range group.Tasks {
 			if task.Vault != nil {
 				job.VaultToken = cmp.Or(job.VaultToken, os.Getenv("VAULT_TOKEN"))
-			}
-			if slices.ContainsFunc(slices.Concat(group.Services, task.Services), func(s *model.Service) bool { return s.Provider != model.ProviderNomad }) {
-				job.ConsulToken = cmp.Or(job.ConsulToken, os.Getenv("CONSUL_HTTP_TOKEN"))
 			}
 		}
 	}
