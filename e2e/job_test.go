@@ -26,14 +26,19 @@ const (
 
 func TestTheDemoRunsAndCleansUp(t *testing.T) {
 	port := harness.FreePort(t)
-	for range 2 {
-		harness.FreePort(t) // the demo takes three in a row, so this test is not parallel
+	for range 6 {
+		harness.FreePort(t) // the demo takes seven in a row, so this test is not parallel
 	}
 	a := harness.New(t, harness.Config{}) // never launched: its folder marks the demo's processes
-	tmp := a.Out("")
-	cmd := exec.CommandContext(t.Context(), "sh", "../examples/demo.sh", harness.Binary(t))
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + tmp, fmt.Sprint("DEMO_PORT=", port)}
-	harness.Contains(t, harness.Finish(t, cmd).Exits(0), "dead (succeeded)", "Hello, world! This is hello.greeter[0]")
+	tmp, nomad := a.Out(""), filepath.Join(t.TempDir(), "nomad")
+	if err := os.Symlink(harness.Binary(t), nomad); err != nil {
+		t.Fatal(err)
+	}
+	harness.Finish(t, exec.Command("go", "build", "-o", nomad+"-device-fakegpu", "../plugins/fakegpu")).Exits(0)
+	cmd := exec.CommandContext(t.Context(), "sh", "../examples/demo.sh", nomad)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + tmp, fmt.Sprint("DEMO_PORT=", port), harness.RaceOptions}
+	harness.Contains(t, harness.Finish(t, cmd).Exits(0),
+		"dead (succeeded)", "Hello, world! This is hello.greeter[0]", "job why -namespace research finetune", "The web UI is at")
 	harness.Eventually(t, "the demo to leave nothing", func() error {
 		if pids, files := a.Processes(), harness.Must(os.ReadDir(tmp))(t); len(pids)+len(files) > 0 {
 			return fmt.Errorf("processes %v, files %v", pids, files)

@@ -180,7 +180,7 @@ func (a *Agent) Launch() {
 	if a.Netns != "" {
 		cmd = exec.Command("nsenter", append([]string{"--net=" + a.Netns}, cmd.Args...)...)
 	}
-	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Dir, "E2E_OWNER=" + a.Dir + "/", raceOptions}, a.Env)
+	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Dir, "E2E_OWNER=" + a.Dir + "/", RaceOptions}, a.Env)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		a.t.Fatal(err)

@@ -19,8 +19,8 @@ const shownLogLines = 60
 
 func (a *Agent) cgroup() string { return "e2e-" + filepath.Base(a.Dir) }
 
-// raceOptions keeps a binary that was built with -race from idling for a second as it exits.
-const raceOptions = "GORACE=atexit_sleep_ms=0"
+// RaceOptions keeps a binary that was built with -race from idling for a second as it exits.
+const RaceOptions = "GORACE=atexit_sleep_ms=0"
 
 func (a *Agent) cleanUp() {
 	if a.cmd != nil {

@@ -37,7 +37,7 @@ func (a *Agent) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Dir = a.Dir
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "NOMAD_ADDR=" + a.URL, "NOMAD_TOKEN=" + a.token, raceOptions,
+		"PATH=" + os.Getenv("PATH"), "NOMAD_ADDR=" + a.URL, "NOMAD_TOKEN=" + a.token, RaceOptions,
 		"NOMAD_CACERT=" + a.TLS.CACert, "NOMAD_CLIENT_CERT=" + a.TLS.ClientCert, "NOMAD_CLIENT_KEY=" + a.TLS.ClientKey,
 	}
 	return cmd
