@@ -154,7 +154,7 @@ func TestAFailedDeploymentNamesTheTask(t *testing.T) {
 func TestScaling(t *testing.T) {
 	t.Parallel()
 	a := harness.Solo(t)
-	a.Submit(harness.Job{ID: "web", Group: quickUpdate + "\nscaling {\n min = 1\n max = 3\n}"})
+	a.CLI("job", "run", a.JobFile(harness.Job{ID: "web", Group: quickUpdate + "\nscaling {\n min = 1\n max = 3\n}"}))
 	harness.Contains(t, a.CLI("job", "scale", "web", "3"), "3 of 3 placed, 3 healthy")
 	harness.Contains(t, a.Fails(1, "job", "scale", "web", "app", "4"), "3")
 	harness.Contains(t, a.CLI("job", "scaling-events", "web"), "app 3 1 false")

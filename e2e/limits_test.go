@@ -41,7 +41,9 @@ type limit struct {
 // TestLimitsHoldUnderCaps sends everything to one agent, which dies if it passes a cap.
 func TestLimitsHoldUnderCaps(t *testing.T) {
 	t.Parallel()
-	a := harness.Start(t, harness.Config{Server: true, Client: true, LogLevel: "warn", ServerHCL: `heartbeat_grace = "10m"`, HCL: "acl { enabled = true }"})
+	a := harness.Start(t, harness.Config{
+		Server: true, Client: true, AsShipped: true, LogLevel: "warn", ServerHCL: `heartbeat_grace = "10m"`, HCL: "acl { enabled = true }",
+	})
 	a.UseToken(harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID)
 	status := func(label string) int64 {
 		return numberAfter(t, harness.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", a.Pid())))(t), label) << 10

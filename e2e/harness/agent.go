@@ -37,6 +37,8 @@ type Config struct {
 	Env []string
 	// Netns is the path of a network namespace for the agent, and IP its address there.
 	Netns, IP string
+	// AsShipped leaves out the race detector that GOFLAGS may ask for, for tests that bound memory.
+	AsShipped bool
 }
 
 // Agent is a running agent. Changes to its Config take effect with [Agent.Launch].
@@ -176,7 +178,11 @@ func (a *Agent) Launch() {
 	a.t.Helper()
 	log := Must(os.OpenFile(filepath.Join(a.Dir, "agent.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644))(a.t)
 	defer log.Close()
-	cmd, exited := exec.Command(Binary(a.t), "agent", "-config", a.WriteConfig()), make(chan struct{})
+	binary := build
+	if a.AsShipped {
+		binary = buildAsShipped
+	}
+	cmd, exited := exec.Command(Must(binary())(a.t), "agent", "-config", a.WriteConfig()), make(chan struct{})
 	if a.Netns != "" {
 		cmd = exec.Command("nsenter", append([]string{"--net=" + a.Netns}, cmd.Args...)...)
 	}

@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,17 +47,21 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-var build = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv("NOMAD_BIN"); path != "" {
-		return filepath.Abs(path)
-	}
-	path := filepath.Join(root, "nomad")
-	out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "github.com/caravan-scheduler/nomad").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("building the binary: %w\n%s", err, out)
-	}
-	return path, nil
-})
+var build, buildAsShipped = builder("nomad"), builder("shipped/nomad", "-race=false")
+
+func builder(name string, flags ...string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		if path := os.Getenv("NOMAD_BIN"); path != "" {
+			return filepath.Abs(path)
+		}
+		path := filepath.Join(root, name)
+		args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", path}, flags, []string{"github.com/caravan-scheduler/nomad"})
+		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building the binary: %w\n%s", err, out)
+		}
+		return path, nil
+	})
+}
 
 // Binary returns the binary under test: NOMAD_BIN, or one built once for all tests.
 func Binary(t testing.TB) string {

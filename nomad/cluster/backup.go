@@ -18,6 +18,10 @@ const MaxSnapshotBytes = 16 << 30
 // Save writes a backup of this server's state, and returns its Raft index.
 func (c *Cluster) Save(w io.Writer) (uint64, error) {
 	future := c.raft.Snapshot()
+	// Raft refuses between committing a change of servers and applying it.
+	if future.Error() != nil && c.asLeader(context.Background(), func() error { return c.raft.Barrier(0).Error() }) == nil {
+		future = c.raft.Snapshot()
+	}
 	if err := future.Error(); err != nil {
 		return 0, fmt.Errorf("taking a snapshot: %w", err)
 	}
