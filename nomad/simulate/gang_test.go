@@ -339,3 +339,37 @@ func TestLeaderPortChoosesAmongTheLeadersPorts(t *testing.T) {
 		t.Errorf("members are told the port %d", got)
 	}
 }
+
+func TestANodeIsBlamedHoweverItsMemberEnded(t *testing.T) {
+	for name, end := range map[string]func(*gangRig){
+		"a service exits with 0": func(r *gangRig) {
+			r.Exit(r.live("serve")[0], 0)
+			r.wait(0)
+			r.down("n0")
+		},
+		"the node is tainted": func(r *gangRig) {
+			r.Exit(r.live("serve")[0], 1)
+			r.wait(0)
+			node := new(*state.Nodes.Get(r.Store.Read(), "n0"))
+			node.Taints = []model.Taint{{Key: "bad", Effect: model.NoExecute}}
+			r.do(state.RegisterNode{Node: node})
+		},
+		"the failure is in a plan": func(r *gangRig) {
+			r.Exit(r.live("serve")[0], 1)
+			cycle, _ := r.Planner.Cycle(r.Now)
+			r.must(r.Do(state.SetNodeStatus{NodeIDs: []string{"n0"}, Status: model.NodeDown}).Err)
+			r.must(r.Commit(cycle).Err)
+			r.wait(0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newGangRig(t, 2, 1)
+			job := r.parse(gangSpec{id: "serve", count: 1, gang: "retry_limit = 0\nretry_pause = \"0s\""})
+			job.Type = model.JobService
+			r.must(r.Submit(job))
+			r.wait(0)
+			end(r)
+			r.expect("serve", "running 2/0: n1")
+		})
+	}
+}

@@ -8,10 +8,15 @@ import (
 // Gang returns the status of a job's gang, or nil.
 func Gang(r Reader, job model.JobKey) *model.GangStatus { return model.Value(Workload(r, job)).Gang }
 
-// awaitsBlame reports whether an allocation has failed, and its gang still waits
-// to see if hardware was the cause.
+// awaitsBlame reports whether a member has ended when it should not have, and its
+// gang has yet to decide if hardware was the cause. The gang may not be unhealthy
+// yet, while the plan that says so is on its way.
 func awaitsBlame(r Reader, a *model.Allocation) bool {
-	return a.Member != nil && a.ClientStatus == model.ClientFailed && model.Value(Gang(r, a.JobKey())).Phase == model.GangUnhealthy
+	if a.Member == nil || !a.Ended() || a.Succeeded() && a.Job.Type.RunsOnce() {
+		return false
+	}
+	gang := model.Value(Gang(r, a.JobKey()))
+	return a.Member.Run == gang.Run && (gang.Phase == model.GangStarting || gang.Phase == model.GangRunning || gang.Phase == model.GangUnhealthy)
 }
 
 // gangTrigger is [triggerOf] for the member of a gang. Of a thousand members

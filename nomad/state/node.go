@@ -46,7 +46,7 @@ func (tx *Txn) storeNode(old, node *model.Node, subsystem, event string) {
 	Nodes.replace(tx, old, node)
 	if old != nil && (!slices.Equal(old.Taints, node.Taints) || !slices.Equal(old.AddedTaints, node.AddedTaints)) {
 		for a := range AllocsOfNode(tx, node.ID) {
-			if a.Live() {
+			if a.Live() || awaitsBlame(tx, a) {
 				tx.wake(a.JobKey(), model.TriggerNodeUpdate)
 			}
 		}
