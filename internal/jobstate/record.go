@@ -177,6 +177,6 @@ func (r *Record) Needs(a *model.Allocation) bool {
 	}
 	// A sysbatch member cannot move, so one that lost its node leaves the job undone.
 	undone := a.Job.Type == model.JobSysBatch && (a.ClientStatus == model.ClientLost || a.DesiredTransition.Migrate)
-	return a.Succeeded() && a.Job.Type.RunsOnce() ||
-		a.NextAllocation == "" && (a.DesiredStatus == model.DesiredRun || a.TimedOut || undone)
+	// One that timed out is the last of its member, even if it had a stand-in while its node was disconnected.
+	return a.Succeeded() && a.Job.Type.RunsOnce() || a.TimedOut || a.NextAllocation == "" && (a.DesiredStatus == model.DesiredRun || undone)
 }

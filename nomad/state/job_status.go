@@ -82,14 +82,12 @@ func (tx *Txn) countChild(child *jobstate.Record, from, to model.JobStatus) {
 func (tx *Txn) finishJob(job *jobstate.Record) {
 	spec := job.Spec()
 	allocs := slices.DeleteFunc(slices.Collect(AllocsOfJob(tx, job.Key())), func(a *model.Allocation) bool { return !job.InRun(a) })
-	failed := slices.IndexFunc(allocs, func(a *model.Allocation) bool { return job.Needs(a) && !a.Succeeded() })
-	switch {
+	switch a := firstFailure(job, allocs); {
 	case job.Verdict != "":
 		job.Result = job.Verdict
 	case spec.Stop:
 		job.Result = model.JobStopped
-	case failed >= 0:
-		a := allocs[failed]
+	case a != nil:
 		job.Result, job.Reason = model.JobFailed, a.Name+" failed: "+cmp.Or(a.DesiredDescription, a.ClientDescription, "its tasks ended")
 	case spec.Type.RunsOnce():
 		job.Result = model.JobSucceeded
@@ -101,6 +99,27 @@ func (tx *Txn) finishJob(job *jobstate.Record) {
 	}
 	tx.finishWorkload(job)
 	tx.resolveDependents(job.Key(), job.Result)
+}
+
+// firstFailure returns an allocation that leaves its member undone, or nil. A member
+// that ran twice over, because its node was disconnected, is done if either run succeeded.
+func firstFailure(job *jobstate.Record, allocs []*model.Allocation) *model.Allocation {
+	var done map[string]bool
+	for _, a := range allocs {
+		if !job.Needs(a) || a.Succeeded() {
+			continue
+		}
+		if done == nil && job.Spec().Type == model.JobBatch {
+			done = map[string]bool{}
+			for _, run := range allocs {
+				done[run.Name] = done[run.Name] || run.Succeeded()
+			}
+		}
+		if !done[a.Name] {
+			return a
+		}
+	}
+	return nil
 }
 
 func (tx *Txn) summarize(job *jobstate.Record, allocs []*model.Allocation) *model.FinishedJob {
