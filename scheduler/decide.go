@@ -196,8 +196,10 @@ func (d *decision) placeGroup(wants []reconcile.Want) {
 	} else {
 		census = placer.Census(unplaced[0].Index)
 	}
-	// What an outdated member would give up does not show in its shape.
-	short.own = group.Topology != nil || slices.ContainsFunc(unplaced, func(w reconcile.Want) bool { return w.Outdated })
+	// What an outdated member would give up does not show in its shape, and one of
+	// an earlier version evicts by a priority that is not its place in line.
+	short.own = group.Topology != nil || placer.Preempt && spec.Priority != d.job.Spec().Priority ||
+		slices.ContainsFunc(unplaced, func(w reconcile.Want) bool { return w.Outdated })
 	census.CoalescedFailures = len(unplaced) - 1
 	d.shortages = append(d.shortages, short)
 	d.queue(group.Name, len(unplaced))

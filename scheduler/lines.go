@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -105,7 +106,11 @@ func (s *Scheduler) park(at rank, shortages []shortage) {
 			s.lines.byKey[key], s.lines.all = l, append(s.lines.all, l)
 		}
 		l.jobs.Set(at.job, at)
-		if l.shape, l.nodes, l.own = short.shape, short.nodes, short.own; !slices.Contains(s.lines.of[at.job], l) {
+		if slices.Contains(s.lines.of[at.job], l) { // for another group of the same shape
+			l.own = l.own || short.own
+			maps.Copy(l.nodes, short.nodes)
+		} else {
+			l.shape, l.nodes, l.own = short.shape, short.nodes, short.own
 			s.lines.of[at.job] = append(s.lines.of[at.job], l)
 		}
 		if head, _, _ := l.jobs.First(); head == at.job {

@@ -224,10 +224,10 @@ func (s *story) allocs() []*model.Allocation {
 	})
 }
 
-// alloc returns the job's latest allocation that has reached its node, by index and perhaps node.
+// alloc returns the job's latest allocation that has reached its node, by index and perhaps node and group.
 func (s *story) alloc() *model.Allocation {
 	for _, a := range slices.Backward(s.allocs()) {
-		if a.Hold == nil && a.Index() == s.number("index", 0) && a.NodeName == s.text("node", a.NodeName) {
+		if a.Hold == nil && a.Index() == s.number("index", 0) && a.NodeName == s.text("node", a.NodeName) && a.TaskGroup == s.text("group", a.TaskGroup) {
 			return a
 		}
 	}
