@@ -78,7 +78,7 @@ func (r *Result) updateHolders(slots []slot, group *model.TaskGroup, shape *plac
 			continue
 		}
 		if apart == nil {
-			apart = r.in.View.Placer(shape, r.in.Job.Spec(), group, nil)
+			apart = r.in.View.Placer(shape, r.in.Job.Spec(), group, r.upToDate(shape))
 		}
 		if node := r.in.View.Node(a.NodeID); r.needsRestart(a) || !shape.Suits(node) || apart.Refusal(node, i) != "" {
 			outdated = append(outdated, i)
@@ -88,6 +88,15 @@ func (r *Result) updateHolders(slots []slot, group *model.TaskGroup, shape *plac
 		}
 	}
 	return outdated
+}
+
+// upToDate returns the members that a shape's rules hold for already: those of the
+// current version, and those about to take it in place.
+func (r *Result) upToDate(shape *placement.Shape) []*model.Allocation {
+	if !shape.KeepsApart() {
+		return nil
+	}
+	return append(slices.DeleteFunc(r.Staying(), func(a *model.Allocation) bool { return !r.current(a) }), r.Updates...)
 }
 
 // turns returns how many more members parallelism lets start. One that is
