@@ -89,12 +89,17 @@ func (o *rollout) review(group *model.TaskGroup, allocs []*model.Allocation) (fa
 	o.d.TaskGroups[group.Name] = state
 
 	// The clock stops for an operator's promotion, and for a first roll-out that only waits for room.
-	o.idle[group.Name] = inFlight == 0 && (outdated == 0 || state.AwaitsPromotion() && healthy >= state.DesiredCanaries)
+	o.idle[group.Name] = inFlight == 0 && (outdated == 0 || awaitsOperator(state))
 	if failure == "" && !o.paused() && !o.idle[group.Name] && healthy < state.DesiredTotal &&
 		!state.RequireProgressBy.IsZero() && o.r.due(state.RequireProgressBy) {
 		failure = "Failed due to progress deadline"
 	}
 	return failure
+}
+
+// awaitsOperator reports whether a group lacks nothing but its promotion.
+func awaitsOperator(state model.DeploymentState) bool {
+	return state.AwaitsPromotion() && state.HealthyAllocs >= state.DesiredCanaries
 }
 
 // begin starts the version's deployment, if it needs one, for a group that has work to do.
@@ -197,8 +202,11 @@ func (o *rollout) allowance(group *model.TaskGroup, slots []slot, started int) i
 
 // Placed tells the result that a want has become an allocation.
 func (r *Result) Placed(w Want, allocID string) {
-	if w.DeploymentID != "" {
-		r.rollout.join(w.Group.Name, allocID, w.Canary)
+	switch o, group := r.rollout, w.Group.Name; {
+	case w.DeploymentID != "":
+		o.join(group, allocID, w.Canary)
+	case o != nil && o.idle[group] && o.is(model.DeploymentRunning) && !awaitsOperator(o.d.TaskGroups[group]):
+		o.startClock(group) // a member is back as it was, so there is one to replace again
 	}
 }
 
