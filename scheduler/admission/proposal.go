@@ -80,7 +80,13 @@ func (e *Engine) propose(h *head, o *offer) *Proposal {
 	jobstate.Become(&w, model.WorkloadAdmitted, model.ReasonAdmitted, describeAdmission(&w), e.now)
 	w.Groups = limited(w.Groups, &admission)
 	e.beginRemote(&w, h.queue.Queue)
-	if w.Checks = e.applicableChecks(&w); len(admission.Awaits) > 0 {
+	w.Checks = e.applicableChecks(&w)
+	for i, check := range w.Checks {
+		if check.State != model.VerdictPending { // the answer was for an admission that has finished
+			w.Checks[i] = model.WorkloadCheck{Name: check.Name, State: model.VerdictPending, Retries: check.Retries, ChangedAt: e.now}
+		}
+	}
+	if len(admission.Awaits) > 0 {
 		p.Hold("the jobs whose quota it takes have stopped")
 	} else if len(w.Checks) > 0 {
 		p.Hold("its admission checks have passed")
