@@ -25,6 +25,7 @@ func (e *Engine) Admit() {
 				e.unpark(s)
 			}
 			clear(t.claims)
+			t.reclaims = false
 		}
 		if clear(e.woken); len(e.active) == 0 && !e.backfill() {
 			return
@@ -195,8 +196,16 @@ func (r *round) commit(h *head) bool {
 		r.Observe(victim.Key(), victim)
 	}
 	r.Observe(h.Key(), p.Workload)
+	if t.reclaims && borrows(h.queue.Node, h.Usage) {
+		r.timed[t] = r.now // all that a borrower holds may be reclaimed, so the next cycle has new victims
+	}
 	r.changed[t], r.admitted = true, true
 	return true
+}
+
+// borrows reports whether a queue, or a cohort above it, uses more of something than it owns.
+func borrows(n *quota.Node, of quota.Usage) bool {
+	return n.Parent != nil && (n.Over(of) || borrows(n.Parent, of))
 }
 
 // tournaments takes the heads of each tree in the order of fair sharing.

@@ -114,6 +114,8 @@ type queue struct {
 // tree is a root of the present ledger.
 type tree struct {
 	parked map[*shape]bool
+	// reclaims says that some of those may evict from other queues.
+	reclaims bool
 	// claims are the heads of strict queues that keep others from borrowing.
 	claims map[*queue]*head
 	// fought holds the pairs of which one evicted the other since the last outside

@@ -187,7 +187,8 @@ func (e *Engine) leaveLine(en *entry) {
 func (e *Engine) park(s *shape, why *offer) {
 	s.parked = why
 	s.local.ready.Delete(s.first())
-	s.local.queue.tree.parked[s] = true
+	q := s.local.queue
+	q.tree.parked[s], q.tree.reclaims = true, q.tree.reclaims || q.Queue.Preemption.ReclaimWithinCohort.Enabled()
 	if s.lacks != nil {
 		e.starved[s] = true
 	}
