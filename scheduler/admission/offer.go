@@ -51,6 +51,12 @@ func (e *Engine) newHead(en *entry) *head {
 	}}
 }
 
+// Fought reports whether two jobs leave each other alone because one has evicted the other.
+func (e *Engine) Fought(a, b model.JobKey) bool {
+	en := e.entries[a]
+	return en != nil && en.local.queue != nil && en.local.queue.tree.fought[[2]model.JobKey{a, b}]
+}
+
 // spares reports whether a holder is safe from a workload, whatever policy says.
 func (e *Engine) spares(t *tree, from model.JobKey, h *quota.Holder) bool {
 	if h.Key() == from || t.fought[[2]model.JobKey{from, h.Key()}] {
