@@ -111,9 +111,14 @@ func (r *review) needs(held *model.Admission) []model.WorkloadGroup {
 
 // canaries returns how many a group has, or is about to have, beside its members.
 func (r *review) canaries(g *model.TaskGroup) int {
-	d := r.Deployment
-	if model.Value(r.present[g.Name]).outdated ||
-		d != nil && d.JobModifyIndex == r.Job.Spec().JobModifyIndex && d.Active() && d.TaskGroups[g.Name].AwaitsPromotion() {
+	wanted := model.Value(r.present[g.Name]).outdated
+	// Once the deployment has decided, outdated members bring no more canaries.
+	if d := r.Deployment; d != nil && d.JobModifyIndex == r.Job.Spec().JobModifyIndex {
+		if state, begun := d.TaskGroups[g.Name]; begun || !d.Active() {
+			wanted = d.Active() && state.AwaitsPromotion()
+		}
+	}
+	if wanted {
 		return model.Value(model.Value(g.Update).Canary)
 	}
 	return 0
