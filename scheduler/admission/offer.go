@@ -132,7 +132,7 @@ func (e *Engine) offerFor(h *head, counts []int, onNodes bool) *offer {
 			postponed = nil
 		}
 		for _, choice := range o.Choices {
-			if o.refusal == nil && stopsToPreempt || o.refusal != nil && o.refusal.Group == h.Groups[choice.Group].Name {
+			if o.refusal == nil && stopsToPreempt || o.refusal != nil && (o.refusal.Crowded || o.refusal.Group == h.Groups[choice.Group].Name) {
 				exclusions = append(exclusions, append(slices.Clip(search.Excluded), choice))
 			}
 		}

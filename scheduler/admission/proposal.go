@@ -43,6 +43,8 @@ func Holds(w *model.Workload) bool {
 // Refusal says which group found too few nodes, and why.
 type Refusal struct {
 	Group string
+	// Crowded says that other groups of the job took its room, so their flavors matter too.
+	Crowded bool
 	// Reason may look at every node, so it is worked out only for those who ask.
 	Reason func() string
 	// Shape is that group's, and Shapes are those of all the groups.

@@ -70,6 +70,8 @@ type Failure struct {
 	Group string
 	// Reason is a clause such as "6 of 8 members fit in one rack".
 	Reason string
+	// Crowded says that each group that went first had room, so the groups are in each other's way.
+	Crowded bool
 }
 
 func (f *Failure) String() string { return fmt.Sprintf("in group %q, %s", f.Group, f.Reason) }
@@ -107,9 +109,12 @@ func (p *Planner) inSomeOrder(r *Request) (_ [][]Member, first *Failure) {
 		first = cmp.Or(first, failure)
 		at := slices.IndexFunc(order, func(i int) bool { return r.Groups[i].Spec.Name == failure.Group })
 		if at == 0 {
-			break
+			return nil, first
 		}
 		order = slices.Concat(order[at:at+1], order[:at], order[at+1:])
+	}
+	if first != nil {
+		first.Crowded = true
 	}
 	return nil, first
 }
@@ -197,7 +202,7 @@ func (a *attempt) fillAt(g *group, nodes []int) *Failure {
 			on = a.view.At(nodes[i])
 		}
 		if !seat.Taken && !a.seat(placer, g, i, on) {
-			return &Failure{g.Spec.Name, fmt.Sprintf("%d of %d members fit", len(g.Seats)-g.vacancies(), len(g.Seats))}
+			return &Failure{Group: g.Spec.Name, Reason: fmt.Sprintf("%d of %d members fit", len(g.Seats)-g.vacancies(), len(g.Seats))}
 		}
 	}
 	return nil

@@ -126,7 +126,7 @@ func (s *search) run() *Failure {
 	if s.tryLikedFirst() || s.Waiting && s.Preempt && s.tryEvicting() {
 		return nil
 	}
-	return &Failure{s.group.Spec.Name, s.err.Error()}
+	return &Failure{Group: s.group.Spec.Name, Reason: s.err.Error()}
 }
 
 // tryLikedFirst tries without the nodes that are to be avoided if possible, and then with them.
