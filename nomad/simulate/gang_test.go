@@ -373,3 +373,22 @@ func TestANodeIsBlamedHoweverItsMemberEnded(t *testing.T) {
 		})
 	}
 }
+
+func TestAGangStartsAgainWhenAGroupThatHasFinishedChanges(t *testing.T) {
+	r := newGangRig(t, 1, 2)
+	submit := func(command string) {
+		job := r.parse(gangSpec{id: "train", count: 1})
+		first := r.parse(gangSpec{id: "train", count: 1}).TaskGroups[0]
+		first.Name, first.Tasks[0].Config["command"] = "first", command
+		job.TaskGroups = append(job.TaskGroups, first)
+		r.must(r.Submit(job))
+		r.wait(0)
+	}
+	submit("a")
+	live := r.live("train")
+	r.Exit(live[slices.IndexFunc(live, func(a *model.Allocation) bool { return a.TaskGroup == "first" })], 0)
+	r.wait(0)
+	r.expect("train", "running 1/0: n0")
+	submit("b")
+	r.expect("train", "running 2/0: n0 n0")
+}

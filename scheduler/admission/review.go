@@ -248,6 +248,10 @@ func (r *review) checkNewVersion() string {
 		if rigid && (model.Value(r.present[g.Name]).outdated || cmp.Or(min(has.Limit, *g.Count), groupAsk(spec, g, r.Owed[g.Name]).Count) != has.Count) {
 			return fmt.Sprintf("Group %q has changed", g.Name)
 		}
+		// Members that have finished are not present, but their work is to be done again.
+		if spec.Gang != nil && r.Job.Restarted[g.Name] > w.Admission.SpecIndex {
+			return fmt.Sprintf("Group %q has changed", g.Name)
+		}
 		if has.Limit > 0 && has.Limit < cmp.Or(model.Value(g.MinCount), *g.Count) {
 			return fmt.Sprintf("Group %q no longer accepts %d members", g.Name, has.Limit)
 		}
