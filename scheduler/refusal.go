@@ -15,7 +15,7 @@ import (
 
 // refusal tells admission of a request that found too few nodes.
 func (d *decision) refusal(r *seating.Request, failure *seating.Failure) *admission.Refusal {
-	refusal := &admission.Refusal{Group: failure.Group, Crowded: failure.Crowded}
+	refusal := &admission.Refusal{Group: failure.Group, Crowded: failure.Crowded, Until: d.needs.WakeAt}
 	for _, g := range r.Groups {
 		shape := d.shape(r.Job, g.Spec)
 		if refusal.Shapes = append(refusal.Shapes, shape); g.Spec.Name == failure.Group {

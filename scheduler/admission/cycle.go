@@ -185,7 +185,7 @@ func (r *round) commit(h *head) bool {
 		return false
 	}
 	p, t, l := r.propose(h, h.offer), h.queue.tree, h.local
-	if h.refusal = h.shape.note(r.cluster.Start(p)); h.refusal != nil {
+	if h.refusal = r.note(h, r.cluster.Start(p)); h.refusal != nil {
 		return false
 	}
 	if h.Admission == nil {

@@ -73,7 +73,7 @@ type Engine struct {
 	blocked map[*queue]bool
 	// starved are the shapes that are parked for want of nodes.
 	starved map[*shape]bool
-	// timed are the trees that wait for a minimum run time to end.
+	// timed are the trees that have more to offer at a known time, as when a minimum run time ends.
 	timed map[*tree]time.Time
 	// leaving are the workloads that are being evicted, and awaiting those that wait for some.
 	leaving, awaiting map[model.JobKey]*entry

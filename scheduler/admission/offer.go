@@ -172,15 +172,21 @@ func (e *Engine) firstWithVictims(h *head, offers []*offer, onNodes bool) *offer
 
 // try asks the nodes about an offer.
 func (e *Engine) try(h *head, o *offer) *Refusal {
-	return h.shape.note(e.cluster.Try(e.propose(h, o)))
+	return e.note(h, e.cluster.Try(e.propose(h, o)))
 }
 
 // note remembers what a refusal, if there is one, says would help.
-func (s *shape) note(refusal *Refusal) *Refusal {
-	for _, lacked := range model.Value(refusal).Shapes {
-		if !slices.Contains(s.lacks, lacked) {
-			s.lacks = append(s.lacks, lacked)
+func (e *Engine) note(h *head, refusal *Refusal) *Refusal {
+	if refusal == nil {
+		return nil
+	}
+	for _, lacked := range refusal.Shapes {
+		if !slices.Contains(h.shape.lacks, lacked) {
+			h.shape.lacks = append(h.shape.lacks, lacked)
 		}
+	}
+	if t := h.queue.tree; h.Admission != nil && !refusal.Until.IsZero() { // one that grows may then stop members of its own
+		e.timed[t] = earliest(e.timed[t], refusal.Until)
 	}
 	return refusal
 }

@@ -45,6 +45,8 @@ type Refusal struct {
 	Group string
 	// Crowded says that other groups of the job took its room, so their flavors matter too.
 	Crowded bool
+	// Until, if set, is when time alone changes what the job stops or wants.
+	Until time.Time
 	// Reason may look at every node, so it is worked out only for those who ask.
 	Reason func() string
 	// Shape is that group's, and Shapes are those of all the groups.
