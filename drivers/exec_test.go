@@ -66,14 +66,14 @@ func TestExecSignalsReachATaskWithoutHandlers(t *testing.T) {
 
 func TestExecReportsOutOfMemory(t *testing.T) {
 	n := newNode(t, "exec", nil)
-	const hungry = "exec dd if=/dev/zero of=/dev/null bs=48M count=1"
+	const hungry = "exec dd if=/dev/zero of=/dev/null bs=96M count=1"
 	task := n.task(hungry)
-	task.Resources.MemoryMB = 24
+	task.Resources.MemoryMB = 64 // enough to start it under the race detector
 	exit := n.start(task).wait()
 	equal(t, "exit", exit, driver.Exit{Code: 137, Signal: 9, OOMKilled: true, At: exit.At})
 
 	task = n.task(hungry)
-	task.Resources.MemoryMB, task.Resources.MemoryMaxMB = 24, 96
+	task.Resources.MemoryMB, task.Resources.MemoryMaxMB = 64, 192
 	equal(t, "success below memory_max", n.start(task).wait().Successful(), true)
 }
 

@@ -38,7 +38,7 @@ func TestTheDemoRunsAndCleansUp(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "sh", "../examples/demo.sh", nomad)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + tmp, fmt.Sprint("DEMO_PORT=", port), harness.RaceOptions}
 	harness.Contains(t, harness.Finish(t, cmd).Exits(0),
-		"dead (succeeded)", "Hello, world! This is hello.greeter[0]", "job why -namespace research finetune", "The web UI is at")
+		`Job "hello" succeeded`, "Hello, world! This is hello.greeter[0]", `Job "finetune" is waiting`, "The web UI is at")
 	harness.Eventually(t, "the demo to leave nothing", func() error {
 		if pids, files := a.Processes(), harness.Must(os.ReadDir(tmp))(t); len(pids)+len(files) > 0 {
 			return fmt.Errorf("processes %v, files %v", pids, files)

@@ -28,7 +28,10 @@ func certificate(t *testing.T) (ca, cert, key string) {
 
 // consulPolicy returns the rules that the manual gives for the agent's token.
 func consulPolicy(t *testing.T) string {
-	_, rest, _ := strings.Cut(string(harness.Must(os.ReadFile("../website/docs/consul-vault.md"))(t)), "```hcl\nagent_prefix")
+	_, rest, found := strings.Cut(string(harness.Must(os.ReadFile("../website/docs/consul-vault.md"))(t)), "```hcl foreign\nagent_prefix")
+	if !found {
+		t.Fatal("the manual has no policy for Consul")
+	}
 	rules, _, _ := strings.Cut(rest, "```")
 	return "agent_prefix" + rules
 }

@@ -346,7 +346,11 @@ func TestTheTablesEmptyAfterThousandsOfJobs(t *testing.T) {
 // after its success, and each job comes to its end, whatever is lost and
 // whoever leads.
 func TestRandomFaultsLeaveOneRun(t *testing.T) {
-	for seed := range uint64(25) {
+	seeds := uint64(25)
+	if testing.Short() {
+		seeds = 3
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, rng := newWorld(t, ""), rand.New(rand.NewPCG(seed, 0))
 			w.queue(w.hub, 10_000, "preemption { within_queue = \"lower_priority\" }\ndispatch {\nregions = [\"east\", \"west\"]\n}")

@@ -124,7 +124,11 @@ var mixes = [][]event{
 
 func TestRandomRunsKeepTheInvariants(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and nearly all garbage
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+	count := *seedCount
+	if testing.Short() {
+		count = min(count, 9)
+	}
+	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		r, err := playSeed(t, seed)
 		if err == nil && *seedCount > 1 && seed%replayEvery == 0 {
 			again, _ := playSeed(t, seed)
