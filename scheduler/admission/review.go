@@ -249,7 +249,8 @@ func (r *review) checkNewVersion() string {
 			return fmt.Sprintf("Group %q has changed", g.Name)
 		}
 		// Members that have finished are not present, but their work is to be done again.
-		if spec.Gang != nil && r.Job.Restarted[g.Name] > w.Admission.SpecIndex {
+		// A gang that runs in another region is restarted there.
+		if spec.Gang != nil && !w.Remote.Live() && r.Job.Restarted[g.Name] > w.Admission.SpecIndex {
 			return fmt.Sprintf("Group %q has changed", g.Name)
 		}
 		if has.Limit > 0 && has.Limit < cmp.Or(model.Value(g.MinCount), *g.Count) {
