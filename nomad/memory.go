@@ -9,15 +9,19 @@ import (
 )
 
 // By default Go lets garbage grow as large as the live heap. A large server's heap
-// is nearly all state that stays, so past fullHeadroom it gets by with less.
+// is nearly all state that stays, so past fullHeadroom it gets by with less. A small
+// server would spend a third of a rush collecting, so it is given up to leastHeadroom.
 const (
 	fullHeadroom     = 2 << 30
+	leastHeadroom    = 128 << 20
 	leastGCPercent   = 33
+	mostGCPercent    = 200
 	headroomInterval = time.Second
 )
 
 func gcPercent(live uint64) int {
-	return int(min(max(100*fullHeadroom/max(live, 1), leastGCPercent), 100))
+	headroom := min(max(live, leastHeadroom), fullHeadroom)
+	return int(min(max(100*headroom/max(live, 1), leastGCPercent), mostGCPercent))
 }
 
 // boundGarbage follows the size of the heap until ctx ends, unless the operator
