@@ -46,7 +46,7 @@ func newSession(conn net.Conn, k kind, open func(io.ReadWriteCloser, *yamux.Conf
 		cfg.KeepAliveInterval = nodePingInterval
 	}
 	cfg.LogOutput = io.Discard // its errors reach whoever uses a stream
-	mux, err := open(conn, cfg)
+	mux, err := open(&wholeFrames{Conn: conn}, cfg)
 	if err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -107,7 +107,7 @@ func (s streams) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", net.ErrClosed, err)
 	}
-	return conn, nil
+	return smallFrames{conn}, nil
 }
 
 // dial connects to the RPC port of a server in region, and sends hello.
