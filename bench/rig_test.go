@@ -92,7 +92,8 @@ func (r *rig) addNodes(count int, receive func(*fleet.Node, *model.Allocation)) 
 		ctx, cancel := context.WithCancel(r.ctx)
 		r.kill[i] = cancel
 		running.Go(func() {
-			if err := n.Run(ctx, receive); err != nil {
+			// The end of a load takes a while to reach ten thousand nodes, and may cost some their sessions first.
+			if err := n.Run(ctx, receive); err != nil && r.ctx.Err() == nil {
 				r.Errorf("%s: %v", nodes[i].Name, err)
 			}
 		})

@@ -4,6 +4,7 @@ package client
 
 import (
 	"bytes"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -86,10 +87,11 @@ func serve[In, Out any](r *rig, route nodeproto.Route[In, Out], handle func(*In)
 			r.mu.Lock()
 			out, ready := handle(in)
 			moved, offline := r.moved, r.offline
-			data, _ := route.Encode(out)
+			var data bytes.Buffer
+			_ = route.Encode(&data, out)
 			r.mu.Unlock()
 			if ready && !offline {
-				_, _ = w.Write(data)
+				_, _ = data.WriteTo(w)
 				return
 			}
 			select {

@@ -22,9 +22,8 @@ func (s *snapshot) RoundTrip(r *http.Request) (*http.Response, error) {
 	err := json.NewDecoder(r.Body).Decode(&request)
 	reply, _ := request.Answer(s.index, slices.Values(s.allocs))
 	w := httptest.NewRecorder()
-	data, encodeErr := PollAllocs.Encode(reply)
-	w.Body.Write(data)
-	return w.Result(), errors.Join(err, encodeErr)
+	err = errors.Join(err, PollAllocs.Encode(w, reply))
+	return w.Result(), err
 }
 
 func TestWatcherHearsEachChangeOnceAndNoticesCollection(t *testing.T) {

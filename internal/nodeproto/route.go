@@ -16,6 +16,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/caravan-scheduler/nomad/internal/codec"
 )
@@ -32,13 +33,13 @@ type Route[Request, Reply any] struct{ Path string }
 // Pattern returns the route as [http.ServeMux] takes it.
 func (r Route[Request, Reply]) Pattern() string { return http.MethodPost + " " + r.Path }
 
-// Encode returns a reply as it is sent. Allocations are nearly all that nodes are
+// Encode writes a reply as it is sent. Allocations are nearly all that nodes are
 // told, and go as CBOR, which costs a fraction of JSON.
-func (Route[Request, Reply]) Encode(reply *Reply) ([]byte, error) {
+func (Route[Request, Reply]) Encode(w io.Writer, reply *Reply) error {
 	if _, bulk := any(reply).(*AllocsReply); bulk {
-		return codec.Encoding.Marshal(reply)
+		return codec.Encoding.NewEncoder(w).Encode(reply)
 	}
-	return json.Marshal(reply)
+	return json.NewEncoder(w).Encode(reply)
 }
 
 func (Route[Request, Reply]) decode(data []byte, reply *Reply) error {
@@ -47,6 +48,8 @@ func (Route[Request, Reply]) decode(data []byte, reply *Reply) error {
 	}
 	return json.Unmarshal(data, reply)
 }
+
+var answers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Call makes one attempt at the operation.
 func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Request) (*Reply, error) {
@@ -59,15 +62,18 @@ func (r Route[Request, Reply]) Call(ctx context.Context, c *Client, request *Req
 		return nil, err
 	}
 	defer stream.Close()
+	answer := answers.Get().(*bytes.Buffer)
+	defer answers.Put(answer)
+	answer.Reset()
 	// Reading to the end lets the transport use the stream again.
-	if body, err = io.ReadAll(stream); err != nil {
+	if _, err = answer.ReadFrom(stream); err != nil {
 		return nil, fmt.Errorf("reading the reply to %s: %w", r.Path, err)
 	}
 	reply := new(Reply)
-	if len(body) == 0 {
+	if answer.Len() == 0 {
 		return reply, nil
 	}
-	if err := r.decode(body, reply); err != nil {
+	if err := r.decode(answer.Bytes(), reply); err != nil {
 		return nil, fmt.Errorf("decoding the reply to %s: %w", r.Path, err)
 	}
 	return reply, nil

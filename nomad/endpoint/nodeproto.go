@@ -48,11 +48,10 @@ func forNodes[In, Out any](s *Server, route nodeproto.Route[In, Out], target htt
 		if err != nil {
 			return err
 		}
-		data, err := route.Encode(reply)
-		if err == nil {
-			_, _ = w.Write(data) // a node that has left asks again
+		if err := route.Encode(w, reply); r.Context().Err() == nil {
+			return err
 		}
-		return err
+		return nil // a node that has left asks again
 	}, httpapi.On(target), httpapi.MaxBody(maxReportBytes))
 }
 
