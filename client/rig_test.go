@@ -4,7 +4,6 @@ package client
 
 import (
 	"bytes"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"

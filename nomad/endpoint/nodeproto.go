@@ -126,6 +126,10 @@ func (s *Server) heartbeat(r *request, node *model.Node, _ *struct{}) (*nodeprot
 // once. A node that is already waiting hears its news without delay.
 const pollsPerSecond, pollBurst = 1000, 20_000
 
+// A reply with many allocations is the sign of a flood, in which the time is better spent
+// on placing. It counts as one more poll for every few that it carries, up to a limit.
+const allocsPerExtraPoll, maxExtraPolls = 4, 2
+
 func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRequest) (*nodeproto.AllocsReply, error) {
 	if err := s.polls.Wait(r.Context()); err != nil {
 		return nil, err
@@ -134,6 +138,7 @@ func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRe
 	return await(s, r, func(tx state.ReadTx) (*nodeproto.AllocsReply, bool, error) {
 		reply, news := in.Answer(tx.Index(), state.AllocsOfNode(tx, node.ID))
 		reply.AddRosters(func(job model.JobKey) *model.GangStatus { return state.Gang(tx, job) })
+		s.polls.ReserveN(time.Now(), min(len(reply.Allocs)/allocsPerExtraPoll, maxExtraPolls))
 		return reply, news || reply.Index == 0, nil // if this server lags, the node should ask another
 	})
 }
