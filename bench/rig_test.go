@@ -60,7 +60,7 @@ func rigConfig(serverHCL string) harness.Config {
 func rigOn(tb testing.TB, leader *harness.Agent) *rig {
 	patience := harness.Patience
 	if _, full := tb.(*testing.B); full {
-		patience = 20 * time.Minute
+		patience = time.Hour
 	}
 	ctx, cancel := context.WithTimeout(tb.Context(), patience)
 	tb.Cleanup(cancel)
