@@ -39,7 +39,7 @@ lint: ## Run go vet, golangci-lint and tsc
 	golangci-lint run
 	tsc --checkJs -p ui
 
-bench: ## Run the loads of website/docs/performance.md (12 GiB, 25 minutes)
+bench: ## Run the loads at scale of website/docs/performance.md (12 GiB, 25 minutes)
 	go test -p 1 -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench
 
 help: ## List these targets
