@@ -34,9 +34,13 @@ fixtures: ## Record what this build stores and offers, as NAME (see website/docs
 	go test ./nomad/state ./nomad/cluster ./client/state ./drivers/supervisor -run '^TestStored' -store=$(or $(NAME),$(error give a NAME))
 	go test ./command -run Offered -offer
 
+# With -trimpath, checkouts share what is cached, but golangci-lint's results and cgo's output name
+# files by their full paths. Lint reads those files, so it must not get another checkout's.
+lint: checkout = $(firstword $(shell pwd | cksum))
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/golangci-lint/checkout-$(checkout)
 lint: ## Run go vet, golangci-lint and tsc
 	go vet -tags system ./...
-	golangci-lint run
+	CGO_CPPFLAGS=-DCHECKOUT=$(checkout) golangci-lint run
 	tsc --checkJs -p ui
 
 bench: ## Run the loads at scale of website/docs/performance.md (12 GiB, 25 minutes)
