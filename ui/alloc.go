@@ -204,10 +204,13 @@ func (p filesPage) Child(name string) string {
 	return p.Link("files", "path", path.Join(p.Location, name))
 }
 
+// crumb is one step of the way to a page.
+type crumb struct{ Text, Link string }
+
 // Trail leads from the allocation's folder down to the file.
-func (p filesPage) Trail() (trail []cell) {
+func (p filesPage) Trail() (trail []crumb) {
 	for at := p.Location; at != "/"; at = path.Dir(at) {
-		trail = slices.Insert(trail, 0, cell{Text: path.Base(at), Link: p.Link("files", "path", at)})
+		trail = slices.Insert(trail, 0, crumb{Text: path.Base(at), Link: p.Link("files", "path", at)})
 	}
 	return trail
 }

@@ -17,13 +17,13 @@ import (
 // formats are the functions that templates write values with.
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
-	"sentence": sentence,
-	"bytes":    func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
-	"number":   func(n int) string { return humanize.Comma(int64(n)) },
-	"short":    func(id string) string { return id[:min(8, len(id))] },
-	"join":     strings.Join,
-	"lower":    func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
-	"list":     func(items ...string) []string { return items },
+	"sentence": sentence, "bareTiles": bareTiles,
+	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
+	"number": func(n int) string { return humanize.Comma(int64(n)) },
+	"short":  func(id string) string { return id[:min(8, len(id))] },
+	"join":   strings.Join,
+	"lower":  func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
+	"list":   func(items ...string) []string { return items },
 }
 
 // tone gives a standing, status or phase its colour.

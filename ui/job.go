@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -84,7 +83,7 @@ type jobPage struct {
 	Allocs       table[*model.AllocRow]
 	Children     table[*model.JobRow]
 	// Members are a gang's, and Clients a system job's.
-	Members, Clients []cell
+	Members, Clients []tile
 }
 
 type dependency struct {
@@ -98,12 +97,6 @@ func (d dependency) Standing() string {
 		return "not found"
 	}
 	return cmp.Or(string(d.Job.Result), string(d.Job.Status))
-}
-
-// cell is one square of a chart.
-type cell struct {
-	Text, Title, Link string
-	Standing          model.Standing
 }
 
 func showJob(v *visit) (any, error) {
@@ -152,58 +145,11 @@ func (p *jobPage) loadRun(v *visit, w *model.Workload) (err error) {
 		return err
 	}
 	if p.Gang = model.Value(w).Gang; job.Type.PerNode() {
-		p.Clients = v.clientCells(all.Rows, nodes.Rows)
+		p.Clients = v.clientTiles(all.Rows, nodes.Rows)
 	} else if p.Gang != nil {
-		p.Members, p.MapLink = v.memberCells(all.Rows, p.Gang.Roster), v.links.to("topology", "gang", job.ID+"@"+job.Namespace)
+		p.Members, p.MapLink = v.memberTiles(all.Rows, p.Gang.Roster), v.links.to("topology", "gang", job.ID+"@"+job.Namespace)
 	}
 	return nil
-}
-
-// clientCells gives each client the standing of its latest allocations, the worst if groups differ.
-func (v *visit) clientCells(newestFirst []*model.AllocRow, nodes []*model.NodeRow) (cells []cell) {
-	worse := func(a, b *model.AllocRow) bool {
-		tones := []string{"idle", "done", "good", "wait", "bad"}
-		return slices.Index(tones, tone(a.Standing)) > slices.Index(tones, tone(b.Standing))
-	}
-	seen, shown := map[[2]string]bool{}, map[string]*model.AllocRow{}
-	for _, a := range newestFirst {
-		if place := [2]string{a.NodeID, a.TaskGroup}; !seen[place] {
-			if seen[place] = true; shown[a.NodeID] == nil || worse(a, shown[a.NodeID]) {
-				shown[a.NodeID] = a
-			}
-		}
-	}
-	for _, a := range shown {
-		cells = append(cells, cell{Title: a.NodeName, Link: v.links.alloc(a.ID), Standing: a.Standing})
-	}
-	for _, n := range nodes {
-		if shown[n.ID] == nil {
-			cells = append(cells, cell{Title: n.Name, Link: v.links.client(n.ID), Standing: "not scheduled"})
-		}
-	}
-	slices.SortFunc(cells, func(a, b cell) int { return cmp.Or(strings.Compare(a.Title, b.Title), strings.Compare(a.Link, b.Link)) })
-	return cells
-}
-
-// ClientCounts is the legend of the chart of clients.
-func (p jobPage) ClientCounts() map[model.Standing]int {
-	counts := map[model.Standing]int{}
-	for _, c := range p.Clients {
-		counts[c.Standing]++
-	}
-	return counts
-}
-
-// memberCells shows the latest allocation of each member. They come by name, and then newest first.
-func (v *visit) memberCells(allocs []*model.AllocRow, roster *model.Roster) (cells []cell) {
-	for _, a := range slices.CompactFunc(allocs, func(a, b *model.AllocRow) bool { return a.TaskGroup == b.TaskGroup && a.Index == b.Index }) {
-		text := a.TaskGroup + "[" + strconv.Itoa(a.Index) + "]"
-		if rank, ranked := cmp.Or(roster, &model.Roster{}).Rank(a.TaskGroup, a.Index); ranked {
-			text = "rank " + strconv.Itoa(rank)
-		}
-		cells = append(cells, cell{text, a.NodeName, v.links.alloc(a.ID), a.Standing})
-	}
-	return cells
 }
 
 // Rollout draws a group's progress in the deployment.

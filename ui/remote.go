@@ -85,9 +85,9 @@ func (v *visit) workerOf(allocID string) string {
 }
 
 // JobTrail leads to the allocation's job, in the region where that was submitted.
-func (h allocHead) JobTrail() []cell {
+func (h allocHead) JobTrail() []crumb {
 	a, home := h.Alloc, h.linksIn(cmp.Or(h.Alloc.Job.Origin, h.Region()))
-	return []cell{
+	return []crumb{
 		{Text: "Jobs", Link: home.to("jobs")},
 		{Text: a.Namespace, Link: home.to("jobs", "namespace", a.Namespace)},
 		{Text: a.JobID, Link: home.job(a.Namespace, a.JobID)},

@@ -32,9 +32,6 @@ type domain struct {
 	Members     int
 }
 
-// tile is a node on the map. Its texts are ready made, since there are thousands.
-type tile struct{ Link, Class, Name, Note string }
-
 func showTopology(v *visit) (any, error) {
 	page, f := topologyPage{table: newTable[*model.NodeRow](v, "labels")}, &fetches{visit: v}
 	page.perPage = nodesPerMap
