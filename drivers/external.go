@@ -58,17 +58,28 @@ func (e *external) launch(ctx context.Context) (id pluginrpc.Identity, conn *grp
 	cmd := exec.Command(e.path, e.args...)
 	cmd.SysProcAttr = endWithAgent()
 	client, conn, err := pluginrpc.Dial(&plugin.ClientConfig{Cmd: cmd, Logger: e.log, StartTimeout: launchTimeout, AutoMTLS: true})
+	kill = func() { end(client) }
 	if err != nil {
-		client.Kill()
+		kill()
 		return id, nil, nil, fmt.Errorf("%w: %w", errNoPlugin, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, launchTimeout)
 	defer cancel()
 	if id, err = pluginrpc.Call[pluginrpc.Identity](ctx, conn, pluginrpc.ConfigureMethod, e.setup); err != nil {
-		client.Kill()
+		kill()
 		return id, nil, nil, pluginrpc.Plain(err)
 	}
-	return id, conn, client.Kill, nil
+	return id, conn, kill, nil
+}
+
+// end stops a plugin and removes its socket, which one that crashed has left behind.
+func end(client *plugin.Client) {
+	client.Kill()
+	if at := client.ReattachConfig(); at != nil {
+		if info, err := os.Lstat(at.Addr.String()); err == nil && info.Mode().Type() == fs.ModeSocket {
+			_ = os.Remove(at.Addr.String()) // it is only litter
+		}
+	}
 }
 
 // addExternal launches the plugin of this name and files it as what it says it is.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
 
 	"github.com/caravan-scheduler/nomad/drivers"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
@@ -92,6 +93,20 @@ func TestPlugins(t *testing.T) {
 		after, err = gpus.Fingerprint(t.Context())
 		must(t, err)
 		equal(t, "health", []bool{after[0].Instances[0].Healthy, after[0].Instances[1].Healthy}, []bool{true, false})
+	})
+
+	t.Run("a crash leaves no socket", func(t *testing.T) {
+		sockets, err := os.MkdirTemp("", "s") // the name of a test's own folder may be too long for one
+		must(t, err)
+		t.Cleanup(func() { os.RemoveAll(sockets) })
+		t.Setenv(plugin.EnvUnixSocketDir, sockets)
+		gpus := open(t).set.Devices["fakegpu"]
+		killPlugin(t, filepath.Join(dir, "fakegpu"))
+		_, err = gpus.Fingerprint(t.Context())
+		must(t, err)
+		left, err := os.ReadDir(sockets)
+		must(t, err)
+		equal(t, "sockets of two running plugins", len(left), 2)
 	})
 
 	t.Run("what is no plugin is named", func(t *testing.T) {

@@ -187,6 +187,7 @@ func (a *Agent) Launch() {
 		cmd = exec.Command("nsenter", append([]string{"--net=" + a.Netns}, cmd.Args...)...)
 	}
 	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Dir, "E2E_OWNER=" + a.Dir + "/", RaceOptions}, a.Env)
+	cmd.Env = append(cmd.Env, "PLUGIN_UNIX_SOCKET_DIR="+a.Dir) // a killed agent cannot remove its plugins' sockets
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		a.t.Fatal(err)
