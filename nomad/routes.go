@@ -12,7 +12,6 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/transport"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -153,10 +152,6 @@ func (s *Server) ToAgent(w http.ResponseWriter, r *httpapi.Request) (bool, error
 	if name := r.Param("server_id"); name != "" {
 		return s.Cluster.ToServer(w, r.Request, name)
 	}
-	node := state.Nodes.Get(s.store.Read(), r.Param("node_id"))
-	if node == nil {
-		return false, httpapi.NotFound("node")
-	}
-	s.Cluster.ToNode(w, r.Request, transport.Identity{ID: node.ID, Secret: node.SecretID})
-	return true, nil
+	err := s.api.ToNode(w, r.Request, r.Param("node_id"))
+	return err == nil, err
 }

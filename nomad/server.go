@@ -14,13 +14,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	vaultconfig "github.com/caravan-scheduler/nomad/internal/vault"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
-	"github.com/caravan-scheduler/nomad/nomad/events"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -40,10 +38,7 @@ type Server struct {
 	keyring  *keyring.Keyring
 	duties   *leader.Leader
 	vault    *vault.Issuer // or nil
-	nodes    http.Handler
-	managers http.Handler
-	worker   *dispatch.Worker
-	events   *events.Log
+	api      *endpoint.Server
 	activity *telemetry.Activity
 }
 
@@ -71,7 +66,7 @@ func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, place cluster.C
 		duties.Replication = &leader.Replication{Transport: s.Cluster.RegionTransport(authority), Token: acls.ReplicationToken}
 	}
 	s.duties = leader.New(duties)
-	api := endpoint.New(endpoint.Config{
+	s.api = endpoint.New(endpoint.Config{
 		Store: s.store, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
 		Vault: s.vault, DefaultServiceProvider: cfg.DefaultServiceProvider,
 		ACL: endpoint.ACLConfig{
@@ -80,18 +75,7 @@ func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, place cluster.C
 			ResetFile: filepath.Join(place.Dir, "acl-bootstrap-reset"),
 		},
 	})
-	s.Mux, s.nodes, s.events = api.Mux, api.Nodes, api.Events
-	s.managers, s.worker = api.Managers, api.Worker
-	if authenticate := s.Mux.Authenticate; authenticate != nil {
-		// A follower may be shown a token before it has heard of it.
-		s.Mux.Authenticate = func(ctx context.Context, token string) (*acl.ACL, error) {
-			rights, err := authenticate(ctx, token)
-			if err != nil && s.Cluster.CatchUp(ctx) {
-				return authenticate(ctx, token)
-			}
-			return rights, err
-		}
-	}
+	s.Mux = s.api.Mux
 	s.addRoutes()
 	return s, nil
 }
@@ -106,7 +90,7 @@ func (s *Server) Run(ctx context.Context) error {
 	if s.vault != nil {
 		wg.Go(func() { s.vault.KeepAlive(ctx) })
 	}
-	wg.Go(func() { s.events.Run(ctx) })
+	wg.Go(func() { s.api.Events.Run(ctx) })
 	wg.Go(func() { boundGarbage(ctx) })
 	return s.Cluster.Run(ctx, cluster.Hooks{Handler: http.HandlerFunc(s.serveRPC), Lead: s.lead})
 }
@@ -114,9 +98,9 @@ func (s *Server) Run(ctx context.Context) error {
 func (s *Server) serveRPC(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case strings.HasPrefix(r.URL.Path, "/node/"):
-		s.nodes.ServeHTTP(w, r)
+		s.api.Nodes.ServeHTTP(w, r)
 	case r.URL.Path == dispatch.Path:
-		s.managers.ServeHTTP(w, r)
+		s.api.Managers.ServeHTTP(w, r)
 	case strings.HasPrefix(r.URL.Path, keyring.PeerPath):
 		s.keyring.ServeHTTP(w, r)
 	default:
@@ -137,7 +121,7 @@ func (s *Server) lead(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { dispatch.Manage(ctx, s.store, s.Cluster, s.log.Named("dispatch")) })
-	wg.Go(func() { s.worker.Run(ctx) })
+	wg.Go(func() { s.api.Worker.Run(ctx) })
 	if s.vault != nil {
 		wg.Go(func() { s.vault.Revoke(ctx) })
 	}

@@ -60,6 +60,15 @@ func (s *Server) authenticate(ctx context.Context, secret string) (*acl.ACL, err
 	return s.taskACL(tx, a, identity.Task), nil
 }
 
+// authenticateAnywhere allows for a follower that is shown a token before it has heard of it.
+func (s *Server) authenticateAnywhere(ctx context.Context, secret string) (*acl.ACL, error) {
+	rights, err := s.authenticate(ctx, secret)
+	if err != nil && s.Cluster.CatchUp(ctx) {
+		return s.authenticate(ctx, secret)
+	}
+	return rights, err
+}
+
 // policiesOf names a token's policies, those of its roles included.
 func policiesOf(tx state.ReadTx, token *model.ACLToken) []string {
 	names := slices.Clip(token.Policies)

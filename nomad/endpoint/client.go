@@ -41,11 +41,11 @@ func (s *Server) clientRoutes() {
 }
 
 func (s *Server) toAllocNode(w http.ResponseWriter, r *request) error {
-	a, err := findAlloc(r, s.Store.Read())
+	a, err := findAlloc(r, knowing(r.Context(), s, state.Allocs, r.PathValue("alloc")))
 	if err != nil {
 		return err
 	}
-	return s.toNode(w, r.Request, a.NodeID)
+	return s.ToNode(w, r.Request, a.NodeID)
 }
 
 // toAllocChecks serves the second path that Nomad has for an allocation's checks.
@@ -64,11 +64,12 @@ func (s *Server) toNamedNode(w http.ResponseWriter, r *request) error {
 	if id == "" {
 		return httpapi.BadRequest("this agent is not a client; name a node with node_id")
 	}
-	return s.toNode(w, r.Resend(s.Region), id)
+	return s.ToNode(w, r.Resend(s.Region), id)
 }
 
-func (s *Server) toNode(w http.ResponseWriter, r *http.Request, id string) error {
-	node := state.Nodes.Get(s.Store.Read(), id)
+// ToNode has the node with this ID answer a request.
+func (s *Server) ToNode(w http.ResponseWriter, r *http.Request, id string) error {
+	node := state.Nodes.Get(knowing(r.Context(), s, state.Nodes, id), id)
 	if node == nil {
 		return httpapi.NotFound("node")
 	}

@@ -70,6 +70,8 @@ func (c *soleServer) ToNode(w http.ResponseWriter, r *http.Request, node transpo
 
 func (c *soleServer) ServerAddrs() []string { return nil }
 
+func (c *soleServer) CatchUp(context.Context) bool { return false }
+
 // inProcess is a transport that calls a handler.
 type inProcess struct{ http.Handler }
 

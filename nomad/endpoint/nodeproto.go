@@ -57,7 +57,8 @@ func forNodes[In, Out any](s *Server, route nodeproto.Route[In, Out], target htt
 
 // callingNode returns the node that a request proves to come from.
 func (s *Server) callingNode(r *request) (*model.Node, error) {
-	node := state.Nodes.Get(s.Store.Read(), r.Header.Get(nodeproto.HeaderNodeID))
+	id := r.Header.Get(nodeproto.HeaderNodeID)
+	node := state.Nodes.Get(knowing(r.Context(), s, state.Nodes, id), id)
 	if node == nil {
 		return nil, httpapi.Errorf(nodeproto.StatusUnknownNode, "%w", nodeproto.ErrUnknownNode)
 	}
@@ -134,7 +135,7 @@ func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRe
 	if err := s.polls.Wait(r.Context()); err != nil {
 		return nil, err
 	}
-	s.catchUp(r.Context(), max(in.Since, in.MinIndex))
+	s.reach(r.Context(), max(in.Since, in.MinIndex))
 	return await(s, r, func(tx state.ReadTx) (*nodeproto.AllocsReply, bool, error) {
 		reply, news := in.Answer(tx.Index(), state.AllocsOfNode(tx, node.ID))
 		reply.AddRosters(func(job model.JobKey) *model.GangStatus { return state.Gang(tx, job) })
@@ -146,7 +147,7 @@ func (s *Server) pollAllocs(r *request, node *model.Node, in *nodeproto.AllocsRe
 // maxLag is how long a follower gets to reach what a node has heard from others.
 const maxLag = 5 * time.Second
 
-func (s *Server) catchUp(ctx context.Context, index uint64) {
+func (s *Server) reach(ctx context.Context, index uint64) {
 	ctx, cancel := context.WithTimeout(ctx, maxLag)
 	defer cancel()
 	for batch := s.Store.Subscribe(); batch.Tx.Index() < index && ctx.Err() == nil; batch = s.Store.Subscribe() {
@@ -166,6 +167,7 @@ func (s *Server) updateServices(r *request, node *model.Node, in *nodeproto.Serv
 }
 
 func (s *Server) awaitPrevious(r *request, node *model.Node, in *nodeproto.PreviousRequest) (*nodeproto.PreviousReply, error) {
+	knowing(r.Context(), s, state.Allocs, in.AllocID)
 	return await(s, r, func(tx state.ReadTx) (*nodeproto.PreviousReply, bool, error) {
 		a, err := ownAlloc(tx, node, in.AllocID)
 		if err != nil {
@@ -185,7 +187,7 @@ func (s *Server) relayPreviousData(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	tx := s.Store.Read()
+	tx := knowing(r.Context(), s, state.Allocs, r.PathValue("alloc"))
 	a, err := ownAlloc(tx, node, r.PathValue("alloc"))
 	if err != nil {
 		return err
@@ -199,7 +201,7 @@ func (s *Server) relayPreviousData(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	return s.toNode(w, fetch, previous.NodeID)
+	return s.ToNode(w, fetch, previous.NodeID)
 }
 
 func (s *Server) resolveToken(r *request, _ *model.Node, in *nodeproto.TokenRequest) (*acl.ACL, error) {

@@ -37,6 +37,8 @@ type Cluster interface {
 	Forward(w http.ResponseWriter, r *http.Request, region string, to httpapi.Target, local http.Handler)
 	ToNode(w http.ResponseWriter, r *http.Request, node transport.Identity)
 	ServerAddrs() []string
+	// CatchUp waits briefly for a follower to apply what its leader has, and reports whether it did.
+	CatchUp(context.Context) bool
 }
 
 // Config is what handlers work with.
@@ -90,7 +92,7 @@ func New(cfg Config) *Server {
 		Nodes:  &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
 	}
 	if cfg.ACL.Enabled {
-		s.Mux.Authenticate = s.authenticate
+		s.Mux.Authenticate = s.authenticateAnywhere
 	}
 	s.submitRoutes()
 	s.jobRoutes()
@@ -152,6 +154,15 @@ func find[T any](r *request, tx state.ReadTx, table *state.Table[T], kind, key s
 		return row, nil
 	}
 	return nil, httpapi.NotFound(kind)
+}
+
+// knowing returns the state, once it has a row or has caught up with the leader's.
+// A follower may be asked about something before it has heard of it.
+func knowing[T any](ctx context.Context, s *Server, table *state.Table[T], key string) state.ReadTx {
+	if table.Get(s.Store.Read(), key) == nil {
+		s.Cluster.CatchUp(ctx)
+	}
+	return s.Store.Read()
 }
 
 // listTable lists a table whose keys are the IDs that ?prefix is about.

@@ -63,6 +63,7 @@ func (s *Server) signIdentity(r *request, node *model.Node, q *nodeproto.TaskQue
 
 // awaitForTask repeats a task's read, which returns its index, until that is newer than the task's.
 func awaitForTask[Out any](s *Server, r *request, node *model.Node, q *nodeproto.TaskQuery, read func(state.ReadTx, task) (*Out, uint64, error)) (*Out, error) {
+	knowing(r.Context(), s, state.Allocs, q.AllocID)
 	return await(s, r, func(tx state.ReadTx) (*Out, bool, error) {
 		t, err := s.findTask(tx, node, q)
 		if err != nil {
