@@ -22,8 +22,9 @@ demo: build ## Start a small cluster with two teams and fake GPUs, run jobs, and
 	go build -o bin/nomad-device-fakegpu ./plugins/fakegpu
 	examples/demo.sh
 
+# No result is taken from Go's cache, which cannot see that tests build and run the binary.
 test: ## Run the tests that need only Go, gcc and make (.ci/run has the rest)
-	go test $(TESTFLAGS) ./...
+	go test -count=1 $(TESTFLAGS) ./...
 
 soak: ## Run 10,000 seeds of the simulation, 20 minutes of churn and, as root, 200 real faults
 	go test -timeout 0 ./nomad/simulate -v -run Random -seeds 10000
