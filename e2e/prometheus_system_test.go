@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
@@ -102,6 +104,10 @@ func TestPrometheusAnswersEveryQueryOfTheDashboard(t *testing.T) {
 		return harness.Finish(t, check)
 	}
 	for _, a := range agents {
+		// This is the linter of current versions of promtool.
+		if problems := harness.Must(promlint.New(strings.NewReader(a.CLI("operator", "metrics", "-format=prometheus"))).Lint())(t); len(problems) > 0 {
+			t.Errorf("promlint on %s: %v", a.Name, problems)
+		}
 		result := lint(a)
 		for line := range strings.Lines(result.Stdout + result.Stderr) {
 			// Nomad's name for these has the word "summary", which promtool takes for a type.
