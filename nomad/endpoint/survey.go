@@ -192,7 +192,11 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 // compareNumbered puts "rack-2" before "rack-10".
 func compareNumbered(a, b string) int {
 	stem := func(name string) string {
-		return strings.TrimRightFunc(name, func(c rune) bool { return '0' <= c && c <= '9' })
+		end := len(name)
+		for end > 0 && '0' <= name[end-1] && name[end-1] <= '9' { // a sort of thousands feels TrimRightFunc
+			end--
+		}
+		return name[:end]
 	}
 	return cmp.Or(strings.Compare(stem(a), stem(b)), len(a)-len(b), strings.Compare(a, b))
 }
