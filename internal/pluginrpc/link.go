@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 )
 
@@ -46,6 +48,11 @@ func (l *Link) Invoke(ctx context.Context, method string, req, reply any, opts .
 // NewStream implements [grpc.ClientConnInterface]. A stream that breaks later is not retried.
 func (l *Link) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (stream grpc.ClientStream, err error) {
 	err = l.use(ctx, func(conn *grpc.ClientConn) error {
+		// Opening a stream waits for no answer, so it would not notice a process that has just died.
+		alive := &grpc_health_v1.HealthCheckRequest{Service: plugin.GRPCServiceName}
+		if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, alive); err != nil {
+			return err
+		}
 		stream, err = conn.NewStream(ctx, desc, method, opts...)
 		return err
 	})
