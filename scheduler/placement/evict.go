@@ -57,17 +57,17 @@ func (v *View) makeRoom(s *Shape, n *Node, evictBelow int, own model.JobKey) (aw
 	})
 	taken := 0
 	for ; taken < len(candidates) && !ok; taken++ {
-		n.charge(candidates[taken], -1)
+		n.setAside(candidates[taken])
 		ok = s.lacks(n) == ""
 	}
 	for _, a := range slices.Backward(candidates[:taken]) {
-		if n.charge(a, +1); ok && s.lacks(n) != "" {
-			n.charge(a, -1)
+		if n.putBack(a); ok && s.lacks(n) != "" {
+			n.setAside(a)
 			awaits = append(awaits, a)
 		}
 	}
 	for _, a := range awaits {
-		n.charge(a, +1)
+		n.putBack(a)
 	}
 	return awaits, ok
 }
@@ -88,11 +88,11 @@ func (v *View) cost(a *model.Allocation) int {
 // without calls look while the node's usage leaves out some of its allocations.
 func (n *Node) without(allocs []*model.Allocation, look func()) {
 	for _, a := range allocs {
-		n.charge(a, -1)
+		n.setAside(a)
 	}
 	look()
 	for _, a := range allocs {
-		n.charge(a, +1)
+		n.putBack(a)
 	}
 }
 

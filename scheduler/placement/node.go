@@ -10,6 +10,18 @@ import (
 // Vector is an amount of the resources that every task takes.
 type Vector struct{ CPU, MemoryMB, DiskMB int }
 
+func (v Vector) plus(w Vector) Vector {
+	return Vector{v.CPU + w.CPU, v.MemoryMB + w.MemoryMB, v.DiskMB + w.DiskMB}
+}
+
+func (v Vector) minus(w Vector) Vector {
+	return Vector{v.CPU - w.CPU, v.MemoryMB - w.MemoryMB, v.DiskMB - w.DiskMB}
+}
+
+func (v Vector) least(w Vector) Vector {
+	return Vector{min(v.CPU, w.CPU), min(v.MemoryMB, w.MemoryMB), min(v.DiskMB, w.DiskMB)}
+}
+
 // VectorOf returns what an allocation holds.
 func VectorOf(a *model.Allocation) Vector {
 	sum := Vector{DiskMB: a.AllocatedResources.Shared.DiskMB}
@@ -27,6 +39,7 @@ type Node struct {
 	Index int
 
 	capacity, used Vector
+	handover       handover
 	schedulable    bool
 	freed          bool
 	// class is shared with the nodes that no rule can tell from this one, unless
@@ -40,10 +53,8 @@ type Node struct {
 	deviceAt  map[string]int // instance by ID, within its group
 }
 
-// Free returns the room that is left. Reservations can make it negative.
-func (n *Node) Free() Vector {
-	return Vector{n.capacity.CPU - n.used.CPU, n.capacity.MemoryMB - n.used.MemoryMB, n.capacity.DiskMB - n.used.DiskMB}
-}
+// Free returns the room that is left, and stays so while reservations take over. It can be negative.
+func (n *Node) Free() Vector { return n.capacity.minus(n.peak()) }
 
 func (n *Node) describe(stored *model.Node) {
 	all, kept := &stored.NodeResources, &stored.ReservedResources

@@ -231,6 +231,12 @@ func (p *Placer) claim(n *Node, r Request, awaits []*model.Allocation) Placed {
 			}
 		}
 	}
+	if len(placed.Awaits) > 0 {
+		placed.Alloc.Hold = &model.Hold{}
+		for _, a := range placed.Awaits {
+			placed.Alloc.Hold.Allocs = append(placed.Alloc.Hold.Allocs, a.ID)
+		}
+	}
 	p.view.Add(placed.Alloc)
 	p.Count(placed.Alloc, +1)
 	return placed

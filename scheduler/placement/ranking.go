@@ -102,9 +102,9 @@ func (v *View) rescore(r *ranking, index int) {
 // Fuller is better, and so is evenly full: a node that runs out of CPU with half
 // its memory free has stranded that memory.
 func (v *View) packing(s *Shape, n *Node) float64 {
-	need := s.needOn(n)
-	cpu := float64(n.used.CPU+need.CPU) / float64(max(n.capacity.CPU, 1))
-	memory := float64(n.used.MemoryMB+need.MemoryMB) / float64(max(n.capacity.MemoryMB, 1))
+	used := n.peak().plus(s.needOn(n))
+	cpu := float64(used.CPU) / float64(max(n.capacity.CPU, 1))
+	memory := float64(used.MemoryMB) / float64(max(n.capacity.MemoryMB, 1))
 	if v.config.SchedulerAlgorithm == model.AlgorithmSpread {
 		return 1 - (cpu+memory)/2
 	}

@@ -8,7 +8,8 @@
 // Invariants:
 //   - A node's usage is the sum of its allocations that have not ended, whether
 //     they run, are stopping or are held.
-//   - A placement fits beside all of those but the ones that it waits for.
+//   - A placement fits beside all of those that can run at once, but for the ones
+//     that it waits for.
 package placement
 
 import (
@@ -138,6 +139,11 @@ func (v *View) SetAlloc(before, after *model.Allocation) {
 	case held && holds:
 		if n := v.byID[after.NodeID]; n != nil {
 			n.allocs[slices.Index(n.allocs, before)] = after
+			if before.Hold != after.Hold {
+				n.handover.note(before, -1)
+				n.handover.note(after, +1)
+				v.touch(n)
+			}
 			if after.Stopping() && !before.Stopping() {
 				v.countStopping(n, +1)
 			}
@@ -180,6 +186,7 @@ func lastIndex(allocs []*model.Allocation, a *model.Allocation) int {
 
 func (v *View) charge(n *Node, a *model.Allocation, sign int) {
 	n.charge(a, sign)
+	n.handover.note(a, sign)
 	if v.Stopping(a) {
 		v.countStopping(n, sign)
 	}
