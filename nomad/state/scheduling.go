@@ -43,11 +43,8 @@ func (s Scheduling) PastUsage(key model.LocalQueueKey) *plan.PastUsage {
 func Rows(tx ReadTx) iter.Seq[any] {
 	return func(yield func(any) bool) {
 		for _, t := range tables {
-			all := must(tx.txn.Get(t.schema().Name, primary))
-			for row := all.Next(); row != nil; row = all.Next() {
-				if !yield(row) {
-					return
-				}
+			if !t.each(tx, yield) {
+				return
 			}
 		}
 	}

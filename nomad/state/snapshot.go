@@ -62,7 +62,7 @@ func (s snapshot) write(w io.Writer) error {
 		return err
 	}
 	for _, t := range tables {
-		name := t.schema().Name
+		name := t.tableName()
 		if err := t.save(s.tx, func(rows any) error { return out.Encode(chunk[any]{name, rows}) }); err != nil {
 			return fmt.Errorf("saving %s: %w", name, err)
 		}
@@ -73,14 +73,14 @@ func (s snapshot) write(w io.Writer) error {
 // Restore implements [raft.FSM]. It changes nothing unless the whole snapshot is sound.
 func (s *Store) Restore(r io.ReadCloser) error {
 	defer r.Close()
-	fresh := &Store{db: newDB()}
+	fresh := &Store{}
 	batch, err := fresh.read(bufio.NewReader(r))
 	if err != nil {
 		return fmt.Errorf("cannot read the snapshot: %w", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.db, s.receipts = fresh.db, fresh.receipts
+	s.receipts = fresh.receipts
 	s.publish(batch)
 	s.watches.notifyAll()
 	return nil
@@ -102,18 +102,18 @@ func (s *Store) read(r *bufio.Reader) (*Batch, error) {
 	for _, receipt := range header.Receipts {
 		s.receipts.add(receipt.Seed, receipt.Result)
 	}
-	tx := s.begin(header.Marks)
+	tx := s.begin(emptyVersion(), header.Marks)
 	for {
 		var next chunk[cbor.RawMessage]
 		if err := in.Decode(&next); err != nil {
 			return nil, fmt.Errorf("it is cut short or damaged: %w", err)
 		}
 		if next.Table == "" {
-			batch := s.finish(tx)
+			batch := tx.finish()
 			batch.Restored = true
 			return batch, nil
 		}
-		i := slices.IndexFunc(tables, func(t table) bool { return t.schema().Name == next.Table })
+		i := slices.IndexFunc(tables, func(t table) bool { return t.tableName() == next.Table })
 		if i < 0 {
 			return nil, fmt.Errorf("its table %q is from a newer release; upgrade this server", next.Table)
 		}
@@ -146,7 +146,7 @@ func (t *Table[T]) restore(tx *Txn, rows []*T) (err error) {
 		if t.restored != nil {
 			t.restored(tx, row)
 		}
-		must(0, tx.txn.Insert(t.name, row))
+		t.store(tx.version, row)
 	}
 	return nil
 }

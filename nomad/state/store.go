@@ -17,7 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/raft"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -50,7 +49,6 @@ type Store struct {
 	watches watches
 
 	mu       sync.Mutex // serializes writers
-	db       *memdb.MemDB
 	receipts receipts
 	groups   likeGroups
 }
@@ -64,30 +62,11 @@ type marks struct {
 
 // New returns a store that holds what a new cluster starts with.
 func New() *Store {
-	s := &Store{db: newDB()}
-	tx := s.begin(marks{})
+	s := &Store{}
+	tx := s.begin(emptyVersion(), marks{})
 	seedDefaults(tx)
-	s.head.Store(s.finish(tx))
+	s.head.Store(tx.finish())
 	return s
-}
-
-// newDB returns an empty database. A snapshot of one does not track mutations:
-// go-memdb would compare whole trees after each large transaction to do that,
-// and blocking queries are served by [watches] instead.
-func newDB() *memdb.MemDB {
-	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
-	for _, t := range tables {
-		schema.Tables[t.schema().Name] = t.schema()
-	}
-	return must(memdb.NewMemDB(schema)).Snapshot()
-}
-
-// must is for go-memdb's errors, which all mean that the schema is wrong.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(fmt.Errorf("state: %w", err))
-	}
-	return v
 }
 
 // Read returns the current state. It never changes, and needs no closing.
@@ -95,8 +74,8 @@ func (s *Store) Read() ReadTx { return s.head.Load().Tx }
 
 // Fork returns an independent store that starts from the given state, for dry runs.
 func Fork(from ReadTx) *Store {
-	s := &Store{db: from.db.Snapshot()}
-	s.head.Store(s.finish(s.begin(*from.marks)))
+	s := &Store{}
+	s.head.Store(s.begin(from.version, *from.marks).finish())
 	return s
 }
 
@@ -138,7 +117,8 @@ type indexedEntry struct {
 func (s *Store) apply(entries []indexedEntry) []Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	tx := s.begin(*s.Read().marks)
+	last := s.Read()
+	tx := s.begin(last.version, *last.marks)
 	results := make([]Result, len(entries))
 	for i, e := range entries {
 		tx.marks.Index = e.index
@@ -153,26 +133,21 @@ func (s *Store) apply(entries []indexedEntry) []Result {
 			s.receipts.add(e.Seed, results[i])
 		}
 	}
-	batch := s.finish(tx)
+	batch := tx.finish()
 	s.publish(batch)
 	s.watches.notify(batch.Tx.Index(), tx.touched)
 	return results
 }
 
-func (s *Store) begin(from marks) *Txn {
+func (s *Store) begin(v version, from marks) *Txn {
 	from.Tables = maps.Collect(maps.All(from.Tables))
 	if s.groups == nil {
 		s.groups = likeGroups{}
 	}
-	return &Txn{ReadTx: ReadTx{txn: s.db.Txn(true), marks: &from}, groups: s.groups}
+	return &Txn{ReadTx: ReadTx{version: v.next(), marks: &from}, groups: s.groups}
 }
 
-func (s *Store) finish(tx *Txn) *Batch {
-	tx.txn.Commit()
-	frozen := s.db.Snapshot()
-	return &Batch{
-		Tx:      ReadTx{db: frozen, txn: frozen.Txn(false), marks: tx.marks},
-		Changes: tx.changes,
-		done:    make(chan struct{}),
-	}
+func (tx *Txn) finish() *Batch {
+	tx.version.freeze()
+	return &Batch{Tx: tx.ReadTx, Changes: tx.changes, done: make(chan struct{})}
 }

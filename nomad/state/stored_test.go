@@ -49,12 +49,12 @@ func writeSpecimens(t *testing.T, dir string) {
 		log = append(log, must(Encode(entry)))
 		contents.AddValue("entry "+name, entry)
 	}
-	s := &Store{db: newDB()}
-	tx := s.begin(marks{Index: 2, LastPlan: 1})
+	s := &Store{}
+	tx := s.begin(emptyVersion(), marks{Index: 2, LastPlan: 1})
 	for _, table := range tables {
-		contents.AddValue("table "+table.schema().Name, table.(specimens).putSpecimen(tx))
+		contents.AddValue("table "+table.tableName(), table.(specimens).putSpecimen(tx))
 	}
-	s.head.Store(s.finish(tx))
+	s.head.Store(tx.finish())
 	var result Result
 	fixture.Fill(&result, "cbor")
 	s.receipts.add(Seed{1}, result)
@@ -85,8 +85,8 @@ func TestStoredCommandsAndRowsOpenWhole(t *testing.T) {
 		found.AddValue("header", snapshotHeader{*s.Read().marks, s.receipts.list()})
 		for _, table := range tables {
 			if row := table.(specimens).first(s.Read()); row != nil {
-				found.AddValue("table "+table.schema().Name, row)
-				held.Add("table "+table.schema().Name, dir)
+				found.AddValue("table "+table.tableName(), row)
+				held.Add("table "+table.tableName(), dir)
 			}
 		}
 		found.Keeps(t, filepath.Join(dir, fixture.Contents))
@@ -98,7 +98,7 @@ func TestStoredCommandsAndRowsOpenWhole(t *testing.T) {
 		needed = append(needed, "entry "+name)
 	}
 	for _, table := range tables {
-		needed = append(needed, "table "+table.schema().Name)
+		needed = append(needed, "table "+table.tableName())
 	}
 	if needed = slices.DeleteFunc(needed, func(name string) bool { return held[name] != nil }); len(needed) > 0 {
 		t.Errorf("no fixture holds %q; add one with: make fixtures NAME=...", needed)

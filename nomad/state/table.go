@@ -2,14 +2,14 @@ package state
 
 import (
 	"iter"
-
-	"github.com/hashicorp/go-memdb"
+	"slices"
 )
 
 // Table is a set of rows, ordered by a text key.
 type Table[T any] struct {
 	name    string
 	key     func(*T) string
+	rows    tree[T]
 	indexes []*Index[T]
 	// restored, if set, is shown each row of a snapshot before it is stored.
 	restored func(*Txn, *T)
@@ -20,11 +20,13 @@ type Index[T any] struct {
 	table *Table[T]
 	name  string
 	keys  func(row *T, yield func(key string))
+	rows  tree[T] // by that key, the terminator and the table's key
 }
 
-// table is what snapshots and the schema need of any [Table].
+// table is what snapshots need of any [Table].
 type table interface {
-	schema() *memdb.TableSchema
+	tableName() string
+	each(tx ReadTx, yield func(row any) bool) bool
 	save(tx ReadTx, emit func(chunk any) error) error
 	load(tx *Txn, chunk []byte) error
 }
@@ -33,19 +35,19 @@ type table interface {
 var tables []table
 
 func newTable[T any](name string, key func(*T) string) *Table[T] {
-	t := &Table[T]{name: name, key: key}
+	t := &Table[T]{name: name, key: key, rows: newTree[T]()}
 	tables = append(tables, t)
 	return t
 }
 
-// index adds an index with one key for each row. It costs some 450 bytes a row.
+// index adds an index with one key for each row.
 func (t *Table[T]) index(name string, key func(*T) string) *Index[T] {
 	return t.multiIndex(name, func(row *T, yield func(string)) { yield(key(row)) })
 }
 
 // multiIndex adds an index with any number of keys for each row.
 func (t *Table[T]) multiIndex(name string, keys func(*T, func(string))) *Index[T] {
-	index := &Index[T]{table: t, name: name, keys: keys}
+	index := &Index[T]{table: t, name: name, keys: keys, rows: newTree[T]()}
 	t.indexes = append(t.indexes, index)
 	return index
 }
@@ -65,8 +67,7 @@ const (
 func (t *Table[T]) Get(r Reader, key string) *T {
 	tx := r.reader()
 	tx.watch.add(t.name, primary, key)
-	row, _ := must(tx.txn.First(t.name, primary, key)).(*T)
-	return row
+	return t.rows.get(tx.version, key)
 }
 
 // KeyOf returns a row's key, which also serves as a pagination token.
@@ -79,7 +80,7 @@ func (t *Table[T]) All(r Reader) iter.Seq[*T] { return t.Prefix(r, "") }
 func (t *Table[T]) Prefix(r Reader, prefix string) iter.Seq[*T] {
 	tx := r.reader()
 	tx.watch.add(t.name, "", "")
-	return rows[T](tx, t.name, primary+"_prefix", prefix)
+	return t.rows.prefixed(tx.version, prefix)
 }
 
 // Index returns the Raft index at which the table last changed.
@@ -89,20 +90,7 @@ func (t *Table[T]) Index(r Reader) uint64 { return max(1, r.reader().marks.Table
 func (x *Index[T]) Find(r Reader, key string) iter.Seq[*T] {
 	tx := r.reader()
 	tx.watch.add(x.table.name, x.name, key)
-	return rows[T](tx, x.table.name, x.name, key)
-}
-
-// rows iterates over the rows as they are when the loop starts, so a command may
-// write to the table inside it.
-func rows[T any](tx ReadTx, table, index, key string) iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		found := must(tx.txn.Get(table, index, key))
-		for row := found.Next(); row != nil; row = found.Next() {
-			if !yield(row.(*T)) {
-				return
-			}
-		}
-	}
+	return x.rows.prefixed(tx.version, key+terminator)
 }
 
 // put inserts or replaces a row, which must not be changed afterwards.
@@ -110,7 +98,7 @@ func (t *Table[T]) put(tx *Txn, row *T) { t.replace(tx, t.Get(tx, t.key(row)), r
 
 // replace is put for a caller that has the stored row, or knows there is none.
 func (t *Table[T]) replace(tx *Txn, old, row *T) {
-	must(0, tx.txn.Insert(t.name, row))
+	t.store(tx.version, row)
 	change := Change{Index: tx.Index(), After: row}
 	if old != nil {
 		change.Before = old
@@ -122,7 +110,11 @@ func (t *Table[T]) replace(tx *Txn, old, row *T) {
 
 // delete removes a stored row.
 func (t *Table[T]) delete(tx *Txn, row *T) {
-	must(0, tx.txn.Delete(t.name, row))
+	id := t.key(row)
+	stored := t.rows.remove(tx.version, id)
+	for _, index := range t.indexes {
+		index.update(tx.version, id, stored, nil)
+	}
 	t.touch(tx, row)
 	tx.changes = append(tx.changes, Change{Index: tx.Index(), Before: row})
 }
@@ -139,35 +131,41 @@ func (t *Table[T]) touch(tx *Txn, row *T) {
 	}
 }
 
-func (t *Table[T]) schema() *memdb.TableSchema {
-	indexes := map[string]*memdb.IndexSchema{primary: {Name: primary, Unique: true, Indexer: primaryIndexer[T](t.key)}}
+// store writes a row to the table and its indexes, and tells nobody.
+func (t *Table[T]) store(v version, row *T) {
+	id := t.key(row)
+	old := t.rows.set(v, id, row)
 	for _, index := range t.indexes {
-		indexes[index.name] = &memdb.IndexSchema{Name: index.name, AllowMissing: true, Indexer: secondaryIndexer[T](index.keys)}
+		index.update(v, id, old, row)
 	}
-	return &memdb.TableSchema{Name: t.name, Indexes: indexes}
 }
 
-type primaryIndexer[T any] func(*T) string
-
-func (key primaryIndexer[T]) FromObject(row any) (bool, []byte, error) {
-	return true, []byte(key(row.(*T)) + terminator), nil
+// update files a row in place of the old one. Either may be nil.
+func (x *Index[T]) update(v version, id string, old, row *T) {
+	var kept []string
+	if row != nil {
+		x.keys(row, func(key string) {
+			x.rows.set(v, key+terminator+id, row)
+			kept = append(kept, key)
+		})
+	}
+	if old != nil {
+		x.keys(old, func(key string) {
+			if !slices.Contains(kept, key) {
+				x.rows.remove(v, key+terminator+id)
+			}
+		})
+	}
 }
 
-func (primaryIndexer[T]) FromArgs(args ...any) ([]byte, error) {
-	return []byte(args[0].(string) + terminator), nil
-}
+func (t *Table[T]) tableName() string { return t.name }
 
-func (primaryIndexer[T]) PrefixFromArgs(args ...any) ([]byte, error) {
-	return []byte(args[0].(string)), nil
-}
-
-type secondaryIndexer[T any] func(*T, func(string))
-
-func (keys secondaryIndexer[T]) FromObject(row any) (found bool, values [][]byte, err error) {
-	keys(row.(*T), func(key string) { values = append(values, []byte(key+terminator)) })
-	return values != nil, values, nil
-}
-
-func (secondaryIndexer[T]) FromArgs(args ...any) ([]byte, error) {
-	return []byte(args[0].(string) + terminator), nil
+// each yields every row, and reports whether it reached the end.
+func (t *Table[T]) each(tx ReadTx, yield func(any) bool) bool {
+	for row := range t.All(tx) {
+		if !yield(row) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,9 +1,8 @@
 package state
 
 import (
+	"fmt"
 	"time"
-
-	"github.com/hashicorp/go-memdb"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/ids"
@@ -12,10 +11,9 @@ import (
 
 // ReadTx is one version of the state.
 type ReadTx struct {
-	db    *memdb.MemDB
-	txn   *memdb.Txn
-	marks *marks
-	watch *watch // nil unless it came from [Store.Watch]
+	version version
+	marks   *marks
+	watch   *watch // nil unless it came from [Store.Watch]
 }
 
 // Reader is a [ReadTx], or the [Txn] of a command.
@@ -65,4 +63,12 @@ func (tx *Txn) newID() string {
 func edit[T any](row *T) *T {
 	clone := *row
 	return &clone
+}
+
+// must is for errors that only a mistake in this package can cause.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(fmt.Errorf("state: %w", err))
+	}
+	return v
 }
