@@ -42,8 +42,8 @@ func (v version) freeze() {
 	}
 }
 
-// degree keeps nodes small, since a transaction copies each node that it changes.
-const degree = 8
+// degree weighs depth against the size of nodes: a transaction copies each node that it changes.
+const degree = 16
 
 type entry[T any] struct {
 	// head repeats the start of key, which settles most comparisons without a cache miss.
