@@ -124,6 +124,25 @@ func place(r *rig, nodes int, jobs []*model.Job) {
 	}
 }
 
+// By default a cluster of this size beats every 200 to 400 s, so every node does within the measurement.
+func BenchmarkIdleNodes(b *testing.B) { idleNodes(newRig(b, 1, ""), 10_000, 400*time.Second) }
+func TestIdleNodes(t *testing.T)      { idleNodes(newRig(t, 1, ""), 20, 0) }
+
+func idleNodes(r *rig, nodes int, period time.Duration) {
+	r.addNodes(nodes, func(_ *fleet.Node, a *model.Allocation) { r.Errorf("an idle node was given %s", a.Name) })
+	r.reportIdleCPU(period)
+	if ready := harness.Get(r, r.api.Nodes().Filter(`Status == "ready"`)); len(ready) != nodes {
+		r.Errorf("%d nodes are ready, want %d", len(ready), nodes)
+	}
+}
+
+func (r *rig) reportIdleCPU(period time.Duration) {
+	if before := r.cpuSeconds(); period > 0 {
+		time.Sleep(period) // this is the measurement
+		r.report(100*(r.cpuSeconds()-before)/period.Seconds(), "idle-%core")
+	}
+}
+
 func BenchmarkThousandNodesDie(b *testing.B) { loseNodes(b, 10_000, 1_000, 30*time.Second) }
 func TestNodesDie(t *testing.T)              { loseNodes(t, 20, 2, 0) }
 
@@ -156,10 +175,7 @@ func loseNodes(tb testing.TB, nodes, dying int, idle time.Duration) {
 	r.each(len(jobs), func(i int) error { return r.submit(jobs[i]) })
 	r.await("allocations to reach their nodes", first)
 
-	if before := r.cpuSeconds(); idle > 0 {
-		time.Sleep(idle) // this is the measurement
-		r.report(100*(r.cpuSeconds()-before)/idle.Seconds(), "idle-%core")
-	}
+	r.reportIdleCPU(idle)
 	for i, id := range ids {
 		if _, ok := used.Load(id); ok {
 			r.kill[i]()

@@ -41,6 +41,7 @@ var targets = map[string]target{
 	"MillionWaiting refill-p99-ms":                     atMost(20),
 	"KueueBaseline finished-s":                         atMost(85),
 	"KueueLarge finished-s":                            atMost(60),
+	"IdleNodes idle-%core":                             atMost(15),
 	"ThousandNodesDie idle-%core":                      atMost(15),
 	"ThousandNodesDie replaced-after-last-detection-s": atMost(10),
 	"Dispatch dispatches/s":                            atLeast(200),
