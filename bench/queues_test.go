@@ -115,11 +115,12 @@ func churn(tb testing.TB, cohorts, perCohort int, streams ...stream) {
 		func(others []*model.JobListStub) bool { return len(others) == 0 })
 }
 
-func BenchmarkMillionWaiting(b *testing.B) { backlog(b, 1_000, 1_000_000, 1_000) }
+// So many refills take in a whole cycle of the garbage collector, where fewer could miss it.
+func BenchmarkMillionWaiting(b *testing.B) { backlog(b, 1_000, 1_000_000, 10_000) }
 func TestBacklog(t *testing.T)             { backlog(t, 5, 200, 20) }
 
 // backlog fills queues that each run one job at a time, and then times how soon a
-// slot is refilled, and how soon reads and heartbeats are answered while a snapshot is taken.
+// slot is refilled, and how soon reads, heartbeats and writes are answered during a snapshot.
 func backlog(tb testing.TB, queues, jobs, refills int) {
 	r := newRig(tb, 1, "")
 	text := []string{`flavor "default" {}`}
@@ -142,13 +143,14 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 			return arrival{}
 		}
 	}
-
-	start := time.Now()
-	r.each(jobs, func(i int) error {
+	submit := func(i int) error {
 		job := newJob(fmt.Sprint("job-", i), model.JobBatch, 1, 1000)
 		job.Queue = fmt.Sprint("q", i%queues)
 		return r.submit(job)
-	})
+	}
+
+	start := time.Now()
+	r.each(jobs, submit)
 	r.report(float64(jobs)/time.Since(start).Seconds(), "submitted/s")
 	var running []arrival
 	for range queues {
@@ -177,16 +179,19 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 		}
 		saved <- err
 	}()
-	var reads, beats []time.Duration
+	var reads, beats, writes []time.Duration
 	for pace := time.Tick(10 * ms); len(reads) == 0 || len(saved) == 0; <-pace {
 		start := time.Now()
 		harness.Get(r, r.api.JobSummary(fmt.Sprint("job-", len(reads)%jobs)))
 		reads, start = append(reads, time.Since(start)), time.Now()
 		harness.Must(running[0].node.Heartbeat(r.ctx))(r)
-		beats = append(beats, time.Since(start))
+		beats, start = append(beats, time.Since(start)), time.Now()
+		r.check(submit(jobs + len(writes)))
+		writes = append(writes, time.Since(start))
 	}
 	r.check(<-saved)
 	r.report(percentileMS(reads, 99), "read-in-snapshot-p99-ms")
 	r.report(percentileMS(beats, 99), "heartbeat-in-snapshot-p99-ms")
+	r.report(percentileMS(writes, 100), "slowest-write-in-snapshot-ms")
 	r.reportPeakMemory()
 }

@@ -52,7 +52,7 @@ func openStorage(cfg Config) (*storage, error) {
 	if err != nil {
 		return nil, withRemedy(cfg.Dir, fmt.Errorf("opening the Raft log: %w", err))
 	}
-	s := &storage{dir: dir, logs: summedLog{db}, stable: db, Closer: db}
+	s := &storage{dir: dir, logs: trimmingLog{summedLog{db}}, stable: db, Closer: db}
 	if err := s.prepare(cfg); err != nil {
 		return nil, errors.Join(withRemedy(cfg.Dir, err), db.Close())
 	}
