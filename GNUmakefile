@@ -44,7 +44,7 @@ lint: ## Run go vet, golangci-lint and tsc
 	CGO_CPPFLAGS=-DCHECKOUT=$(checkout) golangci-lint run
 	tsc --checkJs -p ui
 
-bench: ## Run the loads at scale of website/docs/performance.md (12 GiB, 25 minutes)
+bench: ## Run the loads at scale of website/docs/performance.md (12 GiB, 30 minutes)
 	go test -p 1 -timeout 0 -run '^$$' -bench . -benchtime 1x ./bench
 
 help: ## List these targets
