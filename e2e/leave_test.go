@@ -25,6 +25,8 @@ func TestAServerLeavesOnItsSignalAndRejoinsIfAsked(t *testing.T) {
 				})
 			}
 			await("alive")
+			// It can rejoin only a server that it has heard of.
+			harness.Await(t, "it to know the other", goes.API.Members(), func(pool *model.Members) bool { return len(pool.Members) == 2 })
 			goes.Stop(signal)
 			await("left")
 			goes.Join = nil

@@ -102,7 +102,8 @@ type Cluster struct {
 	serf    *serf.Serf
 	gossip  chan serf.Event
 	servers atomic.Pointer[[]server]
-	reading sync.Mutex // keeps an older reading of the members from replacing a newer
+	reading sync.Mutex    // keeps an older reading of the members from replacing a newer
+	joining chan struct{} // full during a join or a leave
 
 	// term is the Raft term in which this server has passed its barrier, or zero.
 	term      atomic.Uint64
@@ -127,6 +128,7 @@ func New(cfg Config, store *state.Store) (_ *Cluster, err error) {
 		log:        cfg.Logger,
 		store:      store,
 		peers:      transport.NewPeers(cfg.TLS),
+		joining:    make(chan struct{}, 1),
 		interludes: make(chan func()),
 		closers:    []io.Closer{cfg.RPC},
 	}

@@ -30,6 +30,9 @@ import (
 // DefaultGossipPort is the port of a gossip address that names none.
 const DefaultGossipPort = 4648
 
+// joinGrace is how long leaving waits for a join, which may be dialling a server that is gone.
+const joinGrace = 3 * time.Second
+
 var errJoinFailed = errors.New("retry_join has reached retry_max")
 
 // server is what gossip says of a server.
@@ -205,13 +208,15 @@ func (c *Cluster) Join(addrs []string) (int, error) {
 	for i, addr := range addrs {
 		addrs[i] = transport.WithPort(addr, DefaultGossipPort)
 	}
+	c.joining <- struct{}{}
+	defer func() { <-c.joining }()
 	joined, err := c.serf.Join(addrs, true)
 	c.readMembers()
 	return joined, err
 }
 
-// retryJoin goes on until there is another member: every server may have the
-// same list, and reaching itself does not count.
+// retryJoin goes on until this server leaves or there is another member: every
+// server may have the same list, and reaching itself does not count.
 func (c *Cluster) retryJoin(ctx context.Context) error {
 	interval := cmp.Or(c.cfg.RetryInterval, 5*time.Second)
 	for failures := 0; len(c.cfg.RetryJoin) > 0; {
@@ -226,7 +231,7 @@ func (c *Cluster) retryJoin(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if err == nil && c.serf.Memberlist().NumMembers() > 1 {
+		if c.serf.State() != serf.SerfAlive || err == nil && c.serf.Memberlist().NumMembers() > 1 {
 			return nil
 		}
 		if err != nil {
@@ -258,5 +263,11 @@ func (c *Cluster) ForceLeave(name string, prune bool) error {
 // Leave tells the others that this server is not coming back, so that the quorum shrinks.
 func (c *Cluster) Leave() error {
 	c.handOver()
+	// Halfway through a join, the others know this server, but it has nobody to tell.
+	select {
+	case c.joining <- struct{}{}:
+		defer func() { <-c.joining }()
+	case <-time.After(joinGrace):
+	}
 	return c.serf.Leave()
 }
