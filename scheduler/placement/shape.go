@@ -69,8 +69,29 @@ type Extra struct {
 	Tolerations []*model.Toleration
 }
 
-// Forgetting shapes only costs working them out again.
-const maxShapes = 4096
+// shapeAge is how many lookups make a generation of shapes. A shape that a whole
+// generation has not asked for is forgotten, which only costs working it out again.
+const shapeAge = 4096
+
+// shapeCache holds the shapes of this generation and the last, by key.
+type shapeCache struct {
+	recent, older map[string]*Shape
+	lookups       int
+}
+
+// share returns the known shape that equals s, or else s.
+func (c *shapeCache) share(s *Shape) *Shape {
+	if c.lookups%shapeAge == 0 {
+		c.recent, c.older = map[string]*Shape{}, c.recent
+	}
+	c.lookups++
+	if known := c.recent[s.Key]; known != nil {
+		return known
+	}
+	s = cmp.Or(c.older[s.Key], s)
+	c.recent[s.Key] = s
+	return s
+}
 
 // Shape returns the shape of a group's members.
 func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape {
@@ -98,14 +119,11 @@ func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape
 	slices.SortFunc(s.volumes, func(a, b *model.VolumeRequest) int { return cmp.Compare(a.Name, b.Name) })
 
 	s.Key = s.key(group)
-	if known := v.shapes[s.Key]; known != nil {
+	if known := v.shapes.share(s); known != s {
 		return known
 	}
-	if len(v.shapes) == maxShapes {
-		clear(v.shapes)
-	}
 	// The key holds every target that the shape reads.
-	s.readsUnique, s.verdicts, v.shapes[s.Key] = readsUnique(s.Key), map[*class]*verdict{}, s
+	s.readsUnique, s.verdicts = readsUnique(s.Key), map[*class]*verdict{}
 	return s
 }
 

@@ -42,7 +42,7 @@ type View struct {
 	freed       []*Node
 	emptying    map[*Node]int // how many stopping allocations each has, if any
 
-	shapes   map[string]*Shape
+	shapes   shapeCache
 	rankings []*ranking // the most recently used last
 
 	stopped map[*model.Allocation]bool // tentatively
@@ -56,7 +56,7 @@ func NewView(rng *rand.Rand) *View {
 		Fellows:   func(*model.Allocation) []*model.Allocation { return nil },
 		config:    model.DefaultSchedulerConfig(), rng: rng,
 		byID: map[string]*Node{}, classes: map[classKey]*class{}, emptying: map[*Node]int{},
-		shapes: map[string]*Shape{}, stopped: map[*model.Allocation]bool{},
+		stopped: map[*model.Allocation]bool{},
 	}
 }
 
@@ -70,7 +70,7 @@ func (v *View) SetConfig(config *model.SchedulerConfig) {
 		r.shape.ranking = nil
 	}
 	v.rankings = nil
-	clear(v.shapes)
+	v.shapes = shapeCache{}
 	v.FreeAll()
 }
 
