@@ -59,32 +59,32 @@ func TestASessionIsNoTokenAndEndsWithOne(t *testing.T) {
 	stream := "allocations/" + a.AwaitAllocs("web", model.ClientRunning, 1)[0].ID + "/stream?task=main&type=stdout"
 	token := harness.Must(a.API.ApplyToken(t.Context(), &model.ACLToken{Type: model.ManagementToken}))(t)
 
-	for how, end := range map[string]func(*visitor){
-		"signing out": func(v *visitor) { v.post("sign-out") },
-		"revoking": func(*visitor) {
+	for how, end := range map[string]func(*harness.Visitor){
+		"signing out": func(v *harness.Visitor) { v.Post("sign-out") },
+		"revoking": func(*harness.Visitor) {
 			harness.Must(0, a.API.DeleteToken(t.Context(), token.AccessorID))(t)
 			token = harness.Must(a.API.ApplyToken(t.Context(), &model.ACLToken{Type: model.ManagementToken}))(t)
 		},
 	} {
-		v := newVisitor(t, a)
-		v.post("sign-in", "token", token.SecretID)
-		ui := harness.Must(url.Parse(v.root))(t)
-		cookies := v.client.Jar.Cookies(ui)
+		v := harness.NewVisitor(t, a)
+		v.Post("sign-in", "token", token.SecretID)
+		ui := harness.Must(url.Parse(v.Root))(t)
+		cookies := v.Client.Jar.Cookies(ui)
 		for _, secret := range []string{cookies[0].Value, model.SessionPrefix + cookies[0].Value} {
 			if got := statusOf(t, "GET", a.URL+"/v1/jobs", "X-Nomad-Token", secret); got != http.StatusForbidden || strings.Contains(secret, token.SecretID) {
 				t.Errorf("the cookie serves as a token: status %d", got)
 			}
 		}
 		// Whoever listens on another port of the host is sent the cookie, and anybody may see an address.
-		withCookie, withKey := newVisitor(t, a), newVisitor(t, a)
-		withCookie.client.Jar, withKey.root = v.client.Jar, v.root
-		for _, half := range []*visitor{withCookie, withKey} {
-			if page, at := half.ask(http.StatusOK, "jobs", nil); !strings.HasPrefix(at, "sign-in") || strings.Contains(page, `data-session="open"`) {
-				t.Errorf("half of a session leads to %s", half.root+at)
+		withCookie, withKey := harness.NewVisitor(t, a), harness.NewVisitor(t, a)
+		withCookie.Client.Jar, withKey.Root = v.Client.Jar, v.Root
+		for _, half := range []*harness.Visitor{withCookie, withKey} {
+			if page, at := half.Ask(http.StatusOK, "jobs", nil); !strings.HasPrefix(at, "sign-in") || strings.Contains(page, `data-session="open"`) {
+				t.Errorf("half of a session leads to %s", half.Root+at)
 			}
 		}
-		v.client.Timeout = harness.Patience
-		open := harness.Must(v.client.Get(v.root + stream))(t)
+		v.Client.Timeout = harness.Patience
+		open := harness.Must(v.Client.Get(v.Root + stream))(t)
 		defer open.Body.Close()
 		harness.Must(open.Body.Read(make([]byte, 1)))(t)
 
@@ -97,8 +97,8 @@ func TestASessionIsNoTokenAndEndsWithOne(t *testing.T) {
 				break
 			}
 		}
-		v.client.Jar.SetCookies(ui, cookies) // as one who had copied it would
-		if _, at := v.ask(http.StatusOK, "jobs", nil); !strings.HasPrefix(at, "sign-in") {
+		v.Client.Jar.SetCookies(ui, cookies) // as one who had copied it would
+		if _, at := v.Ask(http.StatusOK, "jobs", nil); !strings.HasPrefix(at, "sign-in") {
 			t.Errorf("after %s the cookie still leads to %s", how, at)
 		}
 	}
