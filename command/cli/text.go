@@ -189,18 +189,6 @@ func (c *Call) Ago(unixNano int64) string {
 	return "in " + Span(time.Until(t))
 }
 
-// Span renders a duration in its two largest units.
-func Span(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= day:
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	case d >= time.Hour:
-		return strings.TrimSuffix(d.Truncate(time.Minute).String(), "0s")
-	}
-	return d.Truncate(time.Second).String()
-}
-
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // ShellJoin returns a command line that a POSIX shell splits into these words.
