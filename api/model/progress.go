@@ -39,6 +39,16 @@ type JobProgress struct {
 
 	// Runs has the latest allocation of each member that has had one, by group and index.
 	Runs []MemberRun `json:",omitempty"`
+	// LeftOut has, by group, the members that are not to run, if there are any.
+	LeftOut map[string]MembersLeftOut `json:",omitempty"`
+}
+
+// MembersLeftOut lists members of one group, as in "0-7,9".
+type MembersLeftOut struct {
+	// Stopped were stopped for good.
+	Stopped string `json:",omitempty"`
+	// Succeeded did so in another region, or in the run before a rerun of the failed members.
+	Succeeded string `json:",omitempty"`
 }
 
 // MemberRun is the latest allocation of one member.

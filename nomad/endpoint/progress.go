@@ -197,6 +197,14 @@ func progressOf(tx state.ReadTx, job *jobstate.Record) *model.JobProgress {
 	}
 	for _, g := range spec.TaskGroups {
 		p.Members += *g.Count
+		left := model.MembersLeftOut{Stopped: job.Stopped[g.Name].String(), Succeeded: job.DoneElsewhere.Indexes(g.Name).String()}
+		if left == (model.MembersLeftOut{}) {
+			continue
+		}
+		if p.LeftOut == nil {
+			p.LeftOut = map[string]model.MembersLeftOut{}
+		}
+		p.LeftOut[g.Name] = left
 	}
 	for _, task := range group.Tasks {
 		p.MemoryMB += model.Value(task.Resources.MemoryMB)
