@@ -15,7 +15,7 @@ const maxNesting = 1024
 
 // Encoding and Decoding are safe for concurrent use. Their options are valid, so there is no error.
 var (
-	Encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
+	Encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
 	Decoding, _ = cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32,
 		MaxMapPairs:      math.MaxInt32,

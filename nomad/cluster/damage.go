@@ -116,6 +116,7 @@ func (s *storage) checkLog(snapshotIndex uint64) error {
 	}
 	// Entries that the snapshot covers may still be sent to a follower. A restore leaves gaps among them.
 	var entry raft.Log
+	var decoder state.Decoder
 	for index := min(first, snapshotIndex+1); index <= last; index++ {
 		entry = raft.Log{}
 		switch err := s.logs.GetLog(index, &entry); {
@@ -125,7 +126,7 @@ func (s *storage) checkLog(snapshotIndex uint64) error {
 		case err != nil:
 			return fmt.Errorf("%s is %w: entry %d: %w", path, boltfile.ErrDamaged, index, err)
 		case index > snapshotIndex && entry.Type == raft.LogCommand:
-			if _, err := state.Decode(entry.Data); err != nil {
+			if _, err := decoder.Decode(entry.Data); err != nil {
 				return fmt.Errorf("cannot read entry %d of %s: %w", index, path, err)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/go-memdb"
 )
@@ -131,22 +132,36 @@ func (b *buffer[T]) file(index *Index[T], key string, entry bufferedRow[T]) {
 	}
 }
 
+// manyRows is how many rows it takes before a second goroutine saves more time than it costs.
+const manyRows = 256
+
 // flush writes in key order, so that neighbours find their common path copied already.
 func (b *buffer[T]) flush(before version, txn *memdb.Txn) {
 	sorted := b.withPrefix("")
-	for _, index := range b.table.indexes {
-		if index.postings != "" {
-			b.flushPostings(before, txn, index, sorted)
+	// Making the posting lists takes as long as inserting the rows, and needs no transaction.
+	lists := make([][]*postingList[T], len(b.table.indexes))
+	var listing sync.WaitGroup
+	for i, index := range b.table.indexes {
+		switch {
+		case index.postings == "":
+		case len(sorted) < manyRows:
+			lists[i] = b.changedLists(before, index, sorted)
+		default:
+			listing.Go(func() { lists[i] = b.changedLists(before, index, sorted) })
 		}
 	}
+
 	for _, written := range sorted {
-		var err error
 		if written.row != nil {
-			err = txn.Insert(b.table.name, written.row)
+			must(0, txn.Insert(b.table.name, written.row))
 		} else if stored := b.rows[written.key].stored; stored != nil {
-			err = txn.Delete(b.table.name, stored)
+			must(0, txn.Delete(b.table.name, stored))
 		}
-		must(0, err)
+	}
+
+	listing.Wait()
+	for i, index := range b.table.indexes {
+		index.storeLists(txn, lists[i])
 	}
 }
 

@@ -1,13 +1,16 @@
 package state
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/hashicorp/golang-lru/simplelru"
 
 	"github.com/caravan-scheduler/nomad/internal/codec"
 )
@@ -73,24 +76,36 @@ func Encode(e Entry) ([]byte, error) {
 	if !ok {
 		return nil, fmt.Errorf("command %T is not registered", e.Command)
 	}
-	data, err := encoding.Marshal(envelope[Command]{Name: name, Time: e.Time.UnixNano(), Seed: e.Seed, Body: e.Command})
+	buffer := encodeBuffers.Get().(*bytes.Buffer)
+	defer encodeBuffers.Put(buffer)
+	buffer.Reset()
+	buffer.WriteByte(FormatVersion)
+	err := encoding.MarshalToBuffer(envelope[Command]{Name: name, Time: e.Time.UnixNano(), Seed: e.Seed, Body: e.Command}, buffer)
 	if err == nil {
 		// An entry that cannot be read back would halt every server.
-		err = decoding.Wellformed(data)
+		err = decoding.Wellformed(buffer.Bytes()[1:])
 	}
 	if err == nil && e.Origin != nil {
-		var origin []byte
-		origin, err = encoding.Marshal(e.Origin)
-		data = append(data, origin...)
+		err = encoding.MarshalToBuffer(e.Origin, buffer)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: encoding %s: %w", ErrInvalid, name, err)
 	}
-	return append([]byte{FormatVersion}, data...), nil
+	return bytes.Clone(buffer.Bytes()), nil
+}
+
+var encodeBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// Decode reads what [Encode] wrote.
+func Decode(data []byte) (Entry, error) { return new(Decoder).Decode(data) }
+
+// Decoder reads a series of entries, for one goroutine. They may share memory, so none may be changed.
+type Decoder struct {
+	groups *simplelru.LRU // of task groups, by their stored bytes
 }
 
 // Decode reads what [Encode] wrote.
-func Decode(data []byte) (Entry, error) {
+func (d *Decoder) Decode(data []byte) (Entry, error) {
 	if len(data) == 0 {
 		return Entry{}, errors.New("the entry is empty")
 	}
@@ -110,11 +125,19 @@ func Decode(data []byte) (Entry, error) {
 	if !ok {
 		return Entry{}, fmt.Errorf("command %q is from a newer release; upgrade this server", outer.Name)
 	}
-	command := reflect.New(kind).Interface()
-	if err := decoding.Unmarshal(outer.Body, command); err != nil {
+	command, err := d.command(kind, outer.Body)
+	if err != nil {
 		return Entry{}, fmt.Errorf("the %s entry is damaged: %w", outer.Name, err)
 	}
-	return Entry{Time: time.Unix(0, outer.Time).UTC(), Seed: outer.Seed, Command: command.(Command), Origin: origin, format1: data[0] == 1}, nil
+	return Entry{Time: time.Unix(0, outer.Time).UTC(), Seed: outer.Seed, Command: command, Origin: origin, format1: data[0] == 1}, nil
+}
+
+func (d *Decoder) command(kind reflect.Type, body []byte) (Command, error) {
+	if kind == reflect.TypeFor[RegisterJob]() {
+		return d.registration(body)
+	}
+	command := reflect.New(kind).Interface()
+	return command.(Command), decoding.Unmarshal(body, command)
 }
 
 func checkFormat(version byte) error {

@@ -76,9 +76,9 @@ func (list *postingList[T]) rows() iter.Seq[*T] {
 	}
 }
 
-// flushPostings brings the index's lists up to date with the written rows, which are
-// in key order. It reads from before, because reading txn would slow its writes.
-func (b *buffer[T]) flushPostings(before version, txn *memdb.Txn, index *Index[T], written []keyedRow[T]) {
+// changedLists returns the index's lists as the written rows leave them, both in key order.
+// It reads from before, because reading the transaction would slow its writes.
+func (b *buffer[T]) changedLists(before version, index *Index[T], written []keyedRow[T]) []*postingList[T] {
 	changes := map[string][]keyedRow[T]{}
 	for _, w := range written {
 		if stored := b.rows[w.key].stored; stored != nil {
@@ -95,17 +95,26 @@ func (b *buffer[T]) flushPostings(before version, txn *memdb.Txn, index *Index[T
 			})
 		}
 	}
+	lists := make([]*postingList[T], 0, len(changes))
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
 		list := &postingList[T]{key: key}
 		if old := index.postingList(before.read, key); old != nil {
 			list.pages = old.pages
 		}
 		list.pages = b.table.changePages(list.pages, changes[key])
+		lists = append(lists, list)
+	}
+	return lists
+}
+
+// storeLists replaces lists of the index, and deletes those that have become empty.
+func (x *Index[T]) storeLists(txn *memdb.Txn, lists []*postingList[T]) {
+	for _, list := range lists {
 		if len(list.pages) == 0 {
-			must(0, txn.Delete(index.postings, list))
+			must(0, txn.Delete(x.postings, list))
 			continue
 		}
-		must(0, txn.Insert(index.postings, list))
+		must(0, txn.Insert(x.postings, list))
 	}
 }
 

@@ -48,6 +48,7 @@ type Result struct {
 type Store struct {
 	head    atomic.Pointer[Batch]
 	watches watches
+	decoder Decoder // Raft applies from one goroutine
 
 	mu       sync.Mutex // serializes writers
 	receipts receipts
@@ -101,7 +102,7 @@ func (s *Store) ApplyBatch(logs []*raft.Log) []any {
 			continue
 		}
 		var err error
-		if entries[i].Entry, err = Decode(log.Data); err != nil {
+		if entries[i].Entry, err = s.decoder.Decode(log.Data); err != nil {
 			panic(fmt.Errorf("cannot apply Raft entry %d: %w", log.Index, err))
 		}
 	}

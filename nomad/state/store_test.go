@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -193,6 +194,27 @@ func TestOnlyStableVersionIsKept(t *testing.T) {
 	}
 	if job := Job(s.Read(), key); len(job.Versions) != maxJobVersions || job.LastStable() == nil || job.LastStable().Version != 0 {
 		t.Errorf("kept %d versions, and the stable one is %v", len(job.Versions), job.LastStable())
+	}
+}
+
+func TestADecoderSharesOnlyGroupsThatAreEqual(t *testing.T) {
+	same, other := sampleJob("b"), sampleJob("c")
+	other.TaskGroups[0].Tasks[0].Config["command"] = "false"
+	var decoder Decoder
+	var groups []*model.TaskGroup
+	for _, job := range []*model.Job{sampleJob("a"), same, other} {
+		sent := &RegisterJob{Job: job, EvalPriority: 7}
+		entry, err := decoder.Decode(must(Encode(NewEntry(sent))))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !reflect.DeepEqual(entry.Command, sent) {
+			t.Fatalf("got %+v, want %+v", entry.Command, sent)
+		}
+		groups = append(groups, entry.Command.(*RegisterJob).Job.TaskGroups[0])
+	}
+	if groups[0] != groups[1] {
+		t.Error("equal groups were decoded twice")
 	}
 }
 

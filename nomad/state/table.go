@@ -72,6 +72,9 @@ func (t *Table[T]) Get(r Reader, key string) *T {
 	if row, written := t.buffer(tx).get(key); written {
 		return row
 	}
+	if !tx.version.used[t.name] {
+		return nil
+	}
 	row, _ := must(tx.version.read.First(t.name, primary, key)).(*T)
 	return row
 }
@@ -108,6 +111,9 @@ func (x *Index[T]) Find(r Reader, key string) iter.Seq[*T] {
 
 // stored yields the rows that have this key, without those of a running transaction.
 func (x *Index[T]) stored(v version, key string) iter.Seq[*T] {
+	if !v.used[x.table.name] {
+		return func(func(*T) bool) {}
+	}
 	if x.postings != "" {
 		return x.postingList(v.read, key).rows()
 	}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"maps"
 
 	"github.com/hashicorp/go-memdb"
 )
@@ -11,9 +12,14 @@ import (
 type version struct {
 	db   *memdb.MemDB
 	read *memdb.Txn
+	// used has the tables that have ever been written. Each submission looks into a dozen that
+	// many clusters never use, and a look into go-memdb allocates five times even then.
+	used map[string]bool
 }
 
-func versionOf(db *memdb.MemDB) version { return version{db, db.Txn(false)} }
+func versionOf(db *memdb.MemDB, used map[string]bool) version {
+	return version{db, db.Txn(false), used}
+}
 
 func emptyVersion(of []table) version {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
@@ -22,7 +28,7 @@ func emptyVersion(of []table) version {
 			schema.Tables[s.Name] = s
 		}
 	}
-	return versionOf(must(memdb.NewMemDB(schema)))
+	return versionOf(must(memdb.NewMemDB(schema)), map[string]bool{})
 }
 
 // with returns the version that results from a transaction's writes.
@@ -36,11 +42,16 @@ func (v version) with(writes buffers) version {
 	}
 	db := v.db.Snapshot()
 	txn := db.Txn(true)
-	for _, buffer := range writes {
+	used := v.used
+	for table, buffer := range writes {
 		buffer.flush(v, txn)
+		if !used[table] {
+			used = maps.Clone(used)
+			used[table] = true
+		}
 	}
 	txn.Commit()
-	return versionOf(db)
+	return versionOf(db, used)
 }
 
 // scan yields the stored rows that have a key of an index, or without a key all of them.
