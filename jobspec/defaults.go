@@ -98,7 +98,8 @@ func SetDefaults(job *model.Job) {
 
 // dropNulls removes the nulls that JSON can put in a list or map of blocks.
 func dropNulls(v any) {
-	walk(reflect.ValueOf(v), func(_ *field, v reflect.Value) {
+	holdsBlocks := func(f *field) bool { return f.nested }
+	walk(reflect.ValueOf(v), holdsBlocks, func(_ *field, v reflect.Value) {
 		if kind := v.Kind(); (kind != reflect.Slice && kind != reflect.Map) || v.Len() == 0 || v.Type().Elem().Kind() != reflect.Pointer {
 			return
 		}

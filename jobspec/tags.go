@@ -35,8 +35,9 @@ type field struct {
 	key   string // in HCL
 	label bool
 	marks mark
-	// nested is set for a field that holds structs.
+	// nested is set for a field that holds structs, and inside has the marks of their fields, at any depth.
 	nested bool
+	inside mark
 }
 
 var fieldCache sync.Map // by reflect.Type
@@ -53,14 +54,35 @@ func fieldsOf(t reflect.Type) []field {
 		name, _, _ := strings.Cut(sf.Tag.Get("json"), ",")
 		key, kind, _ := strings.Cut(sf.Tag.Get("hcl"), ",")
 		f := field{index: sf.Index[0], name: cmp.Or(name, sf.Name), key: key, label: kind == "label"}
-		for word := range strings.SplitSeq(sf.Tag.Get("model"), ",") {
-			f.marks |= marksByWord[word]
-		}
+		f.marks = marksOf(sf)
 		f.nested = elementOf(sf.Type).Kind() == reflect.Struct
+		f.inside = marksInside(sf.Type, map[reflect.Type]bool{})
 		fields = append(fields, f)
 	}
 	fieldCache.Store(t, fields)
 	return fields
+}
+
+func marksOf(sf reflect.StructField) (marks mark) {
+	for word := range strings.SplitSeq(sf.Tag.Get("model"), ",") {
+		marks |= marksByWord[word]
+	}
+	return marks
+}
+
+// marksInside returns the marks of all the fields that a type holds. seen ends a type that holds itself.
+func marksInside(t reflect.Type, seen map[reflect.Type]bool) (marks mark) {
+	t = elementOf(t)
+	if t.Kind() != reflect.Struct || seen[t] {
+		return 0
+	}
+	seen[t] = true
+	for sf := range t.Fields() {
+		if sf.IsExported() {
+			marks |= marksOf(sf) | marksInside(sf.Type, seen)
+		}
+	}
+	return marks
 }
 
 // elementOf returns the type under any pointers, slices and maps.
@@ -71,29 +93,30 @@ func elementOf(t reflect.Type) reflect.Type {
 	return t
 }
 
-// walk calls visit for each field of each struct in v, and then enters the field.
-func walk(v reflect.Value, visit func(*field, reflect.Value)) {
+// walk calls visit for each field that wanted selects, of each struct in v, and then enters the field.
+func walk(v reflect.Value, wanted func(*field) bool, visit func(*field, reflect.Value)) {
 	switch v.Kind() {
 	case reflect.Pointer:
-		walk(v.Elem(), visit)
+		walk(v.Elem(), wanted, visit)
 	case reflect.Slice:
 		for i := range v.Len() {
-			walk(v.Index(i), visit)
+			walk(v.Index(i), wanted, visit)
 		}
 	case reflect.Map:
 		for entries := v.MapRange(); entries.Next(); {
-			walk(entries.Value(), visit)
+			walk(entries.Value(), wanted, visit)
 		}
 	case reflect.Struct:
 		fields := fieldsOf(v.Type())
 		for i := range fields {
 			f := &fields[i]
-			if f.marks == 0 && !f.nested {
+			if !wanted(f) {
 				continue
 			}
 			value := v.Field(f.index)
-			if visit(f, value); f.nested {
-				walk(value, visit)
+			visit(f, value)
+			if f.nested {
+				walk(value, wanted, visit)
 			}
 		}
 	}
@@ -102,8 +125,10 @@ func walk(v reflect.Value, visit func(*field, reflect.Value)) {
 // ClearServerFields prepares what a user sent for storing. It zeroes, in place
 // and at any depth, the fields that the server owns or never stores. v is a pointer.
 func ClearServerFields(v any) {
-	walk(reflect.ValueOf(v), func(f *field, value reflect.Value) {
-		if f.marks&(serverOwned|transient) != 0 {
+	const cleared = serverOwned | transient
+	leadsToOne := func(f *field) bool { return (f.marks|f.inside)&cleared != 0 }
+	walk(reflect.ValueOf(v), leadsToOne, func(f *field, value reflect.Value) {
+		if f.marks&cleared != 0 {
 			value.SetZero()
 		}
 	})
@@ -145,7 +170,7 @@ func redacted(v reflect.Value) (clean reflect.Value, changed bool) {
 		for _, f := range fieldsOf(v.Type()) {
 			value := v.Field(f.index)
 			inner, ok := reflect.Zero(value.Type()), f.marks&secret != 0 && !value.IsZero()
-			if !ok && f.nested && !value.IsZero() {
+			if !ok && f.inside&secret != 0 && !value.IsZero() {
 				inner, ok = redacted(value)
 			}
 			if ok && !changed {
@@ -198,7 +223,7 @@ func markedIn(v reflect.Value, m mark) (paths []string) {
 		for i := range fields {
 			if f := &fields[i]; f.marks&m != 0 && !isEmpty(v.Field(f.index)) {
 				paths = append(paths, cmp.Or(f.key, f.name))
-			} else if f.nested {
+			} else if f.inside&m != 0 {
 				for _, path := range markedIn(v.Field(f.index), m) {
 					paths = append(paths, f.key+path)
 				}
