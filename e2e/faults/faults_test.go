@@ -23,6 +23,8 @@ var (
 const (
 	// briefly is long enough for an election, and too short for a node to be given up.
 	briefly = 2500 * time.Millisecond
+	// reportInFlight is how long a node gets to hear of a container that its engine shows as ended.
+	reportInFlight = 500 * time.Millisecond
 	// pastHeartbeats is longer than any node may be silent.
 	pastHeartbeats = 2*heartbeatTTL + heartbeatGrace + time.Second
 )
@@ -124,6 +126,8 @@ func cutting(inward, outward bool) func(*trial, *harness.Agent) func() {
 
 func stoppingEngine(signal syscall.Signal) func(*trial, *harness.Agent) func() {
 	return func(r *trial, _ *harness.Agent) func() {
+		r.history.runningInEngine += r.engine.Docker("ps --format '{{.Names}}'")
+		time.Sleep(reportInFlight)
 		r.engine.Stop(signal)
 		return r.engine.Launch
 	}

@@ -41,6 +41,9 @@ type gangRun struct {
 type history struct {
 	blows    []blow
 	restores []period
+	// runningInEngine has the names of the containers that the engine still showed as running
+	// when a fault began that stopped it. Each ends in the ID of its allocation.
+	runningInEngine string
 
 	placed   map[string]time.Time    // by allocation
 	released map[gangRun][]time.Time // after a restore, a run's number is used again

@@ -83,14 +83,14 @@ func (j *judge) succeeded(p *process) bool {
 	return row.DesiredStatus == model.DesiredRun && !j.lostWithEngine(p, row)
 }
 
-// engineLag is how long a Docker engine on a busy machine may take to report that a container has ended.
-const engineLag = 10 * time.Second
-
-// lostWithEngine reports whether a container's engine stopped before it could report the
+// lostWithEngine reports whether a container's engine stopped before it had reported the
 // container's end. That cannot be told from the engine having stopped the container.
 func (j *judge) lostWithEngine(p *process, row *model.AllocListStub) bool {
-	return strings.Contains(describe(row), "interrupted by a restart of the Docker engine") && slices.ContainsFunc(j.blows, func(b blow) bool {
-		return b.stopsEngine && moment(p.to).meets(period{b.from.Add(-engineLag), b.recovered})
+	if !strings.Contains(describe(row), "interrupted by a restart of the Docker engine") {
+		return false
+	}
+	return strings.Contains(j.runningInEngine, p.alloc) || slices.ContainsFunc(j.blows, func(b blow) bool {
+		return b.stopsEngine && p.meets(period{b.from, b.recovered})
 	})
 }
 

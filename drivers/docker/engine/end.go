@@ -64,6 +64,11 @@ func (d Daemon) Interrupted(ctx context.Context, c container.InspectResponse) (b
 		return false, err
 	}
 	defer docker.Close()
+	// An exit is lost if the daemon stops before it has answered, so the quickest question comes first.
+	bridge, err := docker.NetworkInspect(ctx, "bridge", client.NetworkInspectOptions{})
+	if err == nil && bridge.Network.ID == c.Config.Labels[instanceLabel] {
+		return false, nil
+	}
 	now, err := InstanceLabels(ctx, docker)
 	if err != nil {
 		return false, err
