@@ -12,7 +12,8 @@ import (
 // backfill gives a turn to the workloads behind each blocked head of a backfill queue.
 // It reports whether there was any such head.
 func (c *Cycle) backfill() bool {
-	for _, name := range c.s.engine.StaleForecasts(c.s.nodeChanges) {
+	stale, _ := c.s.engine.StaleForecasts(c.s.nodeChanges)
+	for _, name := range stale {
 		c.toBackfill[name] = true
 	}
 	names := slices.Sorted(maps.Keys(c.toBackfill))
@@ -31,13 +32,17 @@ func (c *Cycle) backfillQueue(cq *queue.ClusterQueue) {
 		waiting.Activate(cq) // it comes back if its next head is blocked too
 		return
 	}
-	forecast := c.forecast(head.Workload, &memoOf(head).Memo)
-	if forecast.Never {
-		c.setAside(cq, head, forecast)
-		return
+	forecast := engine.Promised(cq.Name)
+	mayLetPass := forecast == nil || !forecast.Start.IsZero() && waiting.FirstActive(cq) != nil
+	if mayLetPass || !forecast.Rests(head.Workload) {
+		forecast = c.forecast(head.Workload, &memoOf(head).Memo)
+		if forecast.Never {
+			c.setAside(cq, head, forecast)
+			return
+		}
+		engine.Promise(forecast)
+		waiting.WakeChanged()
 	}
-	engine.Promise(forecast)
-	waiting.WakeChanged()
 
 	for waiting.Head(cq) == head && head.Class.Blocked() {
 		entry := waiting.FirstActive(cq)

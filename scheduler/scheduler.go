@@ -106,10 +106,12 @@ func (s *Scheduler) Due(now time.Time) (due bool, next time.Time) {
 	s.engine.SetTime(now)
 	s.queue.Wake(now)
 	holders, next := s.engine.Due(now)
+	forecasts, restEnds := s.engine.StaleForecasts(s.nodeChanges)
+	next = earliest(next, restEnds)
 	if s.queue.MayBeOvertaken() { // users' standings are worked out once a minute
 		next = earliest(next, now.Truncate(time.Minute).Add(time.Minute))
 	}
-	due = s.queue.HasWork() || len(holders) > 0 || s.engine.NeedsCycle() || len(s.engine.StaleForecasts(s.nodeChanges)) > 0 ||
+	due = s.queue.HasWork() || len(holders) > 0 || s.engine.NeedsCycle() || len(forecasts) > 0 ||
 		s.reconfigure || s.sweep || len(s.assumed) > 0 || len(s.doubted) > 0 || s.keepers.stale
 	return due, earliest(next, s.queue.NextTimer())
 }

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"sort"
@@ -36,7 +35,20 @@ type Forecast struct {
 	// holdings and room are the versions that it was worked out from.
 	holdings Counter
 	room     uint64
+	// supposed is the most endings that one try has supposed. Until restsUntil the forecast is
+	// worked out again only for a job that may pass the head: see [Forecast.Rests].
+	supposed   int
+	restsUntil time.Time
 }
+
+// Every change in the cluster outdates a forecast, and working it out takes some microseconds
+// for each holder that must end first. So one that has supposed many rests for a time in
+// proportion, which keeps forecasts to a few percent of the leader's time in a cluster of any size.
+const (
+	minSupposedToRest = 128
+	restPerSupposed   = 200 * time.Microsecond
+	maxRest           = 30 * time.Second
+)
 
 // emptyCluster names the nodes and the lending limits that there were at some time.
 type emptyCluster struct {
@@ -61,88 +73,80 @@ func (f *Forecast) Candidates() iter.Seq[*Candidate] {
 	return func(yield func(*Candidate) bool) {
 		n := f.nomination
 		nodes := n.asker(yield)
-		bounded, all := f.holdersByEnd()
-		if f.foresee(bounded, nodes) || n.memo.fitsEmpty == f.empty {
+		if f.foresee(nodes) || n.memo.fitsEmpty == f.empty {
 			return
 		}
 		n.supposing = Supposition{Empty: true, At: n.engine.now.Add(unbounded)}
-		preempt.Without(all, func() { f.Never = !n.search(nodes).Viable() })
+		preempt.Without(f.otherHolders(), func() { f.Never = !n.search(nodes).Viable() })
 		if !f.Never {
 			n.memo.fitsEmpty = f.empty // this try costs time for every allocation, so it is not repeated
 		}
 	}
 }
 
-// ending is a time at which the head may come to fit. It is when a holder reaches its time
-// limit, or if Holder is nil, one of the forecast's Moments.
-type ending struct {
-	preempt.Victim
-	at time.Time
-}
-
-// holdersByEnd returns the other holders that have a time limit, soonest end first,
-// and all the other holders.
-func (f *Forecast) holdersByEnd() (bounded []ending, all []preempt.Victim) {
-	n := f.nomination
-	for job, h := range n.engine.holders {
-		if h.Holder == nil || h.Phase == model.WorkloadEvicting || job == f.Head.Key() {
-			continue
-		}
-		victim := preempt.Victim{Holder: h.Holder}
-		all = append(all, victim)
-		if end := n.engine.endOf(h.Holder, n.Queue); !end.IsZero() {
-			bounded = append(bounded, ending{victim, end})
+// otherHolders returns all but the head itself, in no particular order.
+func (f *Forecast) otherHolders() (all []preempt.Victim) {
+	for job, h := range f.nomination.engine.holders {
+		if h.keepsRoom() && job != f.Head.Key() {
+			all = append(all, preempt.Victim{Holder: h.Holder})
 		}
 	}
-	slices.SortFunc(bounded, func(a, b ending) int { return cmp.Or(a.at.Compare(b.at), a.Key().Compare(b.Key())) })
-	for _, at := range f.Moments {
-		bounded = append(bounded, ending{at: at})
-	}
-	slices.SortStableFunc(bounded, func(a, b ending) int { return a.at.Compare(b.at) })
-	return bounded, all
+	return all
 }
 
 // foresee finds the fewest holders, in the order in which they end, whose end lets
 // the head in. It reports whether there are any.
-func (f *Forecast) foresee(holders []ending, nodes askNodes) bool {
+func (f *Forecast) foresee(nodes askNodes) bool {
 	n := f.nomination
-	var ended []preempt.Victim
-	fitsWithout := func(count int) bool {
-		ended, n.supposing = nil, Supposition{}
-		for _, h := range holders[:count] {
-			if h.at.After(n.engine.now) {
-				n.supposing.At = h.at
-			}
-			if h.Holder == nil {
-				continue
-			}
-			ended = append(ended, h.Victim)
-			n.supposing.Ended = append(n.supposing.Ended, h.Key())
-		}
-		preempt.Without(ended, func() { n.choice = n.search(nodes) })
-		return n.Viable()
-	}
 	// The answer is usually small, and a try costs time for each holder taken away. So the
 	// count is doubled until the head fits, and only then bisected.
-	low, high := 0, 0
-	for !fitsWithout(high) {
-		if high == len(holders) {
+	var endings []ending
+	tooFew := -1
+	for !f.fitsAfter(endings, nodes) {
+		tooFew = len(endings)
+		endings = f.firstEndings(2*tooFew + 1)
+		if len(endings) == tooFew {
 			return false
 		}
-		low, high = high+1, min(2*high+1, len(holders))
 	}
-	fewest := low + sort.Search(high-low, func(i int) bool { return fitsWithout(low + i) })
+	low := tooFew + 1
+	fewest := low + sort.Search(len(endings)-low, func(i int) bool { return f.fitsAfter(endings[:low+i], nodes) })
 	start := n.engine.now
-	if fewest > 0 && holders[fewest-1].at.After(start) {
-		start = holders[fewest-1].at
+	if fewest > 0 && endings[fewest-1].at.After(start) {
+		start = endings[fewest-1].at
 	}
-	// Placing members in turn is not always helped by more room, so this can fail.
-	goneByThen := sort.Search(len(holders), func(i int) bool { return holders[i].at.After(start) })
-	if !fitsWithout(goneByThen) && !fitsWithout(fewest) {
-		return false
+	// Placing members in turn is not always helped by more room, so the first of these can fail.
+	for _, ended := range [][]ending{f.endingsThrough(start, fewest), endings[:fewest]} {
+		if f.fitsAfter(ended, nodes) {
+			f.Start, f.ended, f.usage, f.members = start, holdersOf(ended), n.Usage, n.Members
+			return true
+		}
 	}
-	f.Start, f.ended, f.usage, f.members = start, ended, n.Usage, n.Members
-	return true
+	return false
+}
+
+// fitsAfter reports whether the head would fit once these endings, which are in order, have passed.
+func (f *Forecast) fitsAfter(endings []ending, nodes askNodes) bool {
+	n, ended := f.nomination, holdersOf(endings)
+	f.supposed = max(f.supposed, len(endings))
+	n.supposing = Supposition{}
+	if last := len(endings) - 1; last >= 0 && endings[last].at.After(n.engine.now) {
+		n.supposing.At = endings[last].at
+	}
+	for _, h := range ended {
+		n.supposing.Ended = append(n.supposing.Ended, h.Key())
+	}
+	preempt.Without(ended, func() { n.choice = n.search(nodes) })
+	return n.Viable()
+}
+
+func holdersOf(endings []ending) (holders []preempt.Victim) {
+	for _, end := range endings {
+		if end.holder != nil {
+			holders = append(holders, preempt.Victim{Holder: end.holder})
+		}
+	}
+	return holders
 }
 
 // Sources returns the versions, beside that of the nodes, on which Never rests.
@@ -165,6 +169,15 @@ func (e *Engine) Promise(f *Forecast) {
 		}
 	}
 	e.forecasts[name] = f
+	if f.supposed >= minSupposedToRest {
+		f.restsUntil = e.now.Add(min(maxRest, time.Duration(f.supposed*len(e.forecasts))*restPerSupposed))
+	}
+}
+
+// Rests reports whether a forecast, which may be nil, is for this head and was too costly to be
+// worked out again yet. It may be outdated, so it must not be used to let a job pass the head.
+func (f *Forecast) Rests(head *model.Workload) bool {
+	return f != nil && f.Head == head && f.nomination.engine.now.Before(f.restsUntil)
 }
 
 func (f *Forecast) promisesSame(old *Forecast) bool {
@@ -178,16 +191,20 @@ func (f *Forecast) promisesSame(old *Forecast) bool {
 // Promised returns a queue's current forecast, or nil.
 func (e *Engine) Promised(queue string) *Forecast { return e.forecasts[queue] }
 
-// StaleForecasts names, in order, the queues whose heads may now start at another time.
-func (e *Engine) StaleForecasts(room uint64) []string {
-	var queues []string
+// StaleForecasts names, in order, the queues whose heads may now start at another time, but
+// for those whose forecasts rest. next is when the first of those rests ends, or zero.
+func (e *Engine) StaleForecasts(room uint64) (queues []string, next time.Time) {
 	for name, f := range e.forecasts {
-		if f.holdings != e.Holdings || f.room != room {
+		switch {
+		case f.holdings == e.Holdings && f.room == room:
+		case f.Rests(f.Head):
+			next = earliest(next, f.restsUntil)
+		default:
 			queues = append(queues, name)
 		}
 	}
 	slices.Sort(queues)
-	return queues
+	return queues, next
 }
 
 // DropForecast says that a queue has no blocked head any more.
@@ -273,6 +290,6 @@ func (e *Engine) Overstays(w *model.Workload, was, spec *model.Job) bool {
 	if at < 0 || f.Head.QueuedAt.After(w.Admission.ReservedAt) || compareAge(w, f.Head) < 0 {
 		return false
 	}
-	end := e.endOf(f.ended[at].Holder, f.nomination.Queue)
+	end := endOf(spec, f.ended[at].Workload, true, e.now)
 	return end.IsZero() || end.After(f.Start)
 }

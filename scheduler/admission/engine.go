@@ -58,6 +58,7 @@ type Engine struct {
 	// members that are stopping, and awaiting may start only once some of those have stopped.
 	holders           map[model.JobKey]*holder
 	leaving, awaiting map[model.JobKey]*model.Workload
+	ends              ends
 	// Holdings moves whenever any holder changes, and Lending when what a queue may lend does.
 	Holdings, Lending Counter
 
@@ -80,6 +81,10 @@ type Engine struct {
 type holder struct {
 	workload *model.Workload
 	*quota.Holder
+	// spec is the job's version when the workload last changed, which it does with each version.
+	// endings are its entries in [ends].
+	spec    *model.Job
+	endings []ending
 }
 
 // cohort is a whole tree of cohorts, or a queue that has none.
@@ -141,6 +146,7 @@ func (e *Engine) Configure(set *model.QueueSet) {
 	e.Rules = NewRules(set)
 	e.cohorts = map[*quota.Node]*cohort{}
 	e.forecasts = map[string]*Forecast{}
+	e.ends = newEnds()
 	e.slackStale = true
 	for key, l := range e.locals {
 		if len(l.phases) == 0 && !e.unsaved[l] {
@@ -151,7 +157,7 @@ func (e *Engine) Configure(set *model.QueueSet) {
 	}
 	// In a fixed order, since that of the leaving holders shows in plans.
 	for _, job := range slices.SortedFunc(maps.Keys(e.holders), model.JobKey.Compare) {
-		e.hold(e.holders[job].workload)
+		e.hold(e.holders[job].workload, e.holders[job].spec)
 	}
 }
 
@@ -260,12 +266,13 @@ func (e *Engine) replace(job model.JobKey, w *model.Workload) (before, after *qu
 		if before != nil {
 			before.Release()
 		}
+		e.ends.remove(old)
 		delete(e.holders, job)
 		delete(e.leaving, job)
 		delete(e.awaiting, job)
 	}
 	if w != nil && w.Admission != nil {
-		after = e.hold(w)
+		after = e.hold(w, e.spec(job))
 	}
 	if holds := e.Holder(job); held != holds {
 		for _, limit := range e.limits {
@@ -275,12 +282,13 @@ func (e *Engine) replace(job model.JobKey, w *model.Workload) (before, after *qu
 	return before, after
 }
 
-func (e *Engine) hold(w *model.Workload) *quota.Holder {
-	h := &holder{workload: w}
+func (e *Engine) hold(w *model.Workload, spec *model.Job) *quota.Holder {
+	h := &holder{workload: w, spec: spec}
 	if queue := e.ledger.Queue(w.Admission.Queue); queue != nil {
 		h.Holder = queue.Hold(w)
 	}
 	e.holders[w.Key()] = h
+	e.ends.add(h)
 	if !w.Admission.ReleaseAt.IsZero() {
 		e.leaving[w.Key()] = w
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
 
 // unbounded is the run time of a job that has no limit.
@@ -59,24 +58,22 @@ func turnsOf(spec *model.Job, g *model.TaskGroup, granted []model.AdmittedGroup,
 	return 1 + (*g.Count-1)/width
 }
 
-// endOf returns when a holder will have given up its room to a workload of some
-// queue, or zero if it has no limit.
-func (e *Engine) endOf(h *quota.Holder, waiting *quota.Node) time.Time {
-	spec := e.spec(h.Key())
+// endOf returns when a holder will have given up its room, or zero if it has no limit. spec is
+// nil if its job has been purged. With yields, it is a job of its own cohort tree that waits.
+func endOf(spec *model.Job, w *model.Workload, yields bool, now time.Time) time.Time {
 	if spec == nil {
-		return e.now
+		return now
 	}
-	yields := h.Queue.Root == waiting.Root
-	run := runTime(spec, h.Admission.Groups, yields)
+	run := runTime(spec, w.Admission.Groups, yields)
 	if run == unbounded {
 		return time.Time{}
 	}
-	start := cmp.Or(h.Admission.AdmittedAt, e.now)
-	if h.Gang != nil && h.Gang.StartedAt.After(start) {
-		start = h.Gang.StartedAt
+	start := cmp.Or(w.Admission.AdmittedAt, now)
+	if w.Gang != nil && w.Gang.StartedAt.After(start) {
+		start = w.Gang.StartedAt
 	}
-	if yields && h.Admission.LastStart.After(start) {
-		start = h.Admission.LastStart
+	if yields && w.Admission.LastStart.After(start) {
+		start = w.Admission.LastStart
 	}
 	return start.Add(run)
 }
