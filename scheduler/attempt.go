@@ -56,6 +56,9 @@ func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 	candidate.Members = d.placed
 	d.part.Deployment = d.needs.Deployment()
 	d.part.WakeAt = earliest(d.needs.WakeAt, c.lifecycle.Deadline(w, d.job.Spec()))
+	if d.outdatesReview(ownStops) {
+		d.part.WakeAt = c.now
+	}
 	return d
 }
 

@@ -232,6 +232,8 @@ func (c *Cycle) take(work queue.Work) {
 	}
 	if d.changesSomething() {
 		c.add(d, work)
+	} else if d.part.WakeAt.After(c.now) {
+		c.s.queue.SetTimer(work.Rank, d.part.WakeAt) // it has gone off already if the clock was set back
 	}
 }
 

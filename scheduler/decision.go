@@ -131,7 +131,7 @@ func (d *decision) reconcile() {
 	case d.job != nil && d.job.Spec().Gang != nil && !d.workload.Dispatching():
 		d.needs = d.supervise(in)
 	default:
-		d.needs = workload.Reconcile(d.workload, in)
+		d.needs = d.lifecycle.Reconcile(d.workload, in)
 	}
 	d.countVacancies()
 	for _, stop := range d.needs.Stops {
@@ -227,10 +227,20 @@ func (d *decision) storeWorkload() {
 	if d.job != nil {
 		d.part.WakeAt = earliest(d.part.WakeAt, d.lifecycle.Deadline(d.workload, d.job.Spec()))
 	}
-	// A version that waited for quota may need none now that the array holds fewer slots.
-	if d.gaveBackTo != nil && model.Value(d.workload.Admission).SpecIndex != d.part.SpecIndex {
+	if d.outdatesReview(len(d.part.Stops)) {
 		d.part.WakeAt = d.now
 	}
+}
+
+// outdatesReview reports whether the decision, which stops so many of the job's own members, changes what
+// the workload's request was worked out from. No event would say so, and it must be reviewed again.
+func (d *decision) outdatesReview(stops int) bool {
+	// A job that joins a queue asks for all its running members, but only for its min_count once they are stopped.
+	if stops > 0 && workload.IsPending(d.workload) {
+		return true
+	}
+	// A version that waited for quota may need none now that the array holds fewer slots.
+	return d.gaveBackTo != nil && model.Value(d.workload.Admission).SpecIndex != d.part.SpecIndex
 }
 
 func (d *decision) setWaiting(reason string) {

@@ -19,7 +19,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 		return d.firstMembers(in)
 	}
 	if d.workload.Phase == model.WorkloadFinished && d.workload.Gang == nil {
-		return workload.Reconcile(d.workload, in)
+		return d.lifecycle.Reconcile(d.workload, in)
 	}
 	observed := d.observe(in)
 	step := gang.Step(observed)
@@ -49,7 +49,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 	if d.workload.Phase == model.WorkloadAdmitted {
 		needs = d.carryOut(observed, step)
 	} else {
-		needs = workload.Reconcile(d.workload, in)
+		needs = d.lifecycle.Reconcile(d.workload, in)
 	}
 	for _, a := range step.Kill {
 		needs.Stops = append(needs.Stops, reconcile.Stop{Alloc: a, Kind: plan.Killed})

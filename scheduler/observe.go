@@ -171,7 +171,8 @@ func (s *Scheduler) observeJob(before, after *jobstate.Record) {
 		return
 	case after.WakeAt.IsZero():
 		s.queue.StopTimer(after.Key())
-	case before == nil || !before.WakeAt.Equal(after.WakeAt):
+	default:
+		// Even if the time is unchanged: its timer may have gone off, and a plan have asked for the same time again.
 		s.queue.SetTimer(rankOf(after), after.WakeAt)
 	}
 	if before == nil && after.BlockedEval != "" { // it was unschedulable under an earlier leader

@@ -44,6 +44,10 @@ type Cluster struct {
 	nodesReordered bool
 	// successes are the batch members that [Cluster.Check] has seen succeed.
 	successes map[model.JobKey][]*model.Allocation
+	// graces has, by ID, until when it has seen the quota of evicted allocations held for them.
+	graces map[string]time.Time
+	// sound is the latest version of the state in which it found nothing wrong.
+	sound *state.Batch
 }
 
 // New returns a cluster without nodes or jobs.
@@ -55,6 +59,7 @@ func NewFrom(store *state.Store, now time.Time, seed uint64) *Cluster {
 		Store: store, Now: now, rng: rand.New(rand.NewPCG(seed, 0)), steps: []leader.Step{leader.Launch, leader.Begin, leader.Drain, leader.Reserve, leader.ReleaseClaims},
 		Behaviour: func(*model.Allocation) Outcome { return Runs },
 		successes: map[model.JobKey][]*model.Allocation{},
+		graces:    map[string]time.Time{},
 	}
 	c.Elect()
 	return c

@@ -21,18 +21,25 @@ import (
 var invariants = []func(state.ReadTx) error{
 	nodesAreNotOvercommitted,
 	countsMatchRows,
-	evictionsHaveBeneficiaries,
 	gangsRunWhole,
 	workloadsAreSound,
 }
 
 // Check returns the invariants that the present state breaks.
 func (c *Cluster) Check() error {
-	errs := []error{c.finishedWorkStaysDone()}
+	latest := c.Store.Subscribe()
+	if latest == c.sound {
+		return nil // many steps of a random run change nothing
+	}
+	errs := []error{c.finishedWorkStaysDone(), c.evictionsHaveBeneficiaries()}
 	for _, invariant := range invariants {
 		errs = append(errs, invariant(c.Store.Read()))
 	}
-	return errors.Join(errs...)
+	err := errors.Join(errs...)
+	if err == nil {
+		c.sound = latest
+	}
+	return err
 }
 
 func nodesAreNotOvercommitted(tx state.ReadTx) error {
@@ -154,12 +161,20 @@ func (c *Cluster) finishedWorkStaysDone() error {
 	return nil
 }
 
-func evictionsHaveBeneficiaries(tx state.ReadTx) error {
+// evictionsHaveBeneficiaries checks that nothing starts before its victim has ended, or the grace of a
+// victim that holds quota has run out. It notes each grace, since the job may leave its queue afterwards.
+func (c *Cluster) evictionsHaveBeneficiaries() error {
+	tx := c.Store.Read()
 	for a := range state.Allocs.All(tx) {
 		if a.DesiredStatus != model.DesiredEvict || a.Ended() || a.PreemptedByAllocation == "" {
 			continue
 		}
-		if w := state.Workload(tx, a.JobKey()); w != nil && model.Value(w.Admission).ReleaseAt.IsZero() {
+		w := state.Workload(tx, a.JobKey())
+		grace, hadGrace := c.graces[a.ID]
+		switch releaseAt := model.Value(model.Value(w).Admission).ReleaseAt; {
+		case !releaseAt.IsZero():
+			c.graces[a.ID] = releaseAt
+		case w != nil, hadGrace && !c.Now.Before(grace):
 			continue // its grace has run out
 		}
 		if winner := state.Allocs.Get(tx, a.PreemptedByAllocation); winner != nil && winner.Live() && winner.Hold == nil {

@@ -71,6 +71,7 @@ var limitEvents = []event{
 }
 
 func TestRandomRunsKeepLimitsAndReservations(t *testing.T) {
+	collectSeldom(t)
 	admittedOverBudget := 0
 	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/4); seed++ {
 		r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}

@@ -130,8 +130,14 @@ var mixes = [][]event{
 	checkingQuota(withOutages(jobEvents[1:], leaderEvents, queueEvents[:1], queueEvents[2:], arrayEvents)),
 }
 
+// collectSeldom halves the cost of a random run, whose heap is tiny and nearly all garbage.
+func collectSeldom(t *testing.T) {
+	before := debug.SetGCPercent(1000)
+	t.Cleanup(func() { debug.SetGCPercent(before) })
+}
+
 func TestRandomRunsKeepTheInvariants(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and nearly all garbage
+	collectSeldom(t)
 	count := *seedCount
 	if testing.Short() {
 		count = min(count, 12)
@@ -163,6 +169,8 @@ func TestSeedsThatFoundBugs(t *testing.T) {
 		2996: "as 2059, in a queue",
 		3454: "one plan takes an array's last slot back, and admits a smaller version of it",
 		3495: "an array gives back the only slot for which its new version lacked quota",
+		5246: "an array gives back slots in two plans of the same moment",
+		6572: "a job that joins a queue asks for less once its members have been stopped",
 	} {
 		if _, err := playSeed(t, seed); err != nil {
 			t.Errorf("seed %d (%s): %v", seed, story, err)

@@ -92,6 +92,7 @@ var usageEvents = []event{
 }
 
 func TestRandomRunsAreChargedForWhatTheMachinesRan(t *testing.T) {
+	collectSeldom(t)
 	mixes := [][]event{
 		withOutages(jobEvents, leaderEvents, usageEvents),
 		withOutages(jobEvents[1:], leaderEvents, queueEvents, usageEvents),

@@ -79,6 +79,12 @@ func (r *Result) requestUnderRollout(s *slot, group *model.TaskGroup, index int)
 	return request, true
 }
 
+// MayComeBack reports whether an allocation that has ended would be replaced at its own
+// version, should a deployment hold the current one back.
+func MayComeBack(a *model.Allocation) bool {
+	return a.Ended() && a.NextAllocation == "" && !a.Canary() && a.DesiredDescription != reasonNotNeeded
+}
+
 // Unlisted returns how many more members of a group need a node than [Input.Limit] let
 // be listed. They are in neither Requests nor Queued.
 func (r *Result) Unlisted(group string) int {

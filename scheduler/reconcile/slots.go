@@ -192,13 +192,23 @@ func (r *Result) request(s *slot, group *model.TaskGroup, index int) PlacementRe
 // add records a request, and counts it unless it was counted when its predecessor stopped.
 func (r *Result) add(request PlacementRequest) {
 	r.Requests = append(r.Requests, request)
+	r.countChange(request, +1)
+}
+
+// Withhold counts the member of a vacant slot as queued. The caller takes its request out of Requests.
+func (r *Result) Withhold(request PlacementRequest) {
+	r.countChange(request, -1)
+	r.queue(request.Group, 1)
+}
+
+func (r *Result) countChange(request PlacementRequest, sign int) {
 	changes, previous := r.changes(request.Group.Name), request.Previous
 	switch {
 	case request.Canary:
-		changes.Canary++
+		changes.Canary += sign
 	case request.Outdated:
-		changes.DestructiveUpdate++
+		changes.DestructiveUpdate += sign
 	case previous == nil || !previous.Live() || !previous.DesiredTransition.Migrate:
-		changes.Place++
+		changes.Place += sign
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // Reconcile is [reconcile.Job] for a job that runs only as far as its workload allows.
 // The members of an admitted gang are decided by package gang instead.
-func Reconcile(w *model.Workload, in reconcile.Input) *reconcile.Result {
+func (l Lifecycle) Reconcile(w *model.Workload, in reconcile.Input) *reconcile.Result {
 	switch {
 	case w.Dispatching():
 		return leaveToWorker(in)
@@ -41,7 +41,41 @@ func Reconcile(w *model.Workload, in reconcile.Input) *reconcile.Result {
 		result.Releases = nil
 	}
 	withholdCanaries(result, w.Admission, in)
+	l.withholdEarlierVersions(result, w.Admission, covered)
 	return result
+}
+
+// withholdEarlierVersions takes out the requests for members that would come back at an earlier version
+// which the admission does not cover, such as one from before the job joined its queue. Those members
+// wait until the deployment is promoted, or the job is changed.
+func (l Lifecycle) withholdEarlierVersions(result *reconcile.Result, held *model.Admission, admitted *model.Job) {
+	covered := result.Requests[:0]
+	for _, request := range result.Requests {
+		if request.Spec.JobModifyIndex == admitted.JobModifyIndex || l.covers(held, request.Group) {
+			covered = append(covered, request)
+		} else {
+			result.Withhold(request)
+		}
+	}
+	result.Requests = covered
+}
+
+// covers reports whether a member of one version of a group keeps to the queue's
+// max_run_time, and takes no more of any limited resource than it is charged.
+func (l Lifecycle) covers(held *model.Admission, group *model.TaskGroup) bool {
+	most := model.Value(l.Queues.Queue(held.Queue)).MaxRunTime
+	if most > 0 && (group.MaxRunDuration == nil || *group.MaxRunDuration > most) {
+		return false
+	}
+	has := model.Value(held.Group(group.Name))
+	for resource, amount := range requests(group) {
+		for limited := range has.Flavors {
+			if model.ResourceCovers(limited, resource) && amount > has.Requests[resource] {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // withholdCanaries takes out the requests for canaries that have no quota. A review foresees

@@ -34,6 +34,9 @@ func (l Lifecycle) Review(w *model.Workload, in reconcile.Input) *model.Workload
 func (l Lifecycle) review(w *model.Workload, in reconcile.Input) *model.Workload {
 	r := &review{Lifecycle: l, Input: in, before: w, w: editable(w)}
 	if !r.halted() && w.LocalQueue == "" && in.Job.Spec().Gang == nil && !w.Remote.Live() {
+		if r.isStillReleasing() {
+			return w
+		}
 		jobstate.Finish(r.w, "The job has left its queue", l.Now) // its members run on, as those of any job
 		return r.w
 	}
@@ -65,6 +68,19 @@ func (r *review) evict(reason model.WorkloadReason, message string) {
 }
 
 func (r *review) halted() bool { return r.Job == nil || r.Job.Halted() }
+
+// isStillReleasing reports whether evicted members have yet to stop, and still have time to.
+// A preemptor starts as soon as their quota is returned, so it must be held until then.
+func (r *review) isStillReleasing() bool {
+	held := r.w.Admission
+	if held == nil || !r.now().Before(held.ReleaseAt) {
+		return false
+	}
+	if r.w.Phase != model.WorkloadEvicting && Covered(r.Job, r.Allocs, held) == nil {
+		return false // the rest of the array would have no version to run meanwhile
+	}
+	return slices.ContainsFunc(r.Allocs, func(a *model.Allocation) bool { return !a.Ended() && r.View.Stopping(a) })
+}
 
 // waiting is for a workload that holds nothing.
 func (r *review) waiting() {

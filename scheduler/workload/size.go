@@ -8,6 +8,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/scheduler/reconcile"
 )
 
 // requests returns what one member of a group is charged.
@@ -114,7 +115,7 @@ func (r *review) needs(held *model.Admission) []model.WorkloadGroup {
 		if !need.Array {
 			need.MinCount = 0
 		}
-		for version := range m.specs {
+		for _, version := range slices.AppendSeq(r.returningVersions(need.Name), maps.Keys(m.specs)) {
 			for resource, amount := range requests(version.Group(need.Name)) {
 				if charged := min(amount, has.Requests[resource]); charged > need.Requests[resource] {
 					need.Requests[resource] = charged
@@ -123,6 +124,25 @@ func (r *review) needs(held *model.Admission) []model.WorkloadGroup {
 		}
 	}
 	return groups
+}
+
+// returningVersions returns the versions at which a group's lost and failed members will
+// be replaced while the deployment is paused, has failed or awaits promotion.
+func (r *review) returningVersions(group string) (versions []*model.Job) {
+	d := r.Deployment
+	if d == nil || d.JobModifyIndex != r.Job.Spec().JobModifyIndex {
+		return nil
+	}
+	awaitsPromotion := d.Active() && d.TaskGroups[group].AwaitsPromotion()
+	if d.Status != model.DeploymentPaused && d.Status != model.DeploymentFailed && !awaitsPromotion {
+		return nil
+	}
+	for _, a := range r.Allocs {
+		if a.TaskGroup == group && reconcile.MayComeBack(a) && !slices.Contains(versions, a.Job) {
+			versions = append(versions, a.Job)
+		}
+	}
+	return versions
 }
 
 // canaries returns how many a group has, or is about to have, beside its members.

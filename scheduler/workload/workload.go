@@ -5,7 +5,7 @@
 //
 // [Lifecycle.Review] takes every step that needs no new quota: sizing, timeouts,
 // admission checks, and the return of quota. [Lifecycle.Admit] and [Lifecycle.Preempt]
-// carry out what admission has decided. [Reconcile] keeps a job's members within
+// carry out what admission has decided. [Lifecycle.Reconcile] keeps a job's members within
 // what its workload holds. Workloads are never changed in place: each function returns
 // the next version, for the plan to store.
 //
