@@ -191,6 +191,7 @@ func (c *Client) assemble(store *state.Store) {
 
 // Run is the node's life, until ctx ends. Tasks go on running, except in development mode.
 func (c *Client) Run(ctx context.Context) error {
+	c.awaitCloud(ctx)
 	if err := c.stopOrphans(ctx); err != nil || ctx.Err() != nil {
 		return errors.Join(err, c.close())
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/artifact"
 	"github.com/caravan-scheduler/nomad/client/template"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 )
 
 // Config is the client block of an agent's configuration. A zero value means the default.
@@ -16,14 +17,16 @@ type Config struct {
 	AllocDir string `hcl:"alloc_dir,optional"`
 
 	// Servers and ServerJoin say where to find servers. The agent's transport uses them.
-	Servers    []string    `hcl:"servers,optional"`
-	ServerJoin *ServerJoin `hcl:"server_join,block"`
+	Servers    autojoin.List `hcl:"servers,optional"`
+	ServerJoin *ServerJoin   `hcl:"server_join,block"`
 
 	NodeClass string            `hcl:"node_class,optional"`
 	NodePool  string            `hcl:"node_pool,optional"`
 	Meta      map[string]string `hcl:"meta,block"`
 	Taints    []model.Taint     `hcl:"taint,block"`
 	Options   map[string]string `hcl:"options,block"`
+	// Cloud names the one whose metadata service is asked for the node's platform attributes.
+	Cloud string `hcl:"cloud,optional"`
 
 	CPUTotalCompute int       `hcl:"cpu_total_compute,optional"` // MHz
 	CPUTotalCores   int       `hcl:"cpu_total_cores,optional"`
@@ -69,7 +72,7 @@ type Config struct {
 
 // ServerJoin lists servers to try until one answers.
 type ServerJoin struct {
-	RetryJoin []string `hcl:"retry_join,optional"`
+	RetryJoin autojoin.List `hcl:"retry_join,optional"`
 }
 
 // Reserved is what the node keeps back from tasks.

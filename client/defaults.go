@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/cloud"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
@@ -94,6 +95,9 @@ func (cfg *Config) Validate() error {
 	check("reserved.cores", err)
 	_, err = parseCores(cfg.ReservableCores)
 	check("reservable_cores", err)
+	check("cloud", cloud.CheckName(cfg.Cloud))
+	require(cfg.Cloud == "" || !slices.Contains(cfg.list("fingerprint.denylist", ""), "env_"+cfg.Cloud),
+		"cloud", "the option fingerprint.denylist forbids env_%s; remove one of the two", cfg.Cloud)
 	check("bridge_network_subnet", checkCIDR(cfg.BridgeNetworkSubnet))
 	for _, network := range cfg.HostNetworks {
 		setting := fmt.Sprintf("host_network %q", network.Name)

@@ -9,16 +9,17 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/services"
+	"github.com/caravan-scheduler/nomad/internal/cloud"
 	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
-// integrationsEvery is how often Consul and Vault are asked for their versions while they answer.
+// integrationsEvery is how often Consul, Vault and the cloud are asked for their attributes while they answer.
 const integrationsEvery = time.Minute
 
 type fingerprinter func(context.Context) (map[string]string, error)
 
-// integrate adds Consul and Vault, as far as they are configured and not on fingerprint.denylist.
+// integrate adds Consul, Vault and the cloud, as far as they are configured and not on fingerprint.denylist.
 func (c *Client) integrate() {
 	c.host.Consul, c.host.Vault, c.integrations = c.agent.Consul, c.agent.Vault, map[string]fingerprinter{}
 	denied := c.cfg.list("fingerprint.denylist", "")
@@ -30,6 +31,17 @@ func (c *Client) integrate() {
 	}
 	if c.agent.Vault != nil && !slices.Contains(denied, "vault") {
 		c.integrations["vault"] = c.agent.Vault.Fingerprint
+	}
+	if c.cfg.Cloud != "" {
+		c.integrations[c.cfg.Cloud] = cloud.Fingerprints[c.cfg.Cloud]
+	}
+}
+
+// awaitCloud gives a new node its cloud's attributes before it first registers. Without them it
+// would pass a constraint such as "instance-life-cycle != spot", whatever it is.
+func (c *Client) awaitCloud(ctx context.Context) {
+	if name := c.cfg.Cloud; name != "" && c.record.Integrations[name] == nil {
+		_ = c.probeIntegration(ctx, name, c.integrations[name]) // watchIntegration tries again, and logs
 	}
 }
 
@@ -48,12 +60,7 @@ func (c *Client) runIntegrations(ctx context.Context) {
 // one, since a node that lost them would lose its system jobs too.
 func (c *Client) watchIntegration(ctx context.Context, name string, probe fingerprinter) {
 	for retry := new(pace.Backoff); ctx.Err() == nil; {
-		limited, cancel := context.WithTimeout(ctx, probeTimeout)
-		attributes, err := probe(limited)
-		cancel()
-		if err == nil {
-			err = c.setIntegration(name, attributes)
-		}
+		err := c.probeIntegration(ctx, name, probe)
 		if err == nil {
 			retry.Reset()
 			pace.Sleep(ctx, integrationsEvery)
@@ -64,6 +71,16 @@ func (c *Client) watchIntegration(ctx context.Context, name string, probe finger
 		}
 		retry.Wait(ctx)
 	}
+}
+
+func (c *Client) probeIntegration(ctx context.Context, name string, probe fingerprinter) error {
+	limited, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	attributes, err := probe(limited)
+	if err != nil {
+		return err
+	}
+	return c.setIntegration(name, attributes)
 }
 
 func (c *Client) setIntegration(name string, attributes map[string]string) (err error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
@@ -59,16 +60,16 @@ type Config struct {
 	DefaultSchedulerConfig model.SchedulerConfig `hcl:"default_scheduler_config,block"`
 }
 
-// Join lists the gossip addresses of other servers, to try until one answers.
+// Join lists the gossip addresses of other servers, or queries that find them, to try until one answers.
 type Join struct {
-	RetryJoin     []string      `hcl:"retry_join,optional"`
-	StartJoin     []string      `hcl:"start_join,optional"`
+	RetryJoin     autojoin.List `hcl:"retry_join,optional"`
+	StartJoin     autojoin.List `hcl:"start_join,optional"`
 	RetryInterval time.Duration `hcl:"retry_interval,optional"`
 	RetryMax      int           `hcl:"retry_max,optional"`
 }
 
 // JoinAddrs returns the addresses to join, however they were spelled.
-func (c *Config) JoinAddrs() []string {
+func (c *Config) JoinAddrs() autojoin.List {
 	return slices.Concat(c.ServerJoin.RetryJoin, c.ServerJoin.StartJoin, c.RetryJoin, c.StartJoin)
 }
 

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -66,6 +68,9 @@ func (s *Server) join(r *httpapi.Request) (reply model.JoinReply, err error) {
 	addrs := r.URL.Query()["address"]
 	if len(addrs) == 0 {
 		return reply, httpapi.BadRequest("give at least one address")
+	}
+	if slices.ContainsFunc(addrs, autojoin.IsQuery) {
+		return reply, httpapi.BadRequest("%w", autojoin.ErrNotAddress)
 	}
 	if reply.Joined, err = s.Cluster.Join(addrs); err != nil {
 		reply.Error = err.Error()

@@ -182,7 +182,7 @@ func (a *agent) openClient() (err error) {
 	if cfg.DevMode && cfg.Client.NetworkInterface == "" {
 		cfg.Client.NetworkInterface = loopbackInterface()
 	}
-	a.link = transport.NewLink(transport.LinkConfig{Servers: servers, TLS: a.tls, Logger: a.log.Named("rpc")})
+	a.link = transport.NewLink(transport.LinkConfig{Servers: servers.Addresses(), TLS: a.tls, Logger: a.log.Named("rpc")})
 	if a.client, err = client.New(cfg.Client, client.Agent{
 		Name: cfg.NodeName, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
@@ -241,6 +241,7 @@ func (a *agent) run(ctx context.Context) error {
 	}
 	parts.Go(func() error { return a.serveHTTP(serving) })
 	parts.Go(func() error { a.useConsul(ctx); return nil })
+	parts.Go(func() error { a.lookUpServers(ctx); return nil })
 	parts.Go(func() error {
 		defer stopServer()
 		if a.client == nil {

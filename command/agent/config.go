@@ -16,6 +16,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client"
 	"github.com/caravan-scheduler/nomad/drivers"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
 	"github.com/caravan-scheduler/nomad/internal/transport"
@@ -219,9 +220,7 @@ func (c *Config) check() error {
 	for _, name := range negatives(reflect.ValueOf(*c), "") {
 		refuse(true, "%s must not be negative", name)
 	}
-	for _, addr := range slices.Concat(c.Server.JoinAddrs(), c.clientServers()) {
-		refuse(strings.Contains(addr, "provider="), "cloud auto-join (provider=) is not supported; list the servers' addresses, or a DNS name that resolves to them")
-	}
+	errs = append(errs, c.Server.JoinAddrs().Check(), c.clientServers().Check())
 	_, err := agentlog.ParseLevel(c.LogLevel)
 	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check(), c.Vault.Check(), c.Telemetry.check())
 	if c.Server.Enabled {
@@ -250,8 +249,8 @@ func negatives(block reflect.Value, prefix string) (names []string) {
 	return names
 }
 
-// clientServers returns the RPC addresses that the client block names.
-func (c *Config) clientServers() []string {
+// clientServers returns the RPC addresses and auto-join queries that the client block names.
+func (c *Config) clientServers() autojoin.List {
 	if c.Client.ServerJoin == nil {
 		return c.Client.Servers
 	}

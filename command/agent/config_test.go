@@ -16,6 +16,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/drivers"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
 	"github.com/caravan-scheduler/nomad/internal/transport"
 	"github.com/caravan-scheduler/nomad/nomad"
@@ -67,7 +68,7 @@ func TestFilesAndFlagsMerge(t *testing.T) {
 	}
 	want := []any{
 		"second", "flag", Ports{1, 2, 4648}, 0, time.Minute, false,
-		uint64(250), map[string]string{"a": "file", "b": "flag"}, 2, []string{"peer"}, true, []string{"x", "y", "z"},
+		uint64(250), map[string]string{"a": "file", "b": "flag"}, 2, autojoin.List{"peer"}, true, autojoin.List{"x", "y", "z"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -89,7 +90,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		`consul { allow_unauthenticated = false }`:                 "consul.allow_unauthenticated = false is not supported",
 		`server { enabled = false }`:                               "nothing to do",
 		`server { encrypt = "short" }`:                             "server.encrypt",
-		`server { server_join { retry_join = ["provider=aws"] } }`: "cloud auto-join (provider=)",
+		`server { server_join { retry_join = ["provider=aws"] } }`: "provider=aws: tag_key is required",
+		`client { servers = ["provider=k8s"] }`:                    `the provider "k8s" is not supported`,
+		`client { enabled = true, cloud = "moon" }`:                `cloud: must be "aws", "gce" or "azure"`,
 		`telemetry { prefix_filter = [""] }`:                       `must start with "+" or "-"`,
 		`tls { rpc = true }`:                                       "cert_file",
 		"a = " + strings.Repeat("[", 200_000):                      "nest",

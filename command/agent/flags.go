@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
 )
 
@@ -80,7 +81,11 @@ func declareFlags(f *cli.Flags) func() sources {
 		}
 	}
 	f.Func("servers", "The RPC `addresses` of servers, with commas between them.", func(list string) error {
-		s.flags = append(s.flags, setting(strings.Split(list, ","), "client", "servers"))
+		entries := strings.Split(list, ",")
+		if autojoin.IsQuery(list) { // a comma may be part of a pattern or a secret
+			entries = []string{list}
+		}
+		s.flags = append(s.flags, setting(entries, "client", "servers"))
 		return nil
 	})
 	f.Func("meta", "A `key=value` of the node's metadata. May be repeated.", func(pair string) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/version"
 	"github.com/caravan-scheduler/nomad/jobspec"
@@ -107,6 +108,8 @@ func (a *agent) setServers(r *httpapi.Request) (struct{}, error) {
 		return struct{}{}, httpapi.BadRequest("this agent is not a client")
 	case len(addrs) == 0:
 		return struct{}{}, httpapi.BadRequest("give at least one address")
+	case slices.ContainsFunc(addrs, autojoin.IsQuery):
+		return struct{}{}, httpapi.BadRequest("%w", autojoin.ErrNotAddress)
 	}
 	a.link.SetServers(addrs)
 	return struct{}{}, nil

@@ -45,6 +45,8 @@ type Link struct {
 	session *Session
 	addr    string // of the latest session
 	learned []string
+	// discovered are from the latest auto-join lookup. What the cluster tells does not replace them.
+	discovered []string
 	// leaderless is the latest session that was given up because its server had no leader.
 	leaderless *Session
 }
@@ -67,11 +69,18 @@ func (l *Link) SetServers(addrs []string) {
 	l.learned = slices.Clone(addrs)
 }
 
+// SetDiscovered replaces the addresses that were looked up outside the cluster.
+func (l *Link) SetDiscovered(addrs []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.discovered = slices.Clone(addrs)
+}
+
 // Servers returns the addresses that the link would try, sorted.
 func (l *Link) Servers() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	addrs := slices.Concat(l.learned, l.cfg.Servers)
+	addrs := slices.Concat(l.learned, l.discovered, l.cfg.Servers)
 	for i, addr := range addrs {
 		addrs[i] = WithPort(addr, DefaultPort)
 	}

@@ -29,6 +29,7 @@ import (
 	"github.com/hashicorp/serf/serf"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/transport"
 	usage "github.com/caravan-scheduler/nomad/nomad/history"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -57,9 +58,9 @@ type Config struct {
 	// BootstrapExpect is how many servers found a new region. With zero, the
 	// server waits to be added to one that exists.
 	BootstrapExpect int
-	// RetryJoin lists gossip addresses to try every RetryInterval until one
-	// answers. After RetryMax failures, if that is set, the server gives up.
-	RetryJoin     []string
+	// RetryJoin lists gossip addresses, and queries for them, to try every RetryInterval
+	// until one answers. After RetryMax failures, if that is set, the server gives up.
+	RetryJoin     autojoin.List
 	RetryInterval time.Duration
 	RetryMax      int
 

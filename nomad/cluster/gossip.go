@@ -220,18 +220,8 @@ func (c *Cluster) Join(addrs []string) (int, error) {
 func (c *Cluster) retryJoin(ctx context.Context) error {
 	interval := cmp.Or(c.cfg.RetryInterval, 5*time.Second)
 	for failures := 0; len(c.cfg.RetryJoin) > 0; {
-		done := make(chan error, 1)
-		go func() { // Serf's dials cannot be cancelled, and must not hold up a shutdown
-			_, err := c.Join(c.cfg.RetryJoin)
-			done <- err
-		}()
-		var err error
-		select {
-		case err = <-done:
-		case <-ctx.Done():
-			return nil
-		}
-		if c.serf.State() != serf.SerfAlive || err == nil && c.serf.Memberlist().NumMembers() > 1 {
+		err := c.joinListed(ctx)
+		if ctx.Err() != nil || c.serf.State() != serf.SerfAlive || err == nil && c.serf.Memberlist().NumMembers() > 1 {
 			return nil
 		}
 		if err != nil {
@@ -245,6 +235,29 @@ func (c *Cluster) retryJoin(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// joinListed makes one attempt at the servers of retry_join. Its queries are run anew each
+// time, since a cloud lists a machine only some time after it has started.
+func (c *Cluster) joinListed(ctx context.Context) error {
+	addrs, err := c.cfg.RetryJoin.Resolve(ctx)
+	if len(addrs) == 0 || ctx.Err() != nil {
+		return err
+	}
+	if err != nil {
+		c.log.Warn("could not look up some servers", "error", err)
+	}
+	done := make(chan error, 1)
+	go func() { // Serf's dials cannot be cancelled, and must not hold up a shutdown
+		_, err := c.Join(addrs)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // ForceLeave marks a failed member as having left, so that it is removed from
