@@ -34,13 +34,16 @@ func (t target) judge(value float64) string {
 
 // targets are found by load and figure, or by load alone if all its figures have the same.
 var targets = map[string]target{
-	"MillionAllocations placed-s":                      atMost(60),
-	"MillionAllocations peak-GiB":                      atMost(6),
+	"MillionAllocations received-s":                    atMost(50),
+	"MillionAllocations peak-GiB":                      atMost(4),
 	"MillionAllocations last/first-tenth":              atLeast(2.0 / 3),
 	"MillionAllocations news-p99-ms":                   atMost(1000),
 	"WaitingQueries with/without":                      atMost(1.5),
-	"MillionWaiting peak-GiB":                          atMost(10),
-	"MillionWaiting refill-p99-ms":                     atMost(20),
+	"MillionWaiting peak-GiB":                          atMost(6),
+	"MillionWaiting refill-p99-ms":                     atMost(15),
+	"BulkOnThreeServers placed/s":                      atLeast(20_000),
+	"MillionShortJobs jobs/s":                          atLeast(2_000),
+	"MillionShortJobs last/first-tenth":                atLeast(1),
 	"KueueBaseline finished-s":                         atMost(85),
 	"KueueLarge finished-s":                            atMost(60),
 	"IdleNodes idle-%core":                             atMost(15),
