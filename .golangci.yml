@@ -85,8 +85,12 @@ linters:
           deny: *project
           allow:
             - github.com/caravan-scheduler/nomad/api/model
-            - github.com/caravan-scheduler/nomad/internal
-            - github.com/caravan-scheduler/nomad/jobspec
+            - github.com/caravan-scheduler/nomad/internal/heaps
+            - github.com/caravan-scheduler/nomad/internal/ids
+            - github.com/caravan-scheduler/nomad/internal/indexset
+            - github.com/caravan-scheduler/nomad/internal/jobstate
+            - github.com/caravan-scheduler/nomad/internal/spending
+            - github.com/caravan-scheduler/nomad/jobspec$
             - github.com/caravan-scheduler/nomad/scheduler
         scheduler-leaves:
           list-mode: lax
@@ -124,7 +128,6 @@ linters:
           files: ["${base-path}/scheduler/admission/**", "!$test"]
           deny: *scheduler
           allow:
-            - github.com/caravan-scheduler/nomad/scheduler/placement
             - github.com/caravan-scheduler/nomad/scheduler/plan
             - github.com/caravan-scheduler/nomad/scheduler/preempt
             - github.com/caravan-scheduler/nomad/scheduler/quota

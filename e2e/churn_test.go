@@ -50,7 +50,7 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 	rounds := 2
 	if *churnLasts > 0 {
 		rounds = 10
-		c.fillReceipts(t)
+		c.fillIdempotencyCache(t)
 	}
 	var history [][]gauge
 	for round := range rounds {
@@ -104,13 +104,13 @@ func (c *churn) tellStories(t *testing.T, until time.Time) {
 	wg.Wait()
 }
 
-// fillReceipts fills the server's memory of its latest writes, which churn alone would take most of the run to do.
-func (c *churn) fillReceipts(t *testing.T) {
-	const writers, receipts = 64, 32_768
+// fillIdempotencyCache fills the server's memory of its latest writes, which churn alone would take most of the run to do.
+func (c *churn) fillIdempotencyCache(t *testing.T) {
+	const writers, cached = 64, 32_768
 	var wg sync.WaitGroup
 	for range writers {
 		wg.Go(func() {
-			for range receipts / writers {
+			for range cached / writers {
 				if _, err := c.API.PutVariable(t.Context(), &model.Variable{Path: "filler", Items: map[string]string{"a": "b"}}, nil); err != nil {
 					t.Error(err)
 					return

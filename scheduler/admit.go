@@ -94,7 +94,7 @@ func (c *Cycle) headOf(cq *queue.ClusterQueue) *queue.Entry {
 
 // stepsAside reports whether a workload that was turned down lets others pass in a strict queue.
 func stepsAside(n *admission.Nomination) bool {
-	cannotStartYet := n.Obstacle == admission.NoNodes && n.Refusal.Idle
+	cannotStartYet := n.Obstacle == admission.NoNodes && n.Unschedulable.Idle
 	return n.Obstacle == admission.OverLimit || cannotStartYet || workload.OnlyWidens(n.Workload)
 }
 
@@ -141,13 +141,13 @@ func (c *Cycle) commit(n *admission.Nomination) bool {
 	}
 	mark := c.s.view.Mark()
 	d := c.attempt(candidate)
-	if candidate.Refusal != nil {
+	if candidate.Unschedulable != nil {
 		c.s.view.Rollback(mark)
-		n.Refuse(candidate.Refusal)
+		n.SetUnschedulable(candidate.Unschedulable)
 		return false
 	}
 
-	job := d.part.Job
+	job := d.jobPlan.Job
 	work, wasReady := c.deferred[job]
 	if !wasReady {
 		work = queue.Work{Rank: rankOf(d.job)}
@@ -156,16 +156,16 @@ func (c *Cycle) commit(n *admission.Nomination) bool {
 	delete(c.deferred, job)
 	c.s.queue.SetUnschedulable(work.Rank, nil)
 
-	for _, w := range d.part.Workloads {
+	for _, w := range d.jobPlan.Workloads {
 		c.assume(w)
 	}
 	c.withdraw(job)
 	c.penalties[len(c.Plan.Parts)] = n.Admitted(d.workload)
 
-	d.part.Evals = work.Evals
-	d.part.Needs = append(d.part.Needs, c.gaveBack[n.Queue.Root]...)
+	d.jobPlan.Evals = work.Evals
+	d.jobPlan.Needs = append(d.jobPlan.Needs, c.gaveBack[n.Queue.Root]...)
 	c.size++
-	c.admitted += 1 + d.part.Size()
+	c.admitted += 1 + d.jobPlan.Size()
 	c.add(d, work)
 	return true
 }
@@ -178,7 +178,7 @@ func (c *Cycle) assume(w *model.Workload) {
 }
 
 // withdraw keeps a job from being admitted or evicted in the rest of the cycle, because
-// its part has changed what either would have to do.
+// its plan has changed what either would have to do.
 func (c *Cycle) withdraw(job model.JobKey) {
 	c.s.engine.Protect(job)
 	if c.s.queue.Pending(job) != nil {

@@ -26,7 +26,7 @@ func (d *decision) appliesForSlots() bool {
 
 func (d *decision) hasOtherPending(node *quota.Node) bool {
 	if node.Queue != nil {
-		return d.s.queue.ClusterQueue(node.Name).HasOtherThan(d.part.Job)
+		return d.s.queue.ClusterQueue(node.Name).HasOtherThan(d.jobPlan.Job)
 	}
 	return slices.ContainsFunc(node.Children, d.hasOtherPending)
 }
@@ -94,15 +94,15 @@ func (d *decision) giveBackSlots() {
 
 // givesTurnAtOnce reports whether slots that the job gives back are offered in this very
 // cycle, so that unqueued jobs cannot take their nodes meanwhile. The admissions that
-// follow then fail with this part. The job may be among them and get a second part, which
+// follow then fail with this job plan. The job may be among them and get a second job plan, which
 // is sound only if this one touches no allocation.
 func (d *decision) givesTurnAtOnce() bool {
-	return d.gaveBackTo != nil && !d.admissionOver && d.part.Size() == 0
+	return d.gaveBackTo != nil && !d.admissionOver && d.jobPlan.Size() == 0
 }
 
-// refuseIdleSlots refuses a candidate that gives an array more slots than it has members
+// checkIdleSlots turns down a candidate that gives an array more slots than it has members
 // which can start now, as when the rest wait out a reschedule delay.
-func (d *decision) refuseIdleSlots(before *model.Workload) *admission.Refusal {
+func (d *decision) checkIdleSlots(before *model.Workload) *admission.Unschedulable {
 	for _, has := range d.workload.Admission.Groups {
 		least := 0
 		if has.Floor > 1 {
@@ -115,7 +115,7 @@ func (d *decision) refuseIdleSlots(before *model.Workload) *admission.Refusal {
 			continue
 		}
 		if d.idleSlots(has) > 0 {
-			return &admission.Refusal{Group: has.Name, Idle: true, Reason: "no more of its members can start yet", Until: d.needs.WakeAt}
+			return &admission.Unschedulable{Group: has.Name, Idle: true, Reason: "no more of its members can start yet", Until: d.needs.WakeAt}
 		}
 	}
 	return nil

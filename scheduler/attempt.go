@@ -13,7 +13,7 @@ import (
 
 // attempt makes the decision that would carry out a candidate: it stops the victims,
 // and finds nodes for all the members that may start, or for none. It sets the candidate's
-// Members or its Refusal. Its changes stay in the view either way, for the caller to roll back.
+// Members or its Unschedulable. Its changes stay in the view either way, for the caller to roll back.
 func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 	d := c.newDecision(candidate.Workload.Key())
 	grant := workload.Grant{Queue: candidate.Queue, Groups: candidate.Groups, Awaits: candidate.Awaits, OverBudget: candidate.OverBudget}
@@ -25,28 +25,28 @@ func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 	d.admitting = true
 	d.reconcile()
 	d.workload = w
-	candidate.Refusal = d.refuseIdleSlots(candidate.Workload)
-	if candidate.Refusal != nil {
+	candidate.Unschedulable = d.checkIdleSlots(candidate.Workload)
+	if candidate.Unschedulable != nil {
 		return d
 	}
-	ownStops := len(d.part.Stops)
-	d.part.Workloads = append([]*model.Workload{w}, d.preempt(candidate)...)
+	ownStops := len(d.jobPlan.Stops)
+	d.jobPlan.Workloads = append([]*model.Workload{w}, d.preempt(candidate)...)
 
 	groups := d.requestsByGroup()
-	members, refusal := d.placeWhole(groups, candidate)
-	if refusal != nil {
-		candidate.Refusal = refusal
+	members, unschedulable := d.placeWhole(groups, candidate)
+	if unschedulable != nil {
+		candidate.Unschedulable = unschedulable
 		return d
 	}
 	all := slices.Concat(members...)
-	for i := ownStops; i < len(d.part.Stops) && len(all) > 0; i++ {
-		d.part.Stops[i].For = all[0].Alloc.ID
+	for i := ownStops; i < len(d.jobPlan.Stops) && len(all) > 0; i++ {
+		d.jobPlan.Stops[i].For = all[0].Alloc.ID
 	}
 	if candidate.Workload.Admission == nil && slices.ContainsFunc(all, func(m placement.Member) bool { return len(m.Awaits) > 0 }) {
 		workload.Reserve(w, "the allocations that use its room have stopped")
 	}
 	if workload.Holds(w) {
-		d.part.Releases = nil
+		d.jobPlan.Releases = nil
 	}
 	for i, requests := range groups {
 		for j, m := range members[i] {
@@ -54,10 +54,10 @@ func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 		}
 	}
 	candidate.Members = d.placed
-	d.part.Deployment = d.needs.Deployment()
-	d.part.WakeAt = earliest(d.needs.WakeAt, c.lifecycle.Deadline(w, d.job.Spec()))
+	d.jobPlan.Deployment = d.needs.Deployment()
+	d.jobPlan.WakeAt = earliest(d.needs.WakeAt, c.lifecycle.Deadline(w, d.job.Spec()))
 	if d.outdatesReview(ownStops) {
-		d.part.WakeAt = c.now
+		d.jobPlan.WakeAt = c.now
 	}
 	return d
 }
@@ -96,7 +96,7 @@ func (d *decision) preempt(candidate *admission.Candidate) []*model.Workload {
 	var victims []*model.Workload
 	for _, v := range candidate.Victims {
 		w, allocs := d.lifecycle.Preempt(v.Workload, d.openAllocs(v.Workload.Key()), workload.Preemption{
-			By: d.part.Job, Queue: candidate.Queue.Name, Reason: v.Reason, Members: v.Members, Guard: v.Guard,
+			By: d.jobPlan.Job, Queue: candidate.Queue.Name, Reason: v.Reason, Members: v.Members, Guard: v.Guard,
 		})
 		victims = append(victims, w)
 		for _, a := range allocs {
@@ -110,7 +110,7 @@ func (d *decision) preempt(candidate *admission.Candidate) []*model.Workload {
 }
 
 // placeWhole finds nodes for all the requests, or says why it cannot.
-func (d *decision) placeWhole(groups [][]reconcile.PlacementRequest, candidate *admission.Candidate) ([][]placement.Member, *admission.Refusal) {
+func (d *decision) placeWhole(groups [][]reconcile.PlacementRequest, candidate *admission.Candidate) ([][]placement.Member, *admission.Unschedulable) {
 	view := d.s.view
 	request := d.gangRequest(groups)
 	request.Waiting = len(candidate.Victims) > 0
@@ -126,18 +126,29 @@ func (d *decision) placeWhole(groups [][]reconcile.PlacementRequest, candidate *
 		return members, nil
 	}
 
-	refusal := &admission.Refusal{Group: failure.Group, Crowded: failure.Crowded, Reason: failure.String(), Until: d.needs.WakeAt}
+	unschedulable := &admission.Unschedulable{Group: failure.Group, Crowded: failure.Crowded, Reason: failure.String(), Until: d.needs.WakeAt}
 	if request.Preempt && len(d.Plan.Parts) > 0 {
-		refusal.Until = d.now // what this cycle has placed can be evicted once it is stored
+		unschedulable.Until = d.now // what this cycle has placed can be evicted once it is stored
 	}
+	var short shortShapes
 	for _, g := range request.Groups {
 		shape := d.shape(request.Job, g.Spec)
-		refusal.Shapes = append(refusal.Shapes, shape)
+		short.all = append(short.all, shape)
 		if g.Spec.Name == failure.Group {
-			refusal.Shape, refusal.Levels = shape, g.Levels
+			short.failed, short.levels = shape, g.Levels
 		}
 	}
-	return nil, refusal
+	d.shortOf[unschedulable] = short
+	return nil, unschedulable
+}
+
+// shortShapes is what the members of a candidate that found no nodes asked of them.
+type shortShapes struct {
+	// failed is the shape of the group that lacked nodes, and levels are those of its topology, if it has one.
+	failed *placement.Shape
+	levels []string
+	// all has the shapes of all the groups, since room for any of them may help.
+	all []*placement.Shape
 }
 
 // gangRequest asks for members together, and puts each group's requests in order of index.

@@ -35,26 +35,28 @@ type Cycle struct {
 
 	// size is that of the plan so far, and admitted is admission's share of it.
 	size, admitted int
-	// taken is the work behind each part, to do again if the part is not applied.
+	// taken is the work behind each job plan, to do again if that is not applied.
 	taken []queue.Work
-	// penalties has what each part that admits a workload has added to past usage.
+	// penalties has what each job plan that admits a workload has added to past usage.
 	penalties map[int]admission.Penalty
 	// decided are the jobs that have had their turn, and again is work for the next cycle.
 	decided map[model.JobKey]bool
 	again   []queue.Work
-	// deferred are the pending jobs whose part waits until admission is over.
+	// deferred are the pending jobs whose own plan waits until admission is over.
 	deferred      map[model.JobKey]queue.Work
 	admissionOver bool
 	// toBackfill are the backfill queues whose head is blocked. lackNodes are the
 	// workloads that could have had quota in this cycle, but found no nodes.
 	toBackfill map[string]bool
 	lackNodes  []model.JobKey
+	// shortOf has the shapes behind each answer that a candidate lacks nodes.
+	shortOf map[*admission.Unschedulable]shortShapes
 
 	// workloads has those that this cycle has changed, and placed the new members of their jobs.
 	workloads map[model.JobKey]*model.Workload
 	placed    map[model.JobKey][]*model.Allocation
-	// stoppedBy gives the part that stops each allocation, and writtenBy the last that writes
-	// each workload. gaveBack lists the parts that return quota, by the root of their cohort tree.
+	// stoppedBy gives the job plan that stops each allocation, and writtenBy the last that writes
+	// each workload. gaveBack lists the job plans that return quota, by the root of their cohort tree.
 	stoppedBy map[string]int
 	writtenBy map[model.JobKey]int
 	gaveBack  map[*quota.Node][]int
@@ -96,7 +98,7 @@ func (s *Scheduler) newCycle(st State, now time.Time) *Cycle {
 		decided: map[model.JobKey]bool{}, deferred: map[model.JobKey]queue.Work{}, toBackfill: map[string]bool{},
 		workloads: map[model.JobKey]*model.Workload{}, placed: map[model.JobKey][]*model.Allocation{},
 		stoppedBy: map[string]int{}, writtenBy: map[model.JobKey]int{}, gaveBack: map[*quota.Node][]int{},
-		penalties: map[int]admission.Penalty{},
+		penalties: map[int]admission.Penalty{}, shortOf: map[*admission.Unschedulable]shortShapes{},
 	}
 }
 
@@ -107,10 +109,10 @@ func (c *Cycle) wake() {
 		s.setPending(job, s.state.Workload(job))
 	}
 	s.assumed = nil
-	for _, penalty := range s.doubted {
+	for _, penalty := range s.toRefund {
 		s.engine.Refund(penalty)
 	}
-	s.doubted = nil
+	s.toRefund = nil
 	holders, _ := s.engine.Due(c.now)
 	for _, job := range holders {
 		s.queue.Push(workFor(s.state, job))
@@ -149,7 +151,7 @@ func (c *Cycle) takeTheRest() {
 	deferred := slices.SortedFunc(maps.Values(c.deferred), func(a, b queue.Work) int { return a.Compare(b.Rank) })
 	var holdNothing []queue.Work
 	for _, work := range deferred {
-		_, evicted := c.writtenBy[work.Job] // it has no part yet, so a preemptor's has written it
+		_, evicted := c.writtenBy[work.Job] // it has no job plan yet, so a preemptor's has written it
 		switch {
 		case c.s.engine.Holder(work.Job) == nil:
 			holdNothing = append(holdNothing, work)
@@ -215,7 +217,7 @@ func (c *Cycle) take(work queue.Work) {
 	}
 	d.reconcile()
 	d.placeEach(maxPlacements)
-	if len(work.Evals) == 0 && len(d.part.Placements) > 0 {
+	if len(work.Evals) == 0 && len(d.jobPlan.Placements) > 0 {
 		c.s.queue.Started(c.s.queue.Unschedulable(work.Job))
 	}
 	if d.job != nil {
@@ -226,72 +228,72 @@ func (c *Cycle) take(work queue.Work) {
 		c.again = append(c.again, c.s.queue.Yield(work))
 		work.Evals = nil
 	}
-	d.part.Evals = work.Evals
+	d.jobPlan.Evals = work.Evals
 	if d.workload != nil {
 		d.storeWorkload()
 	}
 	if d.changesSomething() {
 		c.add(d, work)
-	} else if d.part.WakeAt.After(c.now) {
-		c.s.queue.SetTimer(work.Rank, d.part.WakeAt) // it has gone off already if the clock was set back
+	} else if d.jobPlan.WakeAt.After(c.now) {
+		c.s.queue.SetTimer(work.Rank, d.jobPlan.WakeAt) // it has gone off already if the clock was set back
 	}
 }
 
-// add puts a decision into the plan, and notes the earlier parts without which it must
+// add puts a decision into the plan, and notes the earlier job plans without which it must
 // not be applied. behind is the work to do again if it is rejected.
 func (c *Cycle) add(d *decision, behind queue.Work) {
-	part, index := d.part, len(c.Plan.Parts)
-	for _, p := range part.Placements {
+	jobPlan, index := d.jobPlan, len(c.Plan.Parts)
+	for _, p := range jobPlan.Placements {
 		for _, m := range p.Members {
 			for _, id := range model.Value(m.Hold).Allocs {
-				need(part, c.stoppedBy, id)
+				need(jobPlan, c.stoppedBy, id)
 			}
 		}
 	}
-	for _, w := range part.Workloads {
-		need(part, c.writtenBy, w.Key())
+	for _, w := range jobPlan.Workloads {
+		need(jobPlan, c.writtenBy, w.Key())
 		for _, job := range model.Value(w.Admission).Awaits {
-			need(part, c.writtenBy, job)
+			need(jobPlan, c.writtenBy, job)
 		}
 	}
-	for _, w := range part.Workloads {
+	for _, w := range jobPlan.Workloads {
 		c.writtenBy[w.Key()] = index
 	}
-	for _, stop := range part.Stops {
+	for _, stop := range jobPlan.Stops {
 		if _, stopped := c.stoppedBy[stop.ID]; !stopped {
 			c.stoppedBy[stop.ID] = index
 		}
 	}
 	if d.workload != nil && len(d.placed) > 0 {
-		c.placed[part.Job] = d.placed
-		c.s.engine.Protect(part.Job)
+		c.placed[jobPlan.Job] = d.placed
+		c.s.engine.Protect(jobPlan.Job)
 	}
-	c.Plan.Parts = append(c.Plan.Parts, part)
+	c.Plan.Parts = append(c.Plan.Parts, jobPlan)
 	c.taken = append(c.taken, behind)
-	c.size += part.Size()
+	c.size += jobPlan.Size()
 }
 
-// need makes a part depend on the earlier part that doneBy lists for what, if there is one.
+// need makes a job plan depend on the earlier job plan that doneBy lists for what, if there is one.
 // If that is rejected, so is this one.
-func need[K comparable](part *plan.Part, doneBy map[K]int, what K) {
-	if earlier, ok := doneBy[what]; ok && !slices.Contains(part.Needs, earlier) {
-		part.Needs = append(part.Needs, earlier)
+func need[K comparable](jobPlan *plan.JobPlan, doneBy map[K]int, what K) {
+	if earlier, ok := doneBy[what]; ok && !slices.Contains(jobPlan.Needs, earlier) {
+		jobPlan.Needs = append(jobPlan.Needs, earlier)
 	}
 }
 
-// HandleResult tells the scheduler which parts of the plan were rejected, so that it tries those again.
+// HandleResult tells the scheduler which job plans were rejected, so that it tries those again.
 func (c *Cycle) HandleResult(rejected []plan.Rejection) {
 	for _, r := range rejected {
 		c.s.queue.Push(c.taken[r.Part])
 		if penalty, admits := c.penalties[r.Part]; admits {
-			c.s.doubted = append(c.s.doubted, penalty)
+			c.s.toRefund = append(c.s.toRefund, penalty)
 		}
 		for _, w := range c.Plan.Parts[r.Part].Workloads {
 			c.s.assumed = append(c.s.assumed, w.Key())
 		}
 	}
 	if len(rejected) > 0 {
-		c.s.queue.RetryAll() // others were blocked for room that those parts did not take after all
+		c.s.queue.RetryAll() // others were blocked for room that those job plans did not take after all
 		c.s.nodeChanges++
 	}
 }

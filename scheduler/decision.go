@@ -15,7 +15,7 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
 
-// decision turns what one job needs into its part of the plan.
+// decision turns what one job needs into its plan.
 type decision struct {
 	*Cycle
 	job      *jobstate.Record    // nil if it was purged
@@ -23,7 +23,7 @@ type decision struct {
 	progress *reconcile.Progress
 	workload *model.Workload // nil if it has none
 	needs    *reconcile.Result
-	part     *plan.Part
+	jobPlan  *plan.JobPlan
 	shapes   map[groupVersion]*placement.Shape
 
 	// admitting says that the workload is being given its admission. run numbers the run
@@ -47,10 +47,10 @@ type decision struct {
 }
 
 func (c *Cycle) newDecision(key model.JobKey) *decision {
-	d := &decision{Cycle: c, job: c.s.state.Job(key), part: &plan.Part{Job: key}, shapes: map[groupVersion]*placement.Shape{}}
+	d := &decision{Cycle: c, job: c.s.state.Job(key), jobPlan: &plan.JobPlan{Job: key}, shapes: map[groupVersion]*placement.Shape{}}
 	d.allocs, d.progress = c.s.tracker.Open(d.job, c.s.state.JobAllocs(key))
 	if d.job != nil {
-		d.part.SpecIndex = d.job.Spec().JobModifyIndex
+		d.jobPlan.SpecIndex = d.job.Spec().JobModifyIndex
 	}
 	return d
 }
@@ -68,13 +68,13 @@ func (c *Cycle) review(key model.JobKey) *decision {
 }
 
 // awaitsAdmission tells the queue of a reviewed workload, and reports whether the job's
-// part should wait for what admission makes of it.
+// plan should wait for what admission makes of it.
 func (d *decision) awaitsAdmission() bool {
 	if d.workload == nil || !d.keepsQuota() {
 		return false
 	}
 	d.assume(d.workload)
-	entry := d.s.queue.Pending(d.part.Job)
+	entry := d.s.queue.Pending(d.jobPlan.Job)
 	if entry == nil {
 		return false
 	}
@@ -86,7 +86,7 @@ func (d *decision) awaitsAdmission() bool {
 
 // keepsQuota reports whether the workload holds just what the ledger counts for it.
 func (d *decision) keepsQuota() bool {
-	if held := d.s.engine.Holder(d.part.Job); held != nil {
+	if held := d.s.engine.Holder(d.jobPlan.Job); held != nil {
 		return workload.SameQuota(held, d.workload)
 	}
 	return d.workload.Admission == nil
@@ -119,7 +119,7 @@ func (c *Cycle) ended(id string) bool {
 	return a == nil || a.Ended()
 }
 
-// reconcile works out what the job needs, and puts into its part all that takes no node.
+// reconcile works out what the job needs, and puts into its plan all that takes no node.
 func (d *decision) reconcile() {
 	in := d.input()
 	switch {
@@ -137,8 +137,8 @@ func (d *decision) reconcile() {
 	for _, stop := range d.needs.Stops {
 		d.stop(stop.Alloc, plan.Stop{Reason: stop.Reason, Kind: stop.Kind})
 	}
-	d.part.Updates, d.part.Releases, d.part.Delayed = idsOf(d.needs.Updates), idsOf(d.needs.Releases), idsOf(d.needs.Delayed)
-	d.part.Queued, d.part.RetryAt, d.part.RevertTo = d.needs.Queued, d.needs.RetryAt, d.needs.RevertTo
+	d.jobPlan.Updates, d.jobPlan.Releases, d.jobPlan.Delayed = idsOf(d.needs.Updates), idsOf(d.needs.Releases), idsOf(d.needs.Delayed)
+	d.jobPlan.Queued, d.jobPlan.RetryAt, d.jobPlan.RevertTo = d.needs.Queued, d.needs.RetryAt, d.needs.RevertTo
 }
 
 func idsOf(allocs []*model.Allocation) (ids []string) {
@@ -150,7 +150,7 @@ func idsOf(allocs []*model.Allocation) (ids []string) {
 
 func (d *decision) stop(a *model.Allocation, stop plan.Stop) {
 	stop.ID = a.ID
-	d.part.Stops = append(d.part.Stops, stop)
+	d.jobPlan.Stops = append(d.jobPlan.Stops, stop)
 	d.s.view.Stop(a)
 }
 
@@ -196,24 +196,24 @@ func (d *decision) levels(group *model.TaskGroup) []string {
 	return nil
 }
 
-// storeWorkload completes the part of a job that has a workload.
+// storeWorkload completes the plan of a job that has a workload.
 func (d *decision) storeWorkload() {
-	key := d.part.Job
+	key := d.jobPlan.Job
 	stored := d.s.state.Workload(key)
 	if len(d.placed) > 0 {
 		d.workload = d.lifecycle.Refilled(d.workload, d.job.Spec())
 	}
 	if d.keepsQuota() || d.givesTurnAtOnce() {
 		d.assume(d.workload)
-		if len(d.part.Evals) > 0 || d.workload != stored {
+		if len(d.jobPlan.Evals) > 0 || d.workload != stored {
 			d.setWaiting(d.lastWait(d.workload).ForEvaluation())
 			d.assume(d.workload)
 		}
-		if d.part.Size() > 0 && workload.HasArrays(d.workload) {
+		if d.jobPlan.Size() > 0 && workload.HasArrays(d.workload) {
 			d.withdraw(key)
 		}
 	} else {
-		// Quota that is given up stays counted until that is stored. The part may be
+		// Quota that is given up stays counted until that is stored. The job plan may be
 		// rejected, and the job then turn out to need it after all.
 		d.setWaiting("")
 		d.withdraw(key)
@@ -222,13 +222,13 @@ func (d *decision) storeWorkload() {
 		d.gaveBack[d.gaveBackTo] = append(d.gaveBack[d.gaveBackTo], len(d.Plan.Parts))
 	}
 	if d.workload != stored {
-		d.part.Workloads = []*model.Workload{d.workload}
+		d.jobPlan.Workloads = []*model.Workload{d.workload}
 	}
 	if d.job != nil {
-		d.part.WakeAt = earliest(d.part.WakeAt, d.lifecycle.Deadline(d.workload, d.job.Spec()))
+		d.jobPlan.WakeAt = earliest(d.jobPlan.WakeAt, d.lifecycle.Deadline(d.workload, d.job.Spec()))
 	}
-	if d.outdatesReview(len(d.part.Stops)) {
-		d.part.WakeAt = d.now
+	if d.outdatesReview(len(d.jobPlan.Stops)) {
+		d.jobPlan.WakeAt = d.now
 	}
 }
 
@@ -240,7 +240,7 @@ func (d *decision) outdatesReview(stops int) bool {
 		return true
 	}
 	// A version that waited for quota may need none now that the array holds fewer slots.
-	return d.gaveBackTo != nil && model.Value(d.workload.Admission).SpecIndex != d.part.SpecIndex
+	return d.gaveBackTo != nil && model.Value(d.workload.Admission).SpecIndex != d.jobPlan.SpecIndex
 }
 
 func (d *decision) setWaiting(reason string) {
@@ -250,10 +250,10 @@ func (d *decision) setWaiting(reason string) {
 	}
 }
 
-// changesSomething reports whether the part is worth a write. An unschedulable job
+// changesSomething reports whether the job plan is worth a write. An unschedulable job
 // that was tried in vain is not.
 func (d *decision) changesSomething() bool {
-	p, job := d.part, d.job
+	p, job := d.jobPlan, d.job
 	if len(p.Evals)+len(p.Workloads)+p.Size() > 0 || p.Deployment != nil || p.Verdict != "" {
 		return true
 	}

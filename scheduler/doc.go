@@ -10,7 +10,7 @@
 //   - A member is one of the count copies of a task group, and an allocation is one run of it.
 //   - A workload is the stored record by which a job is admitted as a whole. Jobs that use a
 //     queue have one, and so do gangs; [jobstate.Record.Whole] says so. Others are called unqueued.
-//   - A part is what a plan does for one job. It is applied whole or not at all.
+//   - A job plan ([plan.JobPlan]) is what a plan does for one job. It is applied whole or not at all.
 //   - A held allocation has its node, but is not sent there until a later plan releases it.
 //     Comments also call it a reservation. A reservation of nodes is an operator's, and a
 //     backfill queue's is an [admission.Forecast].
@@ -32,11 +32,11 @@
 //  3. Attempt (attempt.go). The cycle supposes the candidate admitted. Package
 //     reconcile lists the members that "train" then lacks, and package placement finds
 //     nodes for all or for none. If none, the next candidate is tried. Otherwise quota,
-//     evictions and nodes go into the plan as one part.
+//     evictions and nodes go into the plan as one job plan.
 //  4. The rest (decision.go, place.go). "web" needs no candidate. It is reconciled in
 //     the same way, and as many of its members are placed as fit.
 //  5. Roll back. The view and the quota ledger forget what the cycle assumed, and the
-//     feed brings what was committed. [Cycle.HandleResult] retries rejected parts.
+//     feed brings what was committed. [Cycle.HandleResult] retries rejected job plans.
 //
 // Once the plan is committed, the servers send the allocations of "web" to their nodes.
 // Those of "train" are held. When "old" has stopped, "train" becomes ready again, and

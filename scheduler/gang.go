@@ -28,7 +28,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 		d.workload.Gang = step.Status
 	}
 	if status := d.workload.Gang; verdicts[status.Phase] != "" && !d.job.Halted() {
-		d.part.Verdict, d.part.Reason = verdicts[status.Phase], status.Failure
+		d.jobPlan.Verdict, d.jobPlan.Reason = verdicts[status.Phase], status.Failure
 	}
 
 	failure := d.reserve(observed, step)
@@ -101,7 +101,7 @@ func (d *decision) newNeeds() *reconcile.Result {
 	return needs
 }
 
-// reserve finds room for a step's vacant slots, and puts them into the part.
+// reserve finds room for a step's vacant slots, and puts them into the job plan.
 // It evicts nothing: a gang that needs victims is queued again, and gets them from admission.
 func (d *decision) reserve(o *gang.Observed, step gang.Decision) *placement.GangFailure {
 	if step.Fill == nil {
@@ -159,14 +159,14 @@ func (d *decision) carryOut(o *gang.Observed, step gang.Decision) *reconcile.Res
 		changes := needs.Changes[a.TaskGroup]
 		switch {
 		case !a.Live() || leaving[a] || changes == nil:
-		case o.Job.JobModifyIndex == d.part.SpecIndex && (a.SpecIndex != d.part.SpecIndex || moved && a.Hold == nil):
+		case o.Job.JobModifyIndex == d.jobPlan.SpecIndex && (a.SpecIndex != d.jobPlan.SpecIndex || moved && a.Hold == nil):
 			needs.Updates = append(needs.Updates, a)
 			changes.InPlaceUpdate++
 		default:
 			changes.Ignore++
 		}
 	}
-	for _, p := range d.part.Placements {
+	for _, p := range d.jobPlan.Placements {
 		needs.Changes[p.Group].Place += len(p.Members)
 	}
 	return needs

@@ -42,7 +42,7 @@ func (c *Cycle) lastWait(w *model.Workload) explain.Wait {
 	if entry.Class.Blocked() {
 		memo := memoOf(entry)
 		if memo.nodesClause == "" {
-			memo.nodesClause = explain.LackOfNodes(c.s.view, memo.last.Refusal)
+			memo.nodesClause = explain.LackOfNodes(c.s.view, memo.last.Unschedulable, memo.short.failed, memo.short.levels)
 		}
 		wait.Nomination, wait.Nodes = memo.last, memo.nodesClause
 	}
@@ -109,7 +109,8 @@ func (j *judge) waitOf(w *model.Workload) explain.Wait {
 		n.UnderClaims(j.strictHeads(n.Queue.Root, n.Queue))
 		n.Candidate() // which finds the obstacles that come after nodes
 	}
-	wait.Nodes = explain.LackOfNodes(j.s.view, wait.Nomination.Refusal)
+	short := j.shortOf[wait.Nomination.Unschedulable]
+	wait.Nodes = explain.LackOfNodes(j.s.view, wait.Nomination.Unschedulable, short.failed, short.levels)
 	j.waits[turn] = wait
 	return wait
 }

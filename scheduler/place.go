@@ -32,8 +32,8 @@ func (d *decision) placeEach(budget int) {
 		d.fail(group.Name, placer.Diagnose(0))
 		d.explain(placer, shape, nil)
 	}
-	d.part.Deployment = d.needs.Deployment()
-	d.part.WakeAt = d.needs.WakeAt
+	d.jobPlan.Deployment = d.needs.Deployment()
+	d.jobPlan.WakeAt = d.needs.WakeAt
 }
 
 // requestsByGroup gathers the members of one group and version, which share a placer.
@@ -180,20 +180,20 @@ func (d *decision) countQueued(group string, members int) {
 	if members == 0 {
 		return
 	}
-	if d.part.Queued == nil {
-		d.part.Queued = map[string]int{}
+	if d.jobPlan.Queued == nil {
+		d.jobPlan.Queued = map[string]int{}
 	}
-	d.part.Queued[group] += members
+	d.jobPlan.Queued[group] += members
 }
 
 func (d *decision) fail(group string, diagnosis *model.AllocMetrics) {
-	if d.part.Unplaced == nil {
-		d.part.Unplaced = map[string]*model.AllocMetrics{}
+	if d.jobPlan.Unplaced == nil {
+		d.jobPlan.Unplaced = map[string]*model.AllocMetrics{}
 	}
-	d.part.Unplaced[group] = diagnosis
+	d.jobPlan.Unplaced[group] = diagnosis
 }
 
-// record puts a member that has been given a node into the part.
+// record puts a member that has been given a node into the job plan.
 func (d *decision) record(r reconcile.PlacementRequest, placed placement.Placed) {
 	a, awaits, shape := placed.Alloc, placed.Awaits, d.shape(r.Spec, r.Group)
 	m := plan.Member{
@@ -211,6 +211,9 @@ func (d *decision) record(r reconcile.PlacementRequest, placed placement.Placed)
 			d.stop(r.Previous, plan.Stop{Reason: reconcile.ReasonRescheduled})
 		}
 		awaits = d.withPredecessors(awaits, r.Previous)
+		if r.ReplacesSilentStandIn() && !d.s.view.Stopping(r.Previous) {
+			d.stop(r.Previous, plan.Stop{Reason: reconcile.ReasonNotNeeded})
+		}
 	}
 	if len(awaits) > 0 || d.run > 0 || workload.Holds(d.workload) {
 		m.Hold = &model.Hold{Allocs: idsOf(awaits)}
@@ -246,13 +249,13 @@ func (d *decision) withPredecessors(awaits []*model.Allocation, previous *model.
 	return awaits
 }
 
-// placementFor returns the part's placement that a member belongs to.
+// placementFor returns the job plan's placement that a member belongs to.
 func (d *decision) placementFor(shape *placement.Shape, r reconcile.PlacementRequest) *plan.Placement {
 	older := r.Spec.JobModifyIndex
-	if older == d.part.SpecIndex {
+	if older == d.jobPlan.SpecIndex {
 		older = 0
 	}
-	for _, p := range slices.Backward(d.part.Placements) {
+	for _, p := range slices.Backward(d.jobPlan.Placements) {
 		if p.Group == r.Group.Name && p.SpecIndex == older && p.DeploymentID == r.DeploymentID {
 			return p
 		}
@@ -261,6 +264,6 @@ func (d *decision) placementFor(shape *placement.Shape, r reconcile.PlacementReq
 		Group: r.Group.Name, SpecIndex: older, DeploymentID: r.DeploymentID, Run: d.run,
 		Tasks: shape.Tasks(), DiskMB: shape.Need().DiskMB, Metrics: d.s.view.Metrics(),
 	}
-	d.part.Placements = append(d.part.Placements, p)
+	d.jobPlan.Placements = append(d.jobPlan.Placements, p)
 	return p
 }

@@ -59,12 +59,12 @@ func (s *Scheduler) Preview(st State, key model.JobKey, now time.Time) *Preview 
 		d.reconcile()
 		d.placeEach(math.MaxInt)
 	}
-	for _, p := range d.part.Placements {
+	for _, p := range d.jobPlan.Placements {
 		for _, m := range p.Members {
 			d.needs.Changes[p.Group].Preemptions += len(m.Preempted)
 		}
 	}
-	preview.Changes, preview.Unplaced, preview.Evicted = d.needs.Changes, d.part.Unplaced, d.evicted
+	preview.Changes, preview.Unplaced, preview.Evicted = d.needs.Changes, d.jobPlan.Unplaced, d.evicted
 	preview.Remote = d.workload != nil && d.workload.Dispatching()
 	return preview
 }
@@ -85,7 +85,7 @@ func (s *Scheduler) Why(st State, key model.JobKey, now time.Time) *model.Why {
 	d := c.review(key)
 	d.reconcile()
 	d.placeEach(math.MaxInt)
-	job.Workload, job.Needs, job.Fits, job.Groups = d.workload, d.needs, len(d.part.Placements) > 0, d.explained
+	job.Workload, job.Needs, job.Fits, job.Groups = d.workload, d.needs, len(d.jobPlan.Placements) > 0, d.explained
 	return job.Why()
 }
 
@@ -100,7 +100,7 @@ func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
 	if n == nil || n.Viable() {
 		return
 	}
-	if w.Admission == nil && !model.Value(n.Refusal).Idle {
+	if w.Admission == nil && !model.Value(n.Unschedulable).Idle {
 		forecast := c.forecast(w, &admission.Memo{})
 		job.Never = forecast.Never
 		if job.Position == 1 {
@@ -108,15 +108,16 @@ func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
 		}
 	}
 	spec := job.Record.Spec()
-	if n.Refusal == nil || n.Refusal.Idle || spec.Group(n.Refusal.Group) == nil {
+	if n.Unschedulable == nil || n.Unschedulable.Idle || spec.Group(n.Unschedulable.Group) == nil {
 		return
 	}
-	placer := c.s.view.Placer(n.Refusal.Shape, spec, spec.Group(n.Refusal.Group), nil)
+	shape := c.shortOf[n.Unschedulable].failed
+	placer := c.s.view.Placer(shape, spec, spec.Group(n.Unschedulable.Group), nil)
 	defer placer.Close()
-	job.Refused = &explain.Group{GroupWhy: placer.Explain(0), Misfit: n.Refusal.Shape.Misfit()}
-	if group := spec.Group(n.Refusal.Group); len(group.CSIVolumes()) > 0 {
-		for index := 0; index < *group.Count && job.Refused.Volume == ""; index++ {
-			job.Refused.Volume = n.Refusal.Shape.VolumeRefusal(index)
+	job.Unplaced = &explain.Group{GroupWhy: placer.Explain(0), Misfit: shape.Misfit()}
+	if group := spec.Group(n.Unschedulable.Group); len(group.CSIVolumes()) > 0 {
+		for index := 0; index < *group.Count && job.Unplaced.Volume == ""; index++ {
+			job.Unplaced.Volume = shape.VolumeReason(index)
 		}
 	}
 }
@@ -131,6 +132,6 @@ func (d *decision) explain(placer *placement.Placer, shape *placement.Shape, unp
 		index = unplaced[0].Index
 	}
 	why := placer.Explain(index)
-	why.Waiting, why.Nodes = len(unplaced), d.part.Unplaced[why.Name]
-	d.explained = append(d.explained, explain.Group{GroupWhy: why, Misfit: shape.Misfit(), Volume: shape.VolumeRefusal(index)})
+	why.Waiting, why.Nodes = len(unplaced), d.jobPlan.Unplaced[why.Name]
+	d.explained = append(d.explained, explain.Group{GroupWhy: why, Misfit: shape.Misfit(), Volume: shape.VolumeReason(index)})
 }

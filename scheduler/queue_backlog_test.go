@@ -60,17 +60,17 @@ func (b *backlog) submit(i int, devices ...*model.DeviceRequest) model.JobKey {
 	return job.Key()
 }
 
-// lead commits plans until there are no more, and returns how many parts they had.
-func (b *backlog) lead() (parts int) {
+// lead commits plans until there are no more, and returns how many job plans they had.
+func (b *backlog) lead() (jobPlans int) {
 	for cycle, _ := b.Planner.Cycle(b.Now); cycle != nil; cycle, _ = b.Planner.Cycle(b.Now) {
 		b.Commit(cycle)
-		parts += len(cycle.Plan.Parts)
+		jobPlans += len(cycle.Plan.Parts)
 	}
-	return parts
+	return jobPlans
 }
 
 // refill ends the job that has a node's GPU.
-func (b *backlog) refill(node int) (parts int) {
+func (b *backlog) refill(node int) (jobPlans int) {
 	for a := range state.AllocsOfNode(b.Store.Read(), fmt.Sprint("n", node)) {
 		if a.Live() && a.Group().Tasks[0].Resources.Devices != nil {
 			b.Report(a, simulate.Succeeds)
@@ -92,8 +92,8 @@ func (l lookups) Job(key model.JobKey) *jobstate.Record {
 
 func TestACPUJobPassesTenThousandWaitingGPUJobs(t *testing.T) {
 	b := newBacklog(t, 1, 10_001)
-	if parts := b.refill(0); parts != 1 {
-		t.Errorf("a freed GPU led to %d parts, want 1", parts)
+	if jobPlans := b.refill(0); jobPlans != 1 {
+		t.Errorf("a freed GPU led to %d job plans, want 1", jobPlans)
 	}
 	key := b.submit(20_000)
 	b.Planner.Consult(func(s *scheduler.Scheduler, st state.Scheduling) {

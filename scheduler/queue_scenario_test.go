@@ -15,6 +15,7 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler"
 	"github.com/caravan-scheduler/nomad/scheduler/admission"
 	"github.com/caravan-scheduler/nomad/scheduler/explain"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 )
 
 func init() {
@@ -84,7 +85,7 @@ func (s *story) queuedJob() *model.Job {
 
 func (s *story) enqueue() (said string) {
 	job, tx := s.queuedJob(), s.Store.Read()
-	if warning := explain.QuotaWarning(admission.NewRules(state.QueueSet(tx)), job, job.Queue, state.Namespaces.Get(tx, job.Namespace)); warning != "" {
+	if warning := explain.QuotaWarning(admission.NewRules(state.QueueSet(tx), placement.RulesOut), job, job.Queue, state.Namespaces.Get(tx, job.Namespace)); warning != "" {
 		said = "warning: " + warning + "\n"
 	}
 	return said + refusal(s.Submit(job))

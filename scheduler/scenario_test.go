@@ -47,7 +47,8 @@ func TestScenarios(t *testing.T) {
 				_, err = s.Settle()
 				err = cmp.Or(err, s.CheckAtRest())
 			}
-			if err = errors.Join(err, s.Check()); err != nil {
+			err = errors.Join(err, s.Check())
+			if err != nil {
 				d.Fatalf(t, "%v", err)
 			}
 			return said + simulate.Narrate(&since)

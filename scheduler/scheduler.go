@@ -48,15 +48,15 @@ type Scheduler struct {
 	// assumed are the jobs whose entry in the queue may differ from their stored workload.
 	// A rollback leaves the queue alone, so the next cycle starts by putting these right.
 	assumed []model.JobKey
-	// doubted are the penalties of parts that were rejected, or whose fate is not known.
-	doubted []admission.Penalty
+	// toRefund are the penalties of job plans that were rejected, or whose fate is not known.
+	toRefund []admission.Penalty
 	// nodeChanges counts the changes to nodes and to what runs on them. Each outdates the backfill forecasts.
 	nodeChanges uint64
 }
 
 // New returns a scheduler that knows of nothing. The seed makes its IDs and ports.
 func New(seed []byte) *Scheduler {
-	s := &Scheduler{ids: ids.NewSource(seed), engine: admission.New(), keepers: newKeepers(), reconfigure: true}
+	s := &Scheduler{ids: ids.NewSource(seed), engine: admission.New(placement.RulesOut), keepers: newKeepers(), reconfigure: true}
 	s.queue = queue.New(s.engine)
 	s.view = placement.NewView(rand.New(rand.NewChaCha8([32]byte([]byte(s.ids.Next())))))
 	// Quota is a promise. Only the queues' own rules evict what they have admitted.
@@ -112,7 +112,7 @@ func (s *Scheduler) Due(now time.Time) (due bool, next time.Time) {
 		next = earliest(next, now.Truncate(time.Minute).Add(time.Minute))
 	}
 	due = s.queue.HasWork() || len(holders) > 0 || s.engine.NeedsCycle() || len(forecasts) > 0 ||
-		s.reconfigure || s.sweep || len(s.assumed) > 0 || len(s.doubted) > 0 || s.keepers.stale
+		s.reconfigure || s.sweep || len(s.assumed) > 0 || len(s.toRefund) > 0 || s.keepers.stale
 	return due, earliest(next, s.queue.NextTimer())
 }
 

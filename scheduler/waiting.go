@@ -80,9 +80,10 @@ func (s *Scheduler) classOf(w *model.Workload, spec *model.Job) string {
 // classMemo is what is kept about a class of pending workloads from one attempt to the next.
 type classMemo struct {
 	admission.Memo
-	// last is the nomination that blocked the class, and nodesClause the words for its
-	// refusal, once they have been asked for.
+	// last is the nomination that blocked the class. If it lacked nodes, short says for what,
+	// and nodesClause has the words for that once they have been asked for.
 	last        *admission.Nomination
+	short       shortShapes
 	nodesClause string
 	// soughtNodesAt is when nodes to keep for it were last looked for.
 	soughtNodesAt time.Time
@@ -105,19 +106,32 @@ func (c *Cycle) block(n *admission.Nomination) {
 	for _, source := range sources {
 		failure.Readings = append(failure.Readings, queue.Read(source, nil))
 	}
-	if len(n.Lacks) > 0 {
-		failure.Readings = append(failure.Readings, queue.Read(s.view.Freed(), gangHint{s, n.Lacks, n.MayEvict()}))
+	lacked := c.lackedShapes(n)
+	if len(lacked) > 0 {
+		failure.Readings = append(failure.Readings, queue.Read(s.view.Freed(), gangHint{s, lacked, n.MayEvict()}))
 	}
-	if slices.ContainsFunc(n.Lacks, (*placement.Shape).ReadsTables) {
+	if slices.ContainsFunc(lacked, (*placement.Shape).ReadsTables) {
 		failure.Readings = append(failure.Readings, queue.Read(s.view.Tables(), nil))
 	}
 	entry := s.queue.Pending(n.Workload.Key())
 	memo := memoOf(entry)
-	memo.last, memo.nodesClause = n, ""
+	memo.last, memo.short, memo.nodesClause = n, c.shortOf[n.Unschedulable], ""
 	s.queue.Block(entry.Class, failure)
 	if n.Obstacle == admission.NoNodes {
 		c.lackNodes = append(c.lackNodes, entry.Job)
 	}
+}
+
+// lackedShapes returns the kinds of member that found no nodes, in any of a nomination's candidates.
+func (c *Cycle) lackedShapes(n *admission.Nomination) (lacked []*placement.Shape) {
+	for _, miss := range n.Misses {
+		for _, shape := range c.shortOf[miss].all {
+			if !slices.Contains(lacked, shape) {
+				lacked = append(lacked, shape)
+			}
+		}
+	}
+	return lacked
 }
 
 // gangHint says which freed nodes could help a workload that lacks nodes.

@@ -115,7 +115,7 @@ type Cluster struct {
 
 	// term is the Raft term in which this server has passed its barrier, or zero.
 	term      atomic.Uint64
-	witnesses witnesses
+	readIndex readIndexCheck
 	lastLed   atomic.Pointer[time.Time]
 	// interludes are run with the leader's work stopped.
 	interludes chan func()

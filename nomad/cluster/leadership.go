@@ -71,7 +71,7 @@ func (c *Cluster) VerifyLeader(ctx context.Context) error {
 	}
 	changed := c.leaderChanged.wait()
 	return c.asLeader(ctx, func() error {
-		return c.witnesses.confirm(ctx, termReply{c.id, c.term.Load()}, c.raftServers(), c.termOf, changed)
+		return c.readIndex.confirm(ctx, termReply{c.id, c.term.Load()}, c.raftServers(), c.termOf, changed)
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler"
 )
 
-// Scheduling waits while a line is read, so only its head can be.
+// Other questions wait while a queue is listed, so only its first jobs can be.
 const defaultPending, maxPending = 100, 10_000
 
 // queueStatusRoutes adds the reads that only the leader's scheduler can answer.

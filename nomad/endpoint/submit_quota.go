@@ -7,6 +7,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/scheduler/admission"
 	"github.com/caravan-scheduler/nomad/scheduler/explain"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 )
 
 // rulesCache keeps the queues ready to be asked, so that a submission neither
@@ -30,7 +31,7 @@ func (c *rulesCache) current(tx state.ReadTx) *admission.Rules {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if index := state.QueueSetIndex(tx); index != c.index {
-		c.index, c.rules = index, admission.NewRules(state.QueueSet(tx))
+		c.index, c.rules = index, admission.NewRules(state.QueueSet(tx), placement.RulesOut)
 	}
 	return c.rules
 }

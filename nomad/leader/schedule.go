@@ -166,8 +166,8 @@ func (l *Leader) logWorkloads(p *plan.Plan) {
 	if !l.Log.IsDebug() {
 		return
 	}
-	for _, part := range p.Parts {
-		for _, w := range part.Workloads {
+	for _, jobPlan := range p.Parts {
+		for _, w := range jobPlan.Workloads {
 			l.Log.Debug("workload", "job", w.Key(), "phase", w.Phase, "message", w.Message, "waiting", w.Waiting)
 		}
 	}

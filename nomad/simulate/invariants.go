@@ -211,14 +211,14 @@ func (c *Cluster) findsNoWork() error {
 		if cycle == nil {
 			return nil
 		}
-		for _, part := range cycle.Plan.Parts {
-			releasesQuota := slices.ContainsFunc(part.Workloads, func(w *model.Workload) bool {
+		for _, jobPlan := range cycle.Plan.Parts {
+			releasesQuota := slices.ContainsFunc(jobPlan.Workloads, func(w *model.Workload) bool {
 				return w.Admission == nil && state.Workload(c.Store.Read(), w.Key()).Admission != nil
 			})
-			if part.Size() > 0 || part.Verdict != "" || releasesQuota {
+			if jobPlan.Size() > 0 || jobPlan.Verdict != "" || releasesQuota {
 				since := c.Store.Subscribe()
 				c.Commit(cycle)
-				return fmt.Errorf("%s was left with work to do:\n%s", part.Job, Narrate(&since))
+				return fmt.Errorf("%s was left with work to do:\n%s", jobPlan.Job, Narrate(&since))
 			}
 		}
 		c.Commit(cycle)

@@ -23,11 +23,11 @@ func gangsRunWhole(tx state.ReadTx) error {
 				return fmt.Errorf("gang %s went from %s to %s", w.Key(), w.Gang.Events[i-1].Phase, event.Phase)
 			}
 		}
-		seated, running, domains := map[string]bool{}, map[string]*model.Allocation{}, map[string]string{}
+		placed, running, domains := map[string]bool{}, map[string]*model.Allocation{}, map[string]string{}
 		var last *model.Allocation
 		for a := range state.AllocsOfJob(tx, w.Key()) {
 			if a.Member != nil && a.Member.Run == w.Gang.Run && job.InRun(a) {
-				seated[a.Name] = true
+				placed[a.Name] = true
 			}
 			if a.Member == nil || a.Ended() || a.Hold != nil {
 				continue
@@ -49,7 +49,7 @@ func gangsRunWhole(tx state.ReadTx) error {
 		}
 		for _, group := range w.Gang.Roster.Groups {
 			for index := range group.Addresses {
-				if name := model.AllocName(w.JobID, group.Name, index); !seated[name] {
+				if name := model.AllocName(w.JobID, group.Name, index); !placed[name] {
 					return fmt.Errorf("gang %s is %s without %s", w.Key(), w.Gang.Phase, name)
 				}
 			}

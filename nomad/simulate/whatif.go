@@ -11,7 +11,7 @@ import (
 // Forecast is what a change of queues would do.
 type Forecast struct {
 	Effects []Effect
-	// WaitingBefore and WaitingAfter count the workloads in line.
+	// WaitingBefore and WaitingAfter count the queued workloads.
 	WaitingBefore, WaitingAfter int
 }
 
@@ -44,7 +44,7 @@ func WhatIf(store *state.Store, set *model.QueueSet) (*Forecast, error) {
 		return nil, err
 	}
 	before, after, evictions := start.Tx, store.Read(), evictionsSince(start)
-	forecast := &Forecast{Effects: []Effect{}, WaitingBefore: inLine(before), WaitingAfter: inLine(after)}
+	forecast := &Forecast{Effects: []Effect{}, WaitingBefore: countQueued(before), WaitingAfter: countQueued(after)}
 	for job := range state.Jobs.All(after) {
 		key := job.Key()
 		was, now := model.Value(state.Workload(before, key)), model.Value(state.Workload(after, key))
@@ -105,7 +105,7 @@ func evictionsSince(at *state.Batch) map[model.JobKey]string {
 	return why
 }
 
-func inLine(tx state.ReadTx) (n int) {
+func countQueued(tx state.ReadTx) (n int) {
 	for w := range state.Workloads.All(tx) {
 		if w.Phase == model.WorkloadQueued {
 			n++

@@ -20,7 +20,7 @@ func namedLikeSpecimens(t *testing.T) *Store {
 	execute(t, s, RegisterNode{Node: &model.Node{ID: "NodeID"}})
 	execute(t, s, RegisterNode{Node: &model.Node{ID: "NodeIDs"}})
 	index := execute(t, s, RegisterJob{Job: job}).Index
-	execute(t, s, ApplyPlan{Plan: &plan.Plan{Seen: index, Parts: []*plan.Part{{
+	execute(t, s, ApplyPlan{Plan: &plan.Plan{Seen: index, Parts: []*plan.JobPlan{{
 		Job: job.Key(), SpecIndex: index,
 		Placements: []*plan.Placement{{Group: "Group", Members: []plan.Member{{ID: "ID", NodeID: "NodeID"}, {ID: "IDs", Index: 1, NodeID: "NodeIDs"}}}},
 	}}}})

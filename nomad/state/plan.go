@@ -13,7 +13,7 @@ import (
 
 func init() { register[ApplyPlan]("plan") }
 
-// ApplyPlan applies the parts of a plan whose preconditions still hold, and
+// ApplyPlan applies those of the jobs' plans whose preconditions still hold, and
 // lists the others in the result's Rejected.
 //
 // It does not add up what is on a node. Only plans take room, each names the one
@@ -27,11 +27,11 @@ func (c ApplyPlan) apply(tx *Txn) error {
 		return fmt.Errorf("%w: the plan follows plan %d, but the last one is %d", ErrConflict, c.Plan.Previous, tx.LastPlan())
 	}
 	tx.marks.LastPlan = tx.Index()
-	// All parts are checked first, so that none is taken for another's outside change.
+	// All job plans are checked first, so that none is taken for another's outside change.
 	failed := make([]bool, len(c.Plan.Parts))
-	for i, part := range c.Plan.Parts {
-		err := checkPart(tx, part, c.Plan.Seen)
-		if slices.ContainsFunc(part.Needs, func(earlier int) bool { return failed[earlier] }) {
+	for i, jobPlan := range c.Plan.Parts {
+		err := checkJobPlan(tx, jobPlan, c.Plan.Seen)
+		if slices.ContainsFunc(jobPlan.Needs, func(earlier int) bool { return failed[earlier] }) {
 			err = errors.New("it needs room that a rejected part would have freed")
 		}
 		failed[i] = err != nil
@@ -39,9 +39,9 @@ func (c ApplyPlan) apply(tx *Txn) error {
 			tx.result.Rejected = append(tx.result.Rejected, plan.Rejection{Part: i, Reason: err.Error()})
 		}
 	}
-	for i, part := range c.Plan.Parts {
+	for i, jobPlan := range c.Plan.Parts {
 		if !failed[i] {
-			tx.applyPart(part, c.Plan.Seen)
+			tx.applyJobPlan(jobPlan, c.Plan.Seen)
 		}
 	}
 	for _, used := range c.Plan.Usage {
@@ -50,11 +50,11 @@ func (c ApplyPlan) apply(tx *Txn) error {
 	return nil
 }
 
-// checkPart returns what has changed since the scheduler looked. Reports from
+// checkJobPlan returns what has changed since the scheduler looked. Reports from
 // nodes do not count, unless a member that was to be replaced has succeeded.
-func checkPart(tx *Txn, part *plan.Part, seen uint64) error {
-	job := Job(tx, part.Job)
-	if job == nil && part.SpecIndex != 0 || job != nil && job.Spec().JobModifyIndex != part.SpecIndex {
+func checkJobPlan(tx *Txn, jobPlan *plan.JobPlan, seen uint64) error {
+	job := Job(tx, jobPlan.Job)
+	if job == nil && jobPlan.SpecIndex != 0 || job != nil && job.Spec().JobModifyIndex != jobPlan.SpecIndex {
 		return errors.New("the job has changed")
 	}
 	if job != nil && job.StoppedIndex > seen {
@@ -66,12 +66,12 @@ func checkPart(tx *Txn, part *plan.Part, seen uint64) error {
 	if d := LatestDeployment(tx, job); d != nil && d.ModifyIndex > seen {
 		return errors.New("the deployment has changed")
 	}
-	touched := slices.Concat(part.Updates, part.Releases)
-	for _, stop := range part.Stops {
+	touched := slices.Concat(jobPlan.Updates, jobPlan.Releases)
+	for _, stop := range jobPlan.Stops {
 		touched = append(touched, stop.ID)
 	}
 	nodesChanged, volumesChanged := Nodes.Index(tx) > seen, Volumes.Index(tx) > seen
-	for _, p := range part.Placements {
+	for _, p := range jobPlan.Placements {
 		for _, m := range p.Members {
 			if nodesChanged {
 				if node := Nodes.Get(tx, m.NodeID); node == nil || node.ModifyIndex > seen {
@@ -98,7 +98,7 @@ func checkPart(tx *Txn, part *plan.Part, seen uint64) error {
 			return fmt.Errorf("allocation %s has changed", id)
 		}
 	}
-	return checkWorkloads(tx, part, seen)
+	return checkWorkloads(tx, jobPlan, seen)
 }
 
 // placedSpec returns the version of the job that a new member runs.
@@ -112,59 +112,59 @@ func placedSpec(tx *Txn, job *jobstate.Record, p *plan.Placement, m plan.Member)
 	return listedSpec(tx, specKey{job.Key(), p.SpecIndex})
 }
 
-func (tx *Txn) applyPart(part *plan.Part, seen uint64) {
-	job := tx.editJob(part.Job)
-	for _, stop := range part.Stops {
-		tx.stopAlloc(stop, part)
+func (tx *Txn) applyJobPlan(jobPlan *plan.JobPlan, seen uint64) {
+	job := tx.editJob(jobPlan.Job)
+	for _, stop := range jobPlan.Stops {
+		tx.stopAlloc(stop, jobPlan)
 	}
 	var waitingSince int64
-	if len(part.Placements) > 0 {
+	if len(jobPlan.Placements) > 0 {
 		waitingSince = tx.waitingSince(job)
 	}
-	tx.storeWorkloads(part)
+	tx.storeWorkloads(jobPlan)
 	if job == nil {
-		tx.answerEvals(part, &jobstate.Record{})
+		tx.answerEvals(jobPlan, &jobstate.Record{})
 		return
 	}
-	if part.Deployment != nil {
-		tx.storeDeployment(edit(part.Deployment))
+	if jobPlan.Deployment != nil {
+		tx.storeDeployment(edit(jobPlan.Deployment))
 	}
-	for _, id := range part.Updates {
+	for _, id := range jobPlan.Updates {
 		tx.updateInPlace(Allocs.Get(tx, id), job)
 	}
-	for _, id := range part.Releases {
+	for _, id := range jobPlan.Releases {
 		tx.updateAlloc(Allocs.Get(tx, id), tellNode, func(a *model.Allocation) { a.Hold = nil })
 	}
 	evalID := cmp.Or(job.BlockedEval, job.DelayedEval)
-	if len(part.Evals) > 0 {
-		evalID = part.Evals[len(part.Evals)-1]
+	if len(jobPlan.Evals) > 0 {
+		evalID = jobPlan.Evals[len(jobPlan.Evals)-1]
 	}
-	for _, p := range part.Placements {
+	for _, p := range jobPlan.Placements {
 		tx.place(job, p, evalID, tx.newAccountant(job, p.Group, waitingSince))
 	}
 
 	for name, counts := range job.Groups {
-		counts.Queued = part.Queued[name]
+		counts.Queued = jobPlan.Queued[name]
 		job.Groups[name] = counts
 	}
-	job.WakeAt = part.WakeAt
-	if part.Verdict != "" {
-		job.Verdict, job.Reason = part.Verdict, part.Reason
+	job.WakeAt = jobPlan.WakeAt
+	if jobPlan.Verdict != "" {
+		job.Verdict, job.Reason = jobPlan.Verdict, jobPlan.Reason
 	}
-	tx.updateBlockedEval(part, job)
-	tx.updateDelayedEval(part, job)
-	tx.answerEvals(part, job)
-	if part.RevertTo != nil {
-		_ = RevertJob{Job: part.Job, Version: *part.RevertTo}.apply(tx) // if it is no longer valid, the job stays as it is
+	tx.updateBlockedEval(jobPlan, job)
+	tx.updateDelayedEval(jobPlan, job)
+	tx.answerEvals(jobPlan, job)
+	if jobPlan.RevertTo != nil {
+		_ = RevertJob{Job: jobPlan.Job, Version: *jobPlan.RevertTo}.apply(tx) // if it is no longer valid, the job stays as it is
 	}
 	if job.WakeIndex > seen {
-		tx.wake(part.Job, job.WakeTrigger) // that event counted on an evaluation that had been taken already
-	} else if len(part.Queued) > 0 && job.EndIndex > seen {
-		tx.wake(part.Job, model.TriggerAllocEnd) // a member has given up its turn since
+		tx.wake(jobPlan.Job, job.WakeTrigger) // that event counted on an evaluation that had been taken already
+	} else if len(jobPlan.Queued) > 0 && job.EndIndex > seen {
+		tx.wake(jobPlan.Job, model.TriggerAllocEnd) // a member has given up its turn since
 	}
 }
 
-func (tx *Txn) stopAlloc(stop plan.Stop, part *plan.Part) {
+func (tx *Txn) stopAlloc(stop plan.Stop, jobPlan *plan.JobPlan) {
 	old := Allocs.Get(tx, stop.ID)
 	if old.Succeeded() && old.Job.Type.RunsOnce() {
 		return
@@ -178,7 +178,7 @@ func (tx *Txn) stopAlloc(stop plan.Stop, part *plan.Part) {
 		if stop.Kind == plan.Evicted {
 			a.DesiredStatus, a.PreemptedByAllocation = model.DesiredEvict, stop.For
 		} else {
-			tx.noteWhyStopped(a, part)
+			tx.noteWhyStopped(a, jobPlan)
 		}
 		switch {
 		case a.Hold != nil: // no node has heard of it, so none will report its end
@@ -197,7 +197,7 @@ func (tx *Txn) stopAlloc(stop plan.Stop, part *plan.Part) {
 
 func (tx *Txn) updateInPlace(old *model.Allocation, job *jobstate.Record) {
 	if !old.Live() && !old.Ended() {
-		return // evicted by an earlier part
+		return // evicted by an earlier job plan
 	}
 	d := LatestDeployment(tx, job)
 	tx.updateAlloc(old, tellNode, func(a *model.Allocation) {

@@ -6,13 +6,13 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
-// answerEvals completes the evaluations that a part took.
-func (tx *Txn) answerEvals(part *plan.Part, job *jobstate.Record) {
+// answerEvals completes the evaluations that a job plan took.
+func (tx *Txn) answerEvals(jobPlan *plan.JobPlan, job *jobstate.Record) {
 	deploymentID := ""
-	if d := LatestDeployment(tx, job); d != nil && d.JobModifyIndex == part.SpecIndex && (d.Active() || part.Deployment != nil) {
+	if d := LatestDeployment(tx, job); d != nil && d.JobModifyIndex == jobPlan.SpecIndex && (d.Active() || jobPlan.Deployment != nil) {
 		deploymentID = d.ID
 	}
-	for _, id := range part.Evals {
+	for _, id := range jobPlan.Evals {
 		e := Evals.Get(tx, id)
 		if e == nil || e.Status != model.EvalPending {
 			continue
@@ -22,40 +22,40 @@ func (tx *Txn) answerEvals(part *plan.Part, job *jobstate.Record) {
 		}
 		tx.updateEval(e, func(e *model.Evaluation) {
 			e.Status, e.BlockedEval, e.DeploymentID = model.EvalComplete, job.BlockedEval, deploymentID
-			e.FailedTGAllocs, e.QueuedAllocations = part.Unplaced, part.Queued
+			e.FailedTGAllocs, e.QueuedAllocations = jobPlan.Unplaced, jobPlan.Queued
 			if job.Whole {
-				e.StatusDescription = model.Value(Workload(tx, part.Job)).Waiting
+				e.StatusDescription = model.Value(Workload(tx, jobPlan.Job)).Waiting
 			}
 		})
 	}
 }
 
 // updateBlockedEval keeps one blocked evaluation for as long as the job lacks nodes.
-func (tx *Txn) updateBlockedEval(part *plan.Part, job *jobstate.Record) {
+func (tx *Txn) updateBlockedEval(jobPlan *plan.JobPlan, job *jobstate.Record) {
 	switch {
-	case len(part.Unplaced) == 0:
+	case len(jobPlan.Unplaced) == 0:
 		tx.closeEval(job.BlockedEval, model.EvalComplete)
 		job.BlockedEval = ""
 	case job.BlockedEval == "":
-		e := tx.newEval(part.Job, model.TriggerQueued)
-		e.Status, e.StatusDescription, e.FailedTGAllocs = model.EvalBlocked, "created to place remaining allocations", part.Unplaced
-		if len(part.Evals) > 0 {
-			e.PreviousEval = part.Evals[len(part.Evals)-1]
+		e := tx.newEval(jobPlan.Job, model.TriggerQueued)
+		e.Status, e.StatusDescription, e.FailedTGAllocs = model.EvalBlocked, "created to place remaining allocations", jobPlan.Unplaced
+		if len(jobPlan.Evals) > 0 {
+			e.PreviousEval = jobPlan.Evals[len(jobPlan.Evals)-1]
 		}
 		Evals.replace(tx, nil, e)
 		job.BlockedEval = e.ID
 	default:
 		tx.updateEval(Evals.Get(tx, job.BlockedEval), func(e *model.Evaluation) {
-			e.FailedTGAllocs, e.Priority = part.Unplaced, job.Spec().Priority
+			e.FailedTGAllocs, e.Priority = jobPlan.Unplaced, job.Spec().Priority
 		})
 	}
 }
 
 // updateDelayedEval keeps one delayed evaluation, for the first backoff to end.
 // It shows users what is coming; the scheduler goes by the job's WakeAt.
-func (tx *Txn) updateDelayedEval(part *plan.Part, job *jobstate.Record) {
+func (tx *Txn) updateDelayedEval(jobPlan *plan.JobPlan, job *jobstate.Record) {
 	if job.DelayedEval != "" {
-		if e := Evals.Get(tx, job.DelayedEval); !e.WaitUntil.Equal(part.RetryAt) {
+		if e := Evals.Get(tx, job.DelayedEval); !e.WaitUntil.Equal(jobPlan.RetryAt) {
 			status := model.EvalComplete
 			if e.WaitUntil.After(tx.now) {
 				status = model.EvalCanceled
@@ -64,13 +64,13 @@ func (tx *Txn) updateDelayedEval(part *plan.Part, job *jobstate.Record) {
 			job.DelayedEval = ""
 		}
 	}
-	if job.DelayedEval == "" && !part.RetryAt.IsZero() {
-		e := tx.newEval(part.Job, model.TriggerAllocFail)
-		e.WaitUntil, e.StatusDescription = part.RetryAt, "created for delayed rescheduling"
+	if job.DelayedEval == "" && !jobPlan.RetryAt.IsZero() {
+		e := tx.newEval(jobPlan.Job, model.TriggerAllocFail)
+		e.WaitUntil, e.StatusDescription = jobPlan.RetryAt, "created for delayed rescheduling"
 		Evals.replace(tx, nil, e)
 		job.DelayedEval = e.ID
 	}
-	for _, id := range part.Delayed {
+	for _, id := range jobPlan.Delayed {
 		if a := Allocs.Get(tx, id); a != nil && a.FollowupEvalID == "" {
 			tx.updateAlloc(a, quietly, func(a *model.Allocation) { a.FollowupEvalID = job.DelayedEval })
 		}

@@ -35,9 +35,9 @@ func TestAPartIsRejectedOnlyIfWhatItRestsOnHasChanged(t *testing.T) {
 
 			p, admitted := placing(s, "new"), edit(Workload(s.Read(), job.Key()))
 			admitted.Admission = &model.Admission{}
-			part := p.Parts[0]
-			part.Workloads, part.Stops = []*model.Workload{admitted}, []plan.Stop{{ID: "old"}}
-			part.Placements[0].Members[0].Previous = "old"
+			jobPlan := p.Parts[0]
+			jobPlan.Workloads, jobPlan.Stops = []*model.Workload{admitted}, []plan.Stop{{ID: "old"}}
+			jobPlan.Placements[0].Members[0].Previous = "old"
 			execute(t, s, c.meanwhile)
 
 			var want []plan.Rejection

@@ -87,14 +87,14 @@ func (tx *Txn) meterLost(row *model.Allocation, u *model.AllocUpdate) {
 	}
 }
 
-// noteWhyStopped marks an allocation that a part stops for what becomes of its own workload.
-func (tx *Txn) noteWhyStopped(a *model.Allocation, part *plan.Part) {
+// noteWhyStopped marks an allocation that a job plan stops for what becomes of its own workload.
+func (tx *Txn) noteWhyStopped(a *model.Allocation, jobPlan *plan.JobPlan) {
 	if job := Job(tx, a.JobKey()); tx.format1 || job == nil || job.Spec().Stop {
 		return
 	}
 	w := Workload(tx, a.JobKey())
-	if i := slices.IndexFunc(part.Workloads, func(w *model.Workload) bool { return w.Key() == a.JobKey() }); i >= 0 {
-		w = part.Workloads[i]
+	if i := slices.IndexFunc(jobPlan.Workloads, func(w *model.Workload) bool { return w.Key() == a.JobKey() }); i >= 0 {
+		w = jobPlan.Workloads[i]
 	}
 	if w == nil {
 		return

@@ -17,7 +17,7 @@ import (
 type (
 	snapshotHeader struct {
 		Marks    marks
-		Receipts []receipt
+		Receipts []cachedResult
 	}
 	chunk[Rows any] struct {
 		Table string
@@ -28,8 +28,8 @@ type (
 const rowsPerChunk = 1024
 
 type snapshot struct {
-	tx       ReadTx
-	receipts []receipt
+	tx      ReadTx
+	results []cachedResult
 }
 
 // Snapshot implements [raft.FSM].
@@ -41,7 +41,7 @@ func (s *Store) Save(w io.Writer) error { return s.snapshot().write(w) }
 func (s *Store) snapshot() snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return snapshot{s.Read(), s.receipts.list()}
+	return snapshot{s.Read(), s.idempotency.list()}
 }
 
 func (s snapshot) Release() {}
@@ -58,7 +58,7 @@ func (s snapshot) write(w io.Writer) error {
 		return err
 	}
 	out := encoding.NewEncoder(w)
-	if err := out.Encode(snapshotHeader{*s.tx.marks, s.receipts}); err != nil {
+	if err := out.Encode(snapshotHeader{*s.tx.marks, s.results}); err != nil {
 		return err
 	}
 	for _, t := range tables {
@@ -80,7 +80,7 @@ func (s *Store) Restore(r io.ReadCloser) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.receipts = fresh.receipts
+	s.idempotency = fresh.idempotency
 	s.publish(batch)
 	s.watches.notifyAll()
 	return nil
@@ -99,8 +99,8 @@ func (s *Store) read(r *bufio.Reader) (*Batch, error) {
 	if err := in.Decode(&header); err != nil {
 		return nil, fmt.Errorf("its header is damaged: %w", err)
 	}
-	for _, receipt := range header.Receipts {
-		s.receipts.add(receipt.Seed, receipt.Result)
+	for _, cached := range header.Receipts {
+		s.idempotency.add(cached.Seed, cached.Result)
 	}
 	tx := s.begin(emptyVersion(tables), header.Marks)
 	for {

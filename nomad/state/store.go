@@ -50,9 +50,9 @@ type Store struct {
 	watches watches
 	decoder Decoder // Raft applies from one goroutine
 
-	mu       sync.Mutex // serializes writers
-	receipts receipts
-	groups   likeGroups
+	mu          sync.Mutex // serializes writers
+	idempotency idempotencyCache
+	groups      likeGroups
 }
 
 // marks are the indexes that describe one version of the state.
@@ -129,13 +129,13 @@ func (s *Store) apply(entries []indexedEntry) []Result {
 		if e.Command == nil {
 			continue
 		}
-		if earlier, ok := s.receipts.find(e.Seed); ok {
+		if earlier, ok := s.idempotency.find(e.Seed); ok {
 			results[i] = earlier
 			continue
 		}
 		results[i] = tx.run(e.Entry)
 		if results[i].Err == nil {
-			s.receipts.add(e.Seed, results[i])
+			s.idempotency.add(e.Seed, results[i])
 		}
 	}
 	batch := tx.finish()

@@ -41,7 +41,7 @@ func placing(s *Store, jobIDs ...string) *plan.Plan {
 	p := &plan.Plan{Previous: tx.LastPlan(), Seen: tx.Index()}
 	for _, id := range jobIDs {
 		job := Job(tx, model.JobKey{Namespace: model.DefaultNamespace, ID: id})
-		p.Parts = append(p.Parts, &plan.Part{Job: job.Key(), SpecIndex: job.Spec().JobModifyIndex, Placements: []*plan.Placement{{
+		p.Parts = append(p.Parts, &plan.JobPlan{Job: job.Key(), SpecIndex: job.Spec().JobModifyIndex, Placements: []*plan.Placement{{
 			Group: "g", Members: []plan.Member{{ID: id, NodeID: "n"}},
 		}}})
 	}

@@ -57,8 +57,8 @@ func writeSpecimens(t *testing.T, dir string) {
 	s.head.Store(tx.finish())
 	var result Result
 	fixture.Fill(&result, "cbor")
-	s.receipts.add(Seed{1}, result)
-	contents.AddValue("header", snapshotHeader{*tx.marks, s.receipts.list()})
+	s.idempotency.add(Seed{1}, result)
+	contents.AddValue("header", snapshotHeader{*tx.marks, s.idempotency.list()})
 
 	var snapshot bytes.Buffer
 	fixture.Check(t, s.Save(&snapshot))
@@ -82,7 +82,7 @@ func TestStoredCommandsAndRowsOpenWhole(t *testing.T) {
 			found.AddValue("entry "+commandNames[reflect.TypeOf(entry.Command)], entry)
 		}
 		fixture.Check(t, s.Restore(io.NopCloser(bytes.NewReader(fixture.Read(t, dir, "state.bin")))))
-		found.AddValue("header", snapshotHeader{*s.Read().marks, s.receipts.list()})
+		found.AddValue("header", snapshotHeader{*s.Read().marks, s.idempotency.list()})
 		for _, table := range tables {
 			if row := table.(specimens).first(s.Read()); row != nil {
 				found.AddValue("table "+table.tableName(), row)

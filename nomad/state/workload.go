@@ -195,9 +195,9 @@ func (tx *Txn) updateWorkload(old *model.Workload, change func(*model.Workload))
 	}
 }
 
-// checkWorkloads returns what has changed among the things that a part's admission rests on.
-func checkWorkloads(tx *Txn, part *plan.Part, seen uint64) error {
-	for _, w := range part.Workloads {
+// checkWorkloads returns what has changed among the things that a job plan's admission rests on.
+func checkWorkloads(tx *Txn, jobPlan *plan.JobPlan, seen uint64) error {
+	for _, w := range jobPlan.Workloads {
 		stored := Workload(tx, w.Key())
 		if stored == nil || stored.ModifyIndex > seen {
 			return fmt.Errorf("the workload of %s has changed", w.Key())
@@ -209,12 +209,12 @@ func checkWorkloads(tx *Txn, part *plan.Part, seen uint64) error {
 	return nil
 }
 
-// storeWorkloads applies what a part does to its own workload and to its victims.
-func (tx *Txn) storeWorkloads(part *plan.Part) {
-	for _, next := range part.Workloads {
+// storeWorkloads applies what a job plan does to its own workload and to its victims.
+func (tx *Txn) storeWorkloads(jobPlan *plan.JobPlan) {
+	for _, next := range jobPlan.Workloads {
 		old := Workload(tx, next.Key())
 		if old == nil {
-			continue // dropped by an earlier part
+			continue // dropped by an earlier job plan
 		}
 		tx.updateWorkload(old, func(w *model.Workload) { *w = *next })
 		job := Job(tx, next.Key())
@@ -225,7 +225,7 @@ func (tx *Txn) storeWorkloads(part *plan.Part) {
 			tx.dropWorkload(next.Key())
 			tx.editJob(next.Key()).Whole = false
 			tx.wake(next.Key(), model.TriggerWorkload)
-		case next.Key() != part.Job:
+		case next.Key() != jobPlan.Job:
 			tx.wake(next.Key(), model.TriggerPreemption)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
@@ -50,9 +51,9 @@ func newWorld(t *testing.T, limit Limit, queues ...*model.Queue) *world {
 
 // elect builds the engine afresh, as a new leader does. The limit may be nil.
 func (w *world) elect(limit Limit) {
-	w.Engine = New()
+	w.Engine = New(placement.RulesOut)
 	if limit != nil {
-		w.Engine = New(limit)
+		w.Engine = New(placement.RulesOut, limit)
 	}
 	w.Use(w)
 	w.Configure(w.set)
@@ -90,7 +91,7 @@ func (w *world) nominate(pending *model.Workload, hasNodes func(*Candidate) bool
 	n := w.Nominate(pending, &Memo{})
 	for c := range n.Candidates() {
 		if hasNodes != nil && !hasNodes(c) {
-			c.Refusal = &Refusal{Group: "g"}
+			c.Unschedulable = &Unschedulable{Group: "g"}
 		}
 	}
 	return n
@@ -270,7 +271,7 @@ func TestAForecastTellsLaterFromNever(t *testing.T) {
 	forecast := func(count int) *Forecast {
 		f := w.NewForecast(w.submit(fmt.Sprint("head", count), "q", 1, whole(count)), &Memo{}, 0, 0)
 		for c := range f.Candidates() {
-			c.Refusal = nil // every candidate has nodes
+			c.Unschedulable = nil // every candidate has nodes
 		}
 		return f
 	}

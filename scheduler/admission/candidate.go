@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/preempt"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
@@ -23,9 +22,9 @@ type Candidate struct {
 	OverBudget bool
 	Supposition
 
-	// The cycle's answer: Refusal if some member found no node, and otherwise the Members.
-	Refusal *Refusal
-	Members []*model.Allocation
+	// The cycle's answer: Unschedulable if some member found no node, and otherwise the Members.
+	Unschedulable *Unschedulable
+	Members       []*model.Allocation
 }
 
 // Supposition is how the nodes are to be seen, for a question about the future.
@@ -50,8 +49,8 @@ type Victim struct {
 	Guard *model.PreemptionGuard
 }
 
-// Refusal is the unschedulable reason of a candidate: it says which group found too few nodes, and why.
-type Refusal struct {
+// Unschedulable says which group of a candidate found too few nodes, and why.
+type Unschedulable struct {
 	Group string
 	// Crowded says that other groups of the job took its room, so their flavors matter too.
 	Crowded bool
@@ -61,11 +60,6 @@ type Refusal struct {
 	Until time.Time
 	// Reason is a clause such as "6 of 8 members fit in one rack".
 	Reason string
-	// Shape is that group's, and Shapes are those of all the groups.
-	Shape  *placement.Shape
-	Shapes []*placement.Shape
-	// Levels are those of the group's topology, if it has one.
-	Levels []string
 }
 
 // Candidate returns the admission that a viable nomination proposes. If the workload

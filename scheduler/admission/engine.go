@@ -113,8 +113,9 @@ type localQueue struct {
 }
 
 // New returns an engine that knows of no queue and no workload.
-func New(limits ...Limit) *Engine {
+func New(rulesOut LabelTest, limits ...Limit) *Engine {
 	e := &Engine{
+		Rules:       &Rules{rulesOut: rulesOut},
 		locals:      map[model.LocalQueueKey]*localQueue{},
 		holders:     map[model.JobKey]*holder{},
 		leaving:     map[model.JobKey]*model.Workload{},
@@ -143,7 +144,7 @@ func (e *Engine) Advance(now time.Time) {
 
 // Configure replaces the queues, and counts every holder anew.
 func (e *Engine) Configure(set *model.QueueSet) {
-	e.Rules = NewRules(set)
+	e.Rules = NewRules(set, e.rulesOut)
 	e.cohorts = map[*quota.Node]*cohort{}
 	e.forecasts = map[string]*Forecast{}
 	e.ends = newEnds()
@@ -314,7 +315,7 @@ func (e *Engine) Assume(w *model.Workload) {
 }
 
 // Protect keeps a job from being evicted until [Engine.Rollback]. It is for a job
-// whose part of the plan has changed what an eviction would have to stop.
+// whose own plan has changed what an eviction would have to stop.
 func (e *Engine) Protect(job model.JobKey) {
 	if e.holders[job] != nil {
 		e.unevictable[job] = true

@@ -2,11 +2,9 @@ package admission
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/preempt"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
@@ -55,8 +53,8 @@ type Nomination struct {
 	Queue    *quota.Node
 	*choice
 
-	// Lacks are the kinds of member that found no nodes, on any of the flavors tried.
-	Lacks []*placement.Shape
+	// Misses has the reason of each candidate that found no nodes, on any of the flavors tried.
+	Misses []*Unschedulable
 	// RetryAt is when time alone may change the outcome, or zero.
 	RetryAt time.Time
 	// ProtectedUntil is when the first min_run_time ends that kept a holder from being a victim.
@@ -90,8 +88,8 @@ type choice struct {
 	Obstacle Obstacle
 	// Members are where placement would put them, if it has been asked.
 	Members []*model.Allocation
-	// Refusal is set with NoNodes.
-	Refusal *Refusal
+	// Unschedulable is set with NoNodes.
+	Unschedulable *Unschedulable
 	// Excess is set with OverLimit, to the limit's own words.
 	Excess string
 }
@@ -101,7 +99,7 @@ func (c *choice) Viable() bool { return c.Obstacle == None }
 
 // askNodes asks placement about a choice. It returns nil if every member has a node.
 // Where an askNodes is itself nil, nodes are left out of the search.
-type askNodes func(*choice) *Refusal
+type askNodes func(*choice) *Unschedulable
 
 // Nominate judges a pending workload on quota alone, as if it were the only one.
 // Its local queue must be open. Arrays are judged by their next member, or their floor.
@@ -163,7 +161,7 @@ func (n *Nomination) spares(h *quota.Holder) bool {
 }
 
 // Candidates searches again, this time with nodes. It yields candidates best first,
-// and the caller answers each by setting its Refusal if it has no nodes. The caller
+// and the caller answers each by setting its Unschedulable if it has no nodes. The caller
 // must leave the cluster as it was, since the search may go on after a success to
 // look for fewer victims or more members. Afterwards the nomination has the outcome.
 func (n *Nomination) Candidates() iter.Seq[*Candidate] {
@@ -179,35 +177,31 @@ func (n *Nomination) Candidates() iter.Seq[*Candidate] {
 // asker lets the search put its questions to the loop that ranges over candidates.
 func (n *Nomination) asker(yield func(*Candidate) bool) askNodes {
 	stopped := false
-	return func(c *choice) *Refusal {
+	return func(c *choice) *Unschedulable {
 		if stopped {
-			return &Refusal{Idle: true}
+			return &Unschedulable{Idle: true}
 		}
 		candidate := n.candidate(c)
 		stopped = !yield(candidate)
-		n.note(candidate.Refusal)
+		n.note(candidate.Unschedulable)
 		c.Members = candidate.Members
-		return candidate.Refusal
+		return candidate.Unschedulable
 	}
 }
 
-// Refuse records that the candidate from [Nomination.Candidate] found no nodes.
-func (n *Nomination) Refuse(refusal *Refusal) {
-	n.note(refusal)
-	n.Obstacle, n.Refusal = NoNodes, refusal
+// SetUnschedulable records that the candidate from [Nomination.Candidate] found no nodes.
+func (n *Nomination) SetUnschedulable(unschedulable *Unschedulable) {
+	n.note(unschedulable)
+	n.Obstacle, n.Unschedulable = NoNodes, unschedulable
 }
 
-// note remembers what a refusal, if there is one, says would help.
-func (n *Nomination) note(refusal *Refusal) {
-	if refusal == nil {
+// note remembers why a candidate found no nodes, if it found none.
+func (n *Nomination) note(unschedulable *Unschedulable) {
+	if unschedulable == nil {
 		return
 	}
-	n.RetryAt = earliest(n.RetryAt, refusal.Until)
-	for _, lacked := range refusal.Shapes {
-		if !slices.Contains(n.Lacks, lacked) {
-			n.Lacks = append(n.Lacks, lacked)
-		}
-	}
+	n.RetryAt = earliest(n.RetryAt, unschedulable.Until)
+	n.Misses = append(n.Misses, unschedulable)
 }
 
 // MayEvict reports whether the workload could use a node that is not free. One

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )
 
@@ -19,11 +18,19 @@ type Rules struct {
 	stored map[model.LocalQueueKey]*model.LocalQueue
 	// configHash is the configuration's share of every epoch.
 	configHash uint64
+	rulesOut   LabelTest
 }
 
+// LabelTest reports whether a constraint fails on every node whose label has this value.
+// Only package placement knows what the operators of constraints mean.
+type LabelTest func(c *model.Constraint, value string) bool
+
 // NewRules prepares a set whose Config is not nil.
-func NewRules(set *model.QueueSet) *Rules {
-	r := &Rules{set: set, ledger: quota.NewLedger(set), stored: map[model.LocalQueueKey]*model.LocalQueue{}, configHash: hashConfig(set)}
+func NewRules(set *model.QueueSet, rulesOut LabelTest) *Rules {
+	r := &Rules{
+		set: set, ledger: quota.NewLedger(set), stored: map[model.LocalQueueKey]*model.LocalQueue{},
+		configHash: hashConfig(set), rulesOut: rulesOut,
+	}
 	for _, l := range set.LocalQueues {
 		r.stored[l.Key()] = l
 	}
@@ -57,44 +64,6 @@ func (r *Rules) Queue(name string) *model.Queue {
 // Topologies returns every topology.
 func (r *Rules) Topologies() []*model.Topology { return r.set.Topologies }
 
-// route is the way from a namespace into a queue.
-type route struct {
-	spec *model.LocalQueue // nil if there is none
-	node *quota.Node       // nil if there is none
-	// fault names the object that keeps anything from being admitted this way.
-	fault string
-}
-
-func (r *Rules) route(key model.LocalQueueKey, namespace *model.Namespace) route {
-	if key.Name == "" {
-		return route{spec: &model.LocalQueue{}, node: r.ledger.Queue(quota.NoQueue)}
-	}
-	to := route{spec: r.stored[key]}
-	if node := r.ledger.Queue(key.Name); to.spec == nil && node != nil {
-		to.spec = node.Queue.Implies(key.Namespace)
-		if to.spec == nil {
-			to.fault = fmt.Sprintf("namespace %q has no local queue %q, and is not among the namespaces of queue %[2]q", key.Namespace, key.Name)
-			return to
-		}
-	}
-	if to.spec == nil {
-		to.fault = fmt.Sprintf("local queue %q does not exist in namespace %q", key.Name, key.Namespace)
-		return to
-	}
-	to.node = r.ledger.Queue(to.spec.Queue)
-	switch {
-	case to.spec.StopPolicy != model.StopNone:
-		to.fault = fmt.Sprintf("local queue %q is stopped (%s)", key.Name, to.spec.StopPolicy)
-	case to.node == nil:
-		to.fault = fmt.Sprintf("queue %q, which local queue %q feeds, does not exist", to.spec.Queue, key.Name)
-	case to.node.Inactive != "":
-		to.fault = fmt.Sprintf("queue %q is inactive: %s", to.node.Name, to.node.InactiveMessage)
-	case namespace == nil || !to.node.Queue.Serves(namespace):
-		to.fault = fmt.Sprintf("queue %q does not serve namespace %q", to.node.Name, key.Namespace)
-	}
-	return to
-}
-
 func (r *Rules) ask(node *quota.Node, spec *model.Job, groups []model.WorkloadGroup, held *model.Admission) (*quota.Ask, error) {
 	return node.NewAsk(groups, held, func(group int, flavor *model.Flavor) string {
 		return r.Objection(node.Queue, spec, spec.Group(groups[group].Name), flavor)
@@ -118,7 +87,7 @@ func (r *Rules) Objection(queue *model.Queue, spec *model.Job, group *model.Task
 	}
 	for _, key := range slices.Sorted(maps.Keys(flavor.NodeLabels)) {
 		for _, c := range constraints {
-			if c.LTarget == model.LabelTarget(key) && placement.RulesOut(c, flavor.NodeLabels[key]) {
+			if c.LTarget == model.LabelTarget(key) && r.rulesOut(c, flavor.NodeLabels[key]) {
 				return fmt.Sprintf("has %s=%s, against the constraint %s", key, flavor.NodeLabels[key], c)
 			}
 		}
@@ -127,12 +96,6 @@ func (r *Rules) Objection(queue *model.Queue, spec *model.Job, group *model.Task
 		return "" // the topology is the worker region's
 	}
 	return r.topologyObjection(queue, spec, group, flavor)
-}
-
-// Dispatches reports whether a local queue leads to a queue that sends its jobs to other regions.
-func (r *Rules) Dispatches(key model.LocalQueueKey, namespace *model.Namespace) bool {
-	to := r.route(key, namespace)
-	return to.node != nil && to.node.Queue.Dispatch != nil
 }
 
 // Prospect is what a job could hope for from its queue if nothing else ran.

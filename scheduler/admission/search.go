@@ -206,7 +206,7 @@ func (n *Nomination) tryInOrder(search quota.Search, nodes askNodes) *choice {
 		case quota.Fit:
 			c.Obstacle = None
 			if nodes != nil {
-				c.refuse(nodes(c))
+				c.setUnschedulable(nodes(c))
 			}
 			if c.Viable() {
 				return c
@@ -220,25 +220,25 @@ func (n *Nomination) tryInOrder(search quota.Search, nodes askNodes) *choice {
 			}
 			postponed = nil
 		}
-		if c.Refusal != nil && !c.Refusal.Crowded {
-			search.Excluded = append(search.Excluded, n.choicesOf(c, c.Refusal.Group))
+		if c.Unschedulable != nil && !c.Unschedulable.Crowded {
+			search.Excluded = append(search.Excluded, n.choicesOf(c, c.Unschedulable.Group))
 		}
 	}
 	if found := n.firstWithVictims(postponed, nodes); found != nil {
 		return found
 	}
 	for _, c := range slices.Backward(tried) {
-		if c.Refusal != nil {
+		if c.Unschedulable != nil {
 			return c
 		}
 	}
 	return tried[0]
 }
 
-// refuse records the first refusal that a choice meets.
-func (c *choice) refuse(refusal *Refusal) {
-	if refusal != nil && c.Refusal == nil {
-		c.Obstacle, c.Refusal = NoNodes, refusal
+// setUnschedulable records the first reason for which a choice finds no nodes.
+func (c *choice) setUnschedulable(unschedulable *Unschedulable) {
+	if unschedulable != nil && c.Unschedulable == nil {
+		c.Obstacle, c.Unschedulable = NoNodes, unschedulable
 	}
 }
 
@@ -258,17 +258,17 @@ func (n *Nomination) firstWithVictims(choices []*choice, nodes askNodes) *choice
 			contested = c.Usage // any workload of these flavors may be the one that is in the way
 			fitsNodes = func(victims []preempt.Victim) bool {
 				with := &choice{Assignment: c.Assignment, victims: victims}
-				refusal := nodes(with)
-				c.refuse(refusal)
-				if refusal == nil {
+				unschedulable := nodes(with)
+				c.setUnschedulable(unschedulable)
+				if unschedulable == nil {
 					c.Members = with.Members // the last victims that fit are the ones chosen
 				}
-				return refusal == nil
+				return unschedulable == nil
 			}
 		}
 		c.victims = n.preemptor.Victims(c.Usage, contested, fitsNodes)
 		if len(c.victims) > 0 {
-			c.Obstacle, c.Refusal = None, nil
+			c.Obstacle, c.Unschedulable = None, nil
 			return c
 		}
 	}

@@ -109,6 +109,9 @@ func (e *Engine) price(amounts map[string]int64) (sum float64) {
 	return sum
 }
 
+// Usage returns the figure by which order_by_usage orders local queues, lowest first.
+func (e *Engine) Usage(key model.LocalQueueKey) float64 { return e.usageOf(e.local(key)) }
+
 // usageOf returns the figure by which local queues are ordered, lowest first.
 func (e *Engine) usageOf(l *localQueue) float64 {
 	switch weight := model.Value(l.spec).Weight; {

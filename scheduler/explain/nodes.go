@@ -10,31 +10,32 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/topology"
 )
 
-// LackOfNodes words a refusal, which may be nil. It looks at every node.
-func LackOfNodes(view *placement.View, refusal *admission.Refusal) string {
-	if refusal == nil || refusal.Idle {
+// LackOfNodes words why a group of this shape and these levels of topology found no nodes.
+// It says nothing if unschedulable is nil, and otherwise looks at every node.
+func LackOfNodes(view *placement.View, unschedulable *admission.Unschedulable, shape *placement.Shape, levels []string) string {
+	if unschedulable == nil || unschedulable.Idle {
 		return ""
 	}
 	nodes, causes := 0, map[string]int{}
 	for n := range view.Nodes() {
-		if !refusal.Shape.InReach(n) {
+		if !shape.InReach(n) {
 			continue
 		}
 		nodes++
-		if cause := refusal.Shape.Refusal(n); cause != "" {
+		if cause := shape.UnschedulableReason(n); cause != "" {
 			causes[cause]++
-		} else if level := missingLevel(n.Node, refusal.Levels); level != "" {
+		} else if level := missingLevel(n.Node, levels); level != "" {
 			causes[fmt.Sprintf("no label for topology level %q", level)]++
 		}
 	}
 	switch {
 	case nodes == 0:
-		return refusal.Reason + "; its datacenters and node pool have no ready and eligible node"
+		return unschedulable.Reason + "; its datacenters and node pool have no ready and eligible node"
 	case len(causes) == 0:
-		return refusal.Reason
+		return unschedulable.Reason
 	default:
-		chief := placement.ChiefRefusal(causes)
-		return fmt.Sprintf("%s; %d of %d nodes are ruled out (%s)", refusal.Reason, causes[chief], nodes, chief)
+		chief := placement.ChiefReason(causes)
+		return fmt.Sprintf("%s; %d of %d nodes are ruled out (%s)", unschedulable.Reason, causes[chief], nodes, chief)
 	}
 }
 
@@ -70,7 +71,7 @@ func describeMisfit(m *placement.Misfit) (cause, remedy string) {
 	case len(m.Devices) > 0:
 		return fmt.Sprintf("no node has a device that matches %q and its constraints", m.Devices[0]),
 			`Compare it with the devices that "nomad node status NODE" lists, and see that their plugin is installed`
-	case m.Refusal == placement.NeedsConsul.String():
+	case m.Reason == placement.NeedsConsul.String():
 		return "its services are for Consul, which nodes lack",
 			`To use the built-in discovery, give them provider = "nomad", ` +
 				`or set default_service_provider = "nomad" in the servers' server block; then run the job again`

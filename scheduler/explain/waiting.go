@@ -131,8 +131,8 @@ const turnToCome = "its turn has yet to come"
 
 func (wait Wait) noNodes() string {
 	switch n := wait.Nomination; {
-	case n.Refusal.Idle:
-		return n.Refusal.Reason
+	case n.Unschedulable.Idle:
+		return n.Unschedulable.Reason
 	case n.Queue.Name == quota.NoQueue:
 		return "it lacks nodes: " + wait.Nodes
 	case len(n.Contested) > 0:

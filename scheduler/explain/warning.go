@@ -49,6 +49,12 @@ func orParallelism(spec *model.Job) string {
 	return "; if its members are independent, set parallelism in the group to run them a few at a time"
 }
 
+// ShapeAtSubmission returns what a group asks of a node before its flavors are known.
+// A flavor may bring tolerations, so no taint rules a node out yet.
+func ShapeAtSubmission(view *placement.View, spec *model.Job, g *model.TaskGroup) *placement.Shape {
+	return view.Shape(spec, g, placement.Extra{Tolerations: tolerateAll})
+}
+
 // NodeWarnings says which of a job's groups no node of the view could take even if nothing else ran.
 func NodeWarnings(view *placement.View, spec *model.Job) []string {
 	var warnings []string
@@ -56,8 +62,7 @@ func NodeWarnings(view *placement.View, spec *model.Job) []string {
 		if *g.Count == 0 {
 			continue
 		}
-		// A flavor may bring tolerations, so no taint rules a node out yet.
-		shape := view.Shape(spec, g, placement.Extra{Tolerations: tolerateAll})
+		shape := ShapeAtSubmission(view, spec, g)
 		if cause, remedy := describeMisfit(shape.Misfit()); cause != "" {
 			warnings = append(warnings, fmt.Sprintf("group %q can never fit today's nodes: %s. %s", g.Name, cause, remedy))
 		}
@@ -71,8 +76,7 @@ func Misfit(view *placement.View, spec *model.Job) string {
 		if *g.Count == 0 {
 			continue
 		}
-		// A flavor may bring tolerations, so no taint rules a node out yet.
-		shape := view.Shape(spec, g, placement.Extra{Tolerations: tolerateAll})
+		shape := ShapeAtSubmission(view, spec, g)
 		if cause, _ := describeMisfit(shape.Misfit()); cause != "" {
 			return cause
 		}

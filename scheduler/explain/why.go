@@ -30,10 +30,10 @@ type Job struct {
 	Paused bool
 
 	// Wait is that of its stored workload. Never says that it would not be admitted even
-	// if nothing else ran, and Refused is the group that had quota but no nodes.
-	Wait    Wait
-	Never   bool
-	Refused *Group
+	// if nothing else ran, and Unplaced is the group that had quota but no nodes.
+	Wait     Wait
+	Never    bool
+	Unplaced *Group
 	// Position is its place among Of jobs that wait for the same, from 1.
 	Position, Of int
 	// RoomBy is when time limits will have freed its room, if it is first in its queue.
@@ -84,9 +84,9 @@ func (j *Job) Why() *model.Why {
 	for _, group := range j.Groups {
 		why.Groups = append(why.Groups, group.GroupWhy)
 	}
-	if j.Refused != nil {
-		j.Refused.Waiting = j.Needs.Queued[j.Refused.Name]
-		why.Groups = append(why.Groups, j.Refused.GroupWhy)
+	if j.Unplaced != nil {
+		j.Unplaced.Waiting = j.Needs.Queued[j.Unplaced.Name]
+		why.Groups = append(why.Groups, j.Unplaced.GroupWhy)
 	}
 	return why
 }
@@ -116,7 +116,7 @@ func (j *Job) admission(said *sentences) {
 
 // never names the remedy for a workload that no wait will help.
 func (j *Job) never(said *sentences) {
-	if j.Refused != nil && (j.Refused.Volume != "" || j.Refused.addMisfit(said)) {
+	if j.Unplaced != nil && (j.Unplaced.Volume != "" || j.Unplaced.addMisfit(said)) {
 		return
 	}
 	switch j.Wait.Nomination.Obstacle {
@@ -162,14 +162,14 @@ func (j *Job) nodes(said *sentences) {
 		}
 		kept := group.Nodes.ConstraintFiltered[placement.KeptForAnother]
 		reserved := maps.Clone(group.Nodes.ConstraintFiltered)
-		maps.DeleteFunc(reserved, func(refusal string, _ int) bool { return !placement.IsReserved(refusal) })
+		maps.DeleteFunc(reserved, func(reason string, _ int) bool { return !placement.IsReserved(reason) })
 		switch {
 		case group.Volume != "":
 			said.add("Group %q waits, since %s.", group.Name, group.Volume)
 		case group.Nodes.NodesEvaluated == 0:
 			said.add("Group %q has no ready and eligible node in its datacenters and node pool.", group.Name)
 		case len(reserved) > 0:
-			chief := placement.ChiefRefusal(reserved)
+			chief := placement.ChiefReason(reserved)
 			said.add("Group %q needs room for %d more, and %d node(s) are %s.", group.Name, group.Waiting, reserved[chief], chief)
 		case kept > 0:
 			said.add("Group %q needs room for %d more, and %d node(s) are %s.", group.Name, group.Waiting, kept, placement.KeptForAnother)

@@ -99,7 +99,8 @@ func (n *Node) resolve(target string) (value string, set bool) {
 }
 
 func variable(target string) (name string, ok bool) {
-	if name, ok = strings.CutPrefix(target, "${"); !ok {
+	name, ok = strings.CutPrefix(target, "${")
+	if !ok {
 		return "", false
 	}
 	return strings.CutSuffix(name, "}")

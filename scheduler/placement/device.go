@@ -49,15 +49,15 @@ func (ask *deviceAsk) allows(group *model.DeviceGroup, device *model.Device) boo
 
 // groupsOn returns the node's device groups that could serve the ask, best first,
 // and the score of the best; or why there are none.
-func (ask *deviceAsk) groupsOn(n *Node) (groups []int, score float64, refusal string) {
-	scores, refusal := map[int]float64{}, MissingDevices
+func (ask *deviceAsk) groupsOn(n *Node) (groups []int, score float64, reason string) {
+	scores, reason := map[int]float64{}, MissingDevices
 	for i, group := range n.NodeResources.Devices {
 		if !ask.matches(group) {
 			continue
 		}
 		health := n.DeviceHealth(group).State
 		if health.AtLeast(model.HealthAvoid) {
-			refusal = "unhealthy " + ask.name
+			reason = "unhealthy " + ask.name
 			continue
 		}
 		scores[i] = affinityWeight * ask.preferenceFor(group)
@@ -67,7 +67,7 @@ func (ask *deviceAsk) groupsOn(n *Node) (groups []int, score float64, refusal st
 		groups = append(groups, i)
 	}
 	if len(groups) == 0 {
-		return nil, 0, refusal
+		return nil, 0, reason
 	}
 	slices.SortStableFunc(groups, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
 	return groups, scores[groups[0]], ""

@@ -154,7 +154,8 @@ func (p *Placer) cheapestRoom(r Request) (*Node, []*model.Allocation) {
 		if !ok {
 			return nil, nil
 		}
-		if now, awaits := p.reprice(n, r); now == was {
+		now, awaits := p.reprice(n, r)
+		if now == was {
 			return n, awaits
 		}
 	}
@@ -162,7 +163,7 @@ func (p *Placer) cheapestRoom(r Request) (*Node, []*model.Allocation) {
 
 // reprice brings a node's price up to date, or withdraws it.
 func (p *Placer) reprice(n *Node, r Request) (price, []*model.Allocation) {
-	if n != nil && p.shape.Feasible(n) && p.Refusal(n, r.Index) == "" {
+	if n != nil && p.shape.Feasible(n) && p.UnschedulableReason(n, r.Index) == "" {
 		if awaits, ok := p.view.makeRoom(p.shape, n, p.reach(p.Preempt), p.job.Key()); ok {
 			o := price{node: n, siblings: p.siblings[n].group}
 			for _, a := range awaits {

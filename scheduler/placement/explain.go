@@ -18,7 +18,8 @@ func (p *Placer) Diagnose(index int) *model.AllocMetrics {
 	if s.KeepsApart() {
 		return p.DiagnoseOn(p.view.nodes, index)
 	}
-	if changed, ok := p.view.Changes(&s.diagnosedAt); !ok || len(changed) > 0 {
+	changed, ok := p.view.Changes(&s.diagnosedAt)
+	if !ok || len(changed) > 0 {
 		s.diagnosis = p.DiagnoseOn(p.view.nodes, index)
 	}
 	return new(*s.diagnosis)
@@ -48,9 +49,9 @@ func (p *Placer) DiagnoseOn(nodes []*Node, index int) *model.AllocMetrics {
 		}
 		m.NodesEvaluated++
 		count(&m.NodesAvailable, n.Datacenter)
-		if refusal := cmp.Or(verdict.refusal, p.Refusal(n, index)); refusal != "" {
+		if reason := cmp.Or(verdict.reason, p.UnschedulableReason(n, index)); reason != "" {
 			m.NodesFiltered++
-			count(&m.ConstraintFiltered, refusal)
+			count(&m.ConstraintFiltered, reason)
 			count(&m.ClassFiltered, n.NodeClass)
 		} else if scarce := p.shape.lacks(n); scarce != "" {
 			m.NodesExhausted++
@@ -71,7 +72,7 @@ func (p *Placer) Explain(index int) model.GroupWhy {
 	why := model.GroupWhy{Name: p.group.Name, Nodes: p.Diagnose(index)}
 	holders, least := map[model.JobKey]*model.Holder{}, 0.0
 	for n := range p.view.Nodes() {
-		if !p.shape.Feasible(n) || p.Refusal(n, index) != "" || p.shape.lacks(n) == "" {
+		if !p.shape.Feasible(n) || p.UnschedulableReason(n, index) != "" || p.shape.lacks(n) == "" {
 			continue
 		}
 		shortfalls := p.shape.shortfalls(n)

@@ -8,8 +8,8 @@ import (
 
 // verdict is what a shape's rules say of a class of nodes, whatever is on them.
 type verdict struct {
-	// refusal names the rule that keeps new members off the node, if one does.
-	refusal string
+	// reason names the rule that keeps new members off the node, if one does.
+	reason string
 	// outside is set if the node is not in the job's datacenters and pool, and
 	// unsuitable if it is that or breaks one of the job's own constraints.
 	outside, unsuitable bool
@@ -44,10 +44,10 @@ func (s *Shape) verdict(n *Node) *verdict {
 }
 
 // Feasible reports whether a member could be placed on the node, given room.
-func (s *Shape) Feasible(n *Node) bool { return n.schedulable && s.verdict(n).refusal == "" }
+func (s *Shape) Feasible(n *Node) bool { return n.schedulable && s.verdict(n).reason == "" }
 
-// Refusal names the rule that keeps members off the node, or is empty.
-func (s *Shape) Refusal(n *Node) string { return s.verdict(n).refusal }
+// UnschedulableReason names the rule that keeps members off the node, or is empty.
+func (s *Shape) UnschedulableReason(n *Node) string { return s.verdict(n).reason }
 
 // Suits reports whether a member that is on the node may stay through an update.
 // Unlike [Shape.Feasible] it overlooks what may pass, such as a drain or a sick driver.
@@ -58,15 +58,28 @@ func (s *Shape) Expels(n *Node) bool {
 	return len(n.Taints)+len(n.AddedTaints) > 0 && s.verdict(n).expels
 }
 
+// Dislikes reports whether a taint or poor health makes a feasible node the last resort.
+func (s *Shape) Dislikes(n *Node) bool {
+	if n.HostHealth().State == model.HealthPreferAvoid {
+		return true
+	}
+	for _, groups := range s.verdict(n).deviceGroups {
+		if n.DeviceHealth(n.NodeResources.Devices[groups[0]]).State == model.HealthPreferAvoid {
+			return true
+		}
+	}
+	return slices.ContainsFunc(slices.Concat(n.Taints, n.AddedTaints), func(t model.Taint) bool { return !t.ToleratedBy(s.tolerations) })
+}
+
 // judge puts a node through the filters, and scores it.
 func (s *Shape) judge(n *Node) *verdict {
-	v := &verdict{outside: s.outsideRefusal(n) != "", preference: affinityWeight*preference(s.affinities, n) + s.reservedBonus(n)}
+	v := &verdict{outside: s.outsideFilter(n) != "", preference: affinityWeight*preference(s.affinities, n) + s.reservedBonus(n)}
 	for _, f := range filters {
 		if !f.appliesTo(s) {
 			continue
 		}
-		v.refusal = f.refuse(s, n)
-		if v.refusal != "" {
+		v.reason = f.run(s, n)
+		if v.reason != "" {
 			v.unsuitable = f.binding
 			break
 		}

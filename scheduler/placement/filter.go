@@ -12,12 +12,12 @@ import (
 //
 // To add one, put what it needs of the job into [Shape] and [Shape.key], and add a line to
 // filters. Caching, the diagnosis and waking follow from what it is declared to read.
-// "job why" says that a job can never fit if filters refuse every node, so a refusal
+// "job why" says that a job can never fit if filters rule out every node, so a reason
 // that passes by itself, as a reservation's does, must be excepted in [Shape.findMisfit].
 type filter struct {
-	// refuse returns the reason that users see, or nothing if the node passes.
-	refuse func(*Shape, *Node) string
-	reads  input
+	// run returns the reason that users see, or nothing if the node passes.
+	run   func(*Shape, *Node) string
+	reads input
 	// applies, if set, picks the shapes that the filter concerns. Others pay nothing for it.
 	applies func(*Shape) bool
 	// binding says that a member which is on a refused node must leave at its next update.
@@ -36,28 +36,28 @@ const (
 	readsTables
 )
 
-// filters are tried in order, and the first refusal is the one reported. Binding ones come first.
+// filters are tried in order, and the first reason is the one reported. Binding ones come first.
 var filters = []filter{
-	{refuse: (*Shape).outsideRefusal, reads: readsClass, binding: true},
-	{refuse: (*Shape).constraintRefusal, reads: readsClass, binding: true},
-	{refuse: (*Shape).driverRefusal, reads: readsClass},
-	{refuse: (*Shape).networkRefusal, reads: readsClass},
-	{refuse: (*Shape).hostVolumeRefusal, reads: readsClass},
-	{refuse: (*Shape).taintRefusal, reads: readsClass},
-	{refuse: (*Shape).healthRefusal, reads: readsClass},
-	{refuse: (*Shape).deviceRefusal, reads: readsClass},
-	{refuse: (*Shape).reservationRefusal, reads: readsTables, applies: (*Shape).meetsReservations},
-	{refuse: (*Shape).sharedVolumeRefusal, reads: readsTables, applies: (*Shape).claimsVolumes},
-	{refuse: (*Shape).keptRefusal, reads: readsTables, applies: func(s *Shape) bool { return s.yieldsAt != 0 }},
+	{run: (*Shape).outsideFilter, reads: readsClass, binding: true},
+	{run: (*Shape).constraintFilter, reads: readsClass, binding: true},
+	{run: (*Shape).driverFilter, reads: readsClass},
+	{run: (*Shape).networkFilter, reads: readsClass},
+	{run: (*Shape).hostVolumeFilter, reads: readsClass},
+	{run: (*Shape).taintFilter, reads: readsClass},
+	{run: (*Shape).healthFilter, reads: readsClass},
+	{run: (*Shape).deviceFilter, reads: readsClass},
+	{run: (*Shape).reservationFilter, reads: readsTables, applies: (*Shape).meetsReservations},
+	{run: (*Shape).sharedVolumeFilter, reads: readsTables, applies: (*Shape).claimsVolumes},
+	{run: (*Shape).keptFilter, reads: readsTables, applies: func(s *Shape) bool { return s.yieldsAt != 0 }},
 }
 
 // memberFilters read a member's index or its job's other members, so they run for each
 // placement. They are asked only if [Shape.KeepsApart], and must have [Shape.PerMember]
 // say so if they read the index.
 var memberFilters = []func(p *Placer, n *Node, index int) string{
-	(*Placer).distinctHostsRefusal,
-	(*Placer).ownVolumeRefusal,
-	(*Placer).distinctPropertyRefusal,
+	(*Placer).distinctHostsFilter,
+	(*Placer).ownVolumeFilter,
+	(*Placer).distinctPropertyFilter,
 }
 
 func (f filter) appliesTo(s *Shape) bool { return f.applies == nil || f.applies(s) }
@@ -74,7 +74,7 @@ func (v *View) tablesChanged() {
 // ReadsTables reports whether a job that lacks nodes of this shape must watch [View.Tables].
 func (s *Shape) ReadsTables() bool { return s.readsTables }
 
-// The refusals that other packages look for.
+// The reasons that other packages look for.
 const (
 	MissingDrivers = "missing drivers"
 	MissingDevices = "missing devices"
@@ -83,7 +83,7 @@ const (
 	missingVolumes = "missing compatible host volumes"
 )
 
-func (s *Shape) outsideRefusal(n *Node) string {
+func (s *Shape) outsideFilter(n *Node) string {
 	inDatacenter := slices.ContainsFunc(s.datacenters, func(pattern string) bool {
 		matches, _ := path.Match(pattern, n.Datacenter) // a bad pattern is only a name
 		return matches || pattern == n.Datacenter
@@ -94,14 +94,14 @@ func (s *Shape) outsideRefusal(n *Node) string {
 	return ""
 }
 
-func (s *Shape) constraintRefusal(n *Node) string {
+func (s *Shape) constraintFilter(n *Node) string {
 	if broken := firstBroken(s.constraints, n); broken != nil {
 		return broken.String()
 	}
 	return ""
 }
 
-func (s *Shape) driverRefusal(n *Node) string {
+func (s *Shape) driverFilter(n *Node) string {
 	if slices.ContainsFunc(s.drivers, func(name string) bool { return !driverWorks(n.Drivers[name]) }) {
 		return MissingDrivers
 	}
@@ -112,7 +112,7 @@ func driverWorks(driver *model.DriverInfo) bool {
 	return driver != nil && driver.Detected && driver.Healthy
 }
 
-func (s *Shape) networkRefusal(n *Node) string {
+func (s *Shape) networkFilter(n *Node) string {
 	for _, mode := range s.networkModes {
 		if !slices.ContainsFunc(n.NodeResources.NodeNetworks, func(network *model.NodeNetwork) bool { return network.Mode == mode }) {
 			return fmt.Sprintf("missing network %q", mode)
@@ -126,7 +126,7 @@ func (s *Shape) networkRefusal(n *Node) string {
 	return ""
 }
 
-func (s *Shape) hostVolumeRefusal(n *Node) string {
+func (s *Shape) hostVolumeFilter(n *Node) string {
 	for _, volume := range s.volumes {
 		if !volume.PerAlloc && !hasVolume(n, volume, volume.Source) {
 			return missingVolumes
@@ -140,7 +140,7 @@ func hasVolume(n *Node, request *model.VolumeRequest, name string) bool {
 	return volume != nil && (request.ReadOnly || !volume.ReadOnly)
 }
 
-func (s *Shape) taintRefusal(n *Node) string {
+func (s *Shape) taintFilter(n *Node) string {
 	for _, taint := range slices.Concat(n.Taints, n.AddedTaints) {
 		if taint.Effect != model.PreferNoSchedule && !taint.ToleratedBy(s.tolerations) {
 			return "taint " + taint.String()
@@ -149,17 +149,17 @@ func (s *Shape) taintRefusal(n *Node) string {
 	return ""
 }
 
-func (*Shape) healthRefusal(n *Node) string {
+func (*Shape) healthFilter(n *Node) string {
 	if health := n.HostHealth(); health.State.AtLeast(model.HealthAvoid) {
 		return health.Refusal()
 	}
 	return ""
 }
 
-func (s *Shape) deviceRefusal(n *Node) string {
+func (s *Shape) deviceFilter(n *Node) string {
 	for _, ask := range s.devices {
-		if _, _, refusal := ask.groupsOn(n); refusal != "" {
-			return refusal
+		if _, _, reason := ask.groupsOn(n); reason != "" {
+			return reason
 		}
 	}
 	return ""
@@ -171,22 +171,22 @@ func (v *View) SetKept(priorities map[string]int) {
 	v.tablesChanged()
 }
 
-func (s *Shape) keptRefusal(n *Node) string {
+func (s *Shape) keptFilter(n *Node) string {
 	if s.view.kept[n.ID] > s.yieldsAt {
 		return KeptForAnother
 	}
 	return ""
 }
 
-func (p *Placer) distinctHostsRefusal(n *Node, _ int) string {
+func (p *Placer) distinctHostsFilter(n *Node, _ int) string {
 	if p.sharesHost(n) {
 		return model.OpDistinctHosts
 	}
 	return ""
 }
 
-// ownVolumeRefusal is for per_alloc volumes, of which each member has its own.
-func (p *Placer) ownVolumeRefusal(n *Node, index int) string {
+// ownVolumeFilter is for per_alloc volumes, of which each member has its own.
+func (p *Placer) ownVolumeFilter(n *Node, index int) string {
 	for _, volume := range p.shape.volumes {
 		if volume.PerAlloc && !hasVolume(n, volume, fmt.Sprintf("%s[%d]", volume.Source, index)) {
 			return missingVolumes
@@ -195,6 +195,6 @@ func (p *Placer) ownVolumeRefusal(n *Node, index int) string {
 	return ""
 }
 
-func (p *Placer) distinctPropertyRefusal(n *Node, _ int) string {
+func (p *Placer) distinctPropertyFilter(n *Node, _ int) string {
 	return p.crowded(n.attributes(p.targets))
 }

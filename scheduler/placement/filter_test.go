@@ -16,7 +16,7 @@ func (c *cluster) shapeOf(extra Extra, change func(*model.Job, *model.TaskGroup)
 	return c.view.Shape(job, job.TaskGroups[0], extra)
 }
 
-func TestEachFilterNamesItsRefusal(t *testing.T) {
+func TestEachFilterNamesItsReason(t *testing.T) {
 	type job = model.Job
 	type group = model.TaskGroup
 	for want, test := range map[string]struct {
@@ -44,8 +44,8 @@ func TestEachFilterNamesItsRefusal(t *testing.T) {
 			c.edit("n", test.node)
 		}
 		shape, n := c.shapeOf(Extra{}, test.job), c.view.Node("n")
-		if got := shape.Refusal(n); got != want || shape.Suits(n) == test.binding {
-			t.Errorf("refusal = %q, want %q; members may stay: %t", got, want, shape.Suits(n))
+		if got := shape.UnschedulableReason(n); got != want || shape.Suits(n) == test.binding {
+			t.Errorf("reason = %q, want %q; members may stay: %t", got, want, shape.Suits(n))
 		}
 	}
 }

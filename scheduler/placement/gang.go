@@ -168,7 +168,7 @@ func (a *attempt) goBack(g *group) {
 }
 
 func (a *attempt) fill(g *group) *GangFailure {
-	if reason := g.volumeRefusal(); reason != "" {
+	if reason := g.volumeReason(); reason != "" {
 		return &GangFailure{Group: g.Spec.Name, Reason: reason}
 	}
 	switch {
@@ -215,13 +215,13 @@ func (a *attempt) fillSlot(placer *Placer, g *group, i int, on *Node) bool {
 	return ok
 }
 
-// volumeRefusal says why one of the vacant slots cannot have its volumes on any node.
-func (g *group) volumeRefusal() string {
+// volumeReason says why one of the vacant slots cannot have its volumes on any node.
+func (g *group) volumeReason() string {
 	if !g.shape.claimsVolumes() {
 		return ""
 	}
 	for _, slot := range g.Slots {
-		if reason := g.shape.VolumeRefusal(slot.Index); reason != "" && !slot.Taken {
+		if reason := g.shape.VolumeReason(slot.Index); reason != "" && !slot.Taken {
 			return reason
 		}
 	}

@@ -185,7 +185,7 @@ func (s *search) suppose(how counting, nodes ...*Node) {
 	for _, n := range nodes {
 		s.supposed[n] = how
 		members := 0
-		if s.placer.Refusal(n, 0) == "" {
+		if s.placer.UnschedulableReason(n, 0) == "" {
 			s.look(n, func() { members = s.sums.capacity(n) })
 		}
 		s.sums.Set(n.Index, members)
@@ -212,7 +212,7 @@ func (s *search) try() bool {
 	leaders := s.attempt.placer(s.leader, false)
 	defer leaders.Close()
 	s.leaderNode, s.nodes, s.err = s.sums.PlaceWithLeader(s.request, len(s.group.Slots), func(index int) (workers int, fits bool) {
-		if n := s.view.At(index); leaders.Refusal(n, 0) == "" {
+		if n := s.view.At(index); leaders.UnschedulableReason(n, 0) == "" {
 			s.look(n, func() { workers, fits = s.view.Beside(s.group.shape, s.leader.shape, n) })
 		}
 		return workers, fits

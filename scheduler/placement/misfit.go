@@ -10,8 +10,8 @@ import (
 // Misfit is why no node could take one member of a shape even if nothing ran on it.
 // Nodes that are down or ineligible count, since they may come back.
 type Misfit struct {
-	// Refusal is the filter that rules out the most nodes, if filters rule out all.
-	Refusal string
+	// Reason is that of the filter that rules out the most nodes, if filters rule out all.
+	Reason string
 	// Drivers and Devices are those that the shape needs and no node has.
 	Drivers, Devices []string
 	// Largest says what the node that comes closest is short of. Free is all that it has.
@@ -31,15 +31,15 @@ func (s *Shape) Misfit() *Misfit {
 func (s *Shape) findMisfit() *Misfit {
 	var inReach []*Node
 	var largest []model.Shortfall
-	refusals := map[string]int{}
+	reasons := map[string]int{}
 	for n := range s.view.Nodes() {
 		verdict := s.verdict(n)
 		if verdict.outside {
 			continue
 		}
 		inReach = append(inReach, n)
-		if verdict.refusal != "" && verdict.refusal != KeptForAnother && !IsReserved(verdict.refusal) {
-			refusals[verdict.refusal]++
+		if verdict.reason != "" && verdict.reason != KeptForAnother && !IsReserved(verdict.reason) {
+			reasons[verdict.reason]++
 			continue
 		}
 		short := s.beyondCapacity(n)
@@ -56,7 +56,7 @@ func (s *Shape) findMisfit() *Misfit {
 	if largest != nil {
 		return &Misfit{Largest: largest}
 	}
-	m := &Misfit{Refusal: ChiefRefusal(refusals)}
+	m := &Misfit{Reason: ChiefReason(reasons)}
 	for _, driver := range s.drivers {
 		if !slices.ContainsFunc(inReach, func(n *Node) bool { return driverWorks(n.Drivers[driver]) }) {
 			m.Drivers = append(m.Drivers, driver)
@@ -70,19 +70,24 @@ func (s *Shape) findMisfit() *Misfit {
 	return m
 }
 
+// CouldTake reports whether a node could take one member if nothing ran on it. If so, there is no [Misfit].
+func (s *Shape) CouldTake(n *Node) bool {
+	verdict := s.verdict(n)
+	return !verdict.outside && (verdict.reason == "" || verdict.reason == KeptForAnother) && len(s.beyondCapacity(n)) == 0
+}
+
 // LargeEnough counts the nodes that could take one member if nothing ran on them.
 func (s *Shape) LargeEnough() (nodes int) {
 	for n := range s.view.Nodes() {
-		verdict := s.verdict(n)
-		if !verdict.outside && (verdict.refusal == "" || verdict.refusal == KeptForAnother) && len(s.beyondCapacity(n)) == 0 {
+		if s.CouldTake(n) {
 			nodes++
 		}
 	}
 	return nodes
 }
 
-// ChiefRefusal returns the refusal that the most nodes got. There must be one.
-func ChiefRefusal(nodes map[string]int) string {
+// ChiefReason returns the reason that the most nodes got. There must be one.
+func ChiefReason(nodes map[string]int) string {
 	return slices.MaxFunc(slices.Sorted(maps.Keys(nodes)), func(a, b string) int { return nodes[a] - nodes[b] })
 }
 

@@ -130,22 +130,22 @@ func (p *Placer) sharesHost(n *Node) bool {
 	return p.shape.distinctHosts == jobScope && f.job > 0 || p.shape.distinctHosts == groupScope && f.group > 0
 }
 
-// Refusal names the rule by which this job's members or the users of its volumes, and
+// UnschedulableReason names the rule by which this job's members or the users of its volumes, and
 // not its shape, keep a new member off the node. It is empty if there is none.
-func (p *Placer) Refusal(n *Node, index int) string {
-	if reason := p.RefusalToStay(n, index); reason != "" || !p.shape.claimsVolumes() {
+func (p *Placer) UnschedulableReason(n *Node, index int) string {
+	if reason := p.ReasonToLeave(n, index); reason != "" || !p.shape.claimsVolumes() {
 		return reason
 	}
-	return p.shape.claimRefusal(n, index)
+	return p.shape.claimReason(n, index)
 }
 
-// RefusalToStay is [Placer.Refusal] for a member that is on the node, and has its volumes.
-func (p *Placer) RefusalToStay(n *Node, index int) string {
+// ReasonToLeave is [Placer.UnschedulableReason] for a member that is on the node, and has its volumes.
+func (p *Placer) ReasonToLeave(n *Node, index int) string {
 	if !p.shape.KeepsApart() {
 		return ""
 	}
-	for _, refuse := range memberFilters {
-		if reason := refuse(p, n, index); reason != "" {
+	for _, filter := range memberFilters {
+		if reason := filter(p, n, index); reason != "" {
 			return reason
 		}
 	}
@@ -166,7 +166,7 @@ func (p *Placer) crowded(values []attribute) string {
 // Place finds room for one member and adds it to the view. It takes free room if
 // there is any, and otherwise that of allocations which stop or can be made to.
 func (p *Placer) Place(r Request) (Placed, bool) {
-	if p.shape.VolumeRefusal(r.Index) != "" {
+	if p.shape.VolumeReason(r.Index) != "" {
 		return Placed{}, false // no node would do, so none is looked at
 	}
 	if r.On != nil {
@@ -187,7 +187,7 @@ func (p *Placer) Place(r Request) (Placed, bool) {
 }
 
 func (p *Placer) placeOn(n *Node, r Request, preempt bool) (Placed, bool) {
-	if p.shape.Refusal(n) != "" || p.Refusal(n, r.Index) != "" {
+	if p.shape.UnschedulableReason(n) != "" || p.UnschedulableReason(n, r.Index) != "" {
 		return Placed{}, false
 	}
 	awaits, ok := p.view.makeRoom(p.shape, n, p.reach(preempt), p.job.Key())
@@ -210,20 +210,20 @@ func (p *Placer) best(r Request) *Node {
 		p.penalize(n, avoidPenalty)
 	}
 	// The ranking knows nothing of a member's volumes, so a bucket's first node may yet be refused.
-	mayRefuse := p.shape.PerMember() || p.shape.claimsVolumes()
+	mayRuleOut := p.shape.PerMember() || p.shape.claimsVolumes()
 	best, bestScore := -1, math.Inf(-1)
 	for _, b := range ranked.buckets {
 		if len(b.nodes) == 0 || p.crowded(b.values) != "" {
 			continue
 		}
 		candidates, boost := b.nodes[:1], p.spreadScore(b.values)
-		firstRefused := mayRefuse && p.Refusal(p.view.nodes[b.nodes[0]], r.Index) != ""
-		if firstRefused {
+		firstRuledOut := mayRuleOut && p.UnschedulableReason(p.view.nodes[b.nodes[0]], r.Index) != ""
+		if firstRuledOut {
 			candidates = b.nodes
 		}
 		for _, i := range candidates {
 			score := ranked.byNode[i].score + boost
-			if (score > bestScore || score == bestScore && int(i) < best) && (!firstRefused || p.Refusal(p.view.nodes[i], r.Index) == "") {
+			if (score > bestScore || score == bestScore && int(i) < best) && (!firstRuledOut || p.UnschedulableReason(p.view.nodes[i], r.Index) == "") {
 				best, bestScore = int(i), score
 			}
 		}

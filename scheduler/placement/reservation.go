@@ -75,10 +75,10 @@ func (s *Shape) meetsReservations() bool { return len(s.barredBy)+len(s.welcomed
 
 const reservedAs = "reserved as "
 
-// IsReserved reports whether a refusal is that of a reservation.
-func IsReserved(refusal string) bool { return strings.HasPrefix(refusal, reservedAs) }
+// IsReserved reports whether a reason is that of a reservation.
+func IsReserved(reason string) bool { return strings.HasPrefix(reason, reservedAs) }
 
-func (s *Shape) reservationRefusal(n *Node) string {
+func (s *Shape) reservationFilter(n *Node) string {
 	for _, r := range s.barredBy {
 		if r.Has(n.ID) {
 			return fmt.Sprintf("%s%q from %s until %s", reservedAs, r.Name, r.Start.Format(time.RFC3339), r.End.Format(time.RFC3339))

@@ -144,7 +144,8 @@ func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape
 
 	s.weighReservations(job, group)
 	s.Key = s.key(group)
-	if known := v.shapes.share(s); known != s {
+	known := v.shapes.share(s)
+	if known != s {
 		return known
 	}
 	s.readsTables = s.hasFilterThat(readsTables)
@@ -239,6 +240,15 @@ func (s *Shape) Need() Vector { return s.need }
 // members, on its index or on who holds its volumes, and not on the shape alone.
 func (s *Shape) KeepsApart() bool {
 	return s.distinctHosts != 0 || len(s.distinct) > 0 || s.PerMember() || s.claimsVolumes()
+}
+
+// OnePerNode reports whether distinct_hosts applies.
+func (s *Shape) OnePerNode() bool { return s.distinctHosts != 0 }
+
+// Steered reports whether the job prefers or needs some of the nodes that have room, as with
+// an affinity or a spread. Placing by topology only counts room, and would ignore that.
+func (s *Shape) Steered() bool {
+	return len(s.affinities)+len(s.spreads)+len(s.distinct) > 0 || s.PerMember()
 }
 
 // PerMember reports whether members of different indexes need different nodes.

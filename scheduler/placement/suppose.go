@@ -6,6 +6,8 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
+// This file counts a node's room as it would be, for the placement of a gang by topology.
+
 // Clearable returns the nodes on which [View.Cleared] may make a difference, in order of index.
 func (v *View) Clearable(reach Reach) []*Node {
 	if reach == NoReach {
@@ -41,26 +43,4 @@ func (v *View) Beside(s, other *Shape, n *Node) (members int, fits bool) {
 	n.charge(guest, +1)
 	defer n.charge(guest, -1)
 	return s.Capacity(n), true
-}
-
-// Dislikes reports whether a taint or poor health makes a feasible node the last resort.
-func (s *Shape) Dislikes(n *Node) bool {
-	if n.HostHealth().State == model.HealthPreferAvoid {
-		return true
-	}
-	for _, groups := range s.verdict(n).deviceGroups {
-		if n.DeviceHealth(n.NodeResources.Devices[groups[0]]).State == model.HealthPreferAvoid {
-			return true
-		}
-	}
-	return slices.ContainsFunc(slices.Concat(n.Taints, n.AddedTaints), func(t model.Taint) bool { return !t.ToleratedBy(s.tolerations) })
-}
-
-// OnePerNode reports whether distinct_hosts applies.
-func (s *Shape) OnePerNode() bool { return s.distinctHosts != 0 }
-
-// Steered reports whether the job prefers or needs some of the nodes that have room, as with
-// an affinity or a spread. Placing by topology only counts room, and would ignore that.
-func (s *Shape) Steered() bool {
-	return len(s.affinities)+len(s.spreads)+len(s.distinct) > 0 || s.PerMember()
 }

@@ -114,8 +114,8 @@ func (v *View) countControllers(before, after *model.Node) {
 
 func (s *Shape) claimsVolumes() bool { return len(s.csiVolumes) > 0 }
 
-// sharedVolumeRefusal is the filter for the volumes that all members have, whoever uses them now.
-func (s *Shape) sharedVolumeRefusal(n *Node) string {
+// sharedVolumeFilter is the filter for the volumes that all members have, whoever uses them now.
+func (s *Shape) sharedVolumeFilter(n *Node) string {
 	for _, request := range s.csiVolumes {
 		if request.PerAlloc {
 			continue
@@ -155,8 +155,8 @@ func (v *volume) unreachableFrom(n *Node) string {
 	return ""
 }
 
-// VolumeRefusal says why the member with this index can have its volumes on no node. It is empty if it may.
-func (s *Shape) VolumeRefusal(index int) string {
+// VolumeReason says why the member with this index can have its volumes on no node. It is empty if it may.
+func (s *Shape) VolumeReason(index int) string {
 	for _, request := range s.csiVolumes {
 		if reason := s.unusable(request, index); reason != "" {
 			return reason
@@ -222,9 +222,9 @@ func (s *Shape) withVolumeUsers(awaits []*model.Allocation, index int) []*model.
 	return awaits
 }
 
-// claimRefusal says why the member with this index cannot have its volumes on a node.
-func (s *Shape) claimRefusal(n *Node, index int) string {
-	if reason := s.VolumeRefusal(index); reason != "" {
+// claimReason says why the member with this index cannot have its volumes on a node.
+func (s *Shape) claimReason(n *Node, index int) string {
+	if reason := s.VolumeReason(index); reason != "" {
 		return reason
 	}
 	var wanted []*volume

@@ -12,10 +12,11 @@ import (
 type Plan struct {
 	// Previous is the index of the plan before, so a stale leader's plan fails whole.
 	Previous uint64
-	// Seen is the index of the state that the plan was made from. A part fails
+	// Seen is the index of the state that the plan was made from. A job plan fails
 	// if something that it depends on has changed since.
-	Seen  uint64
-	Parts []*Part
+	Seen uint64
+	// Parts has the plan of each job.
+	Parts []*JobPlan
 	Usage []*PastUsage `cbor:",omitempty"`
 }
 
@@ -26,12 +27,12 @@ type PastUsage struct {
 	At       time.Time
 }
 
-// Part is what a plan does for one job. It applies whole or not at all.
-type Part struct {
+// JobPlan is what a plan does for one job. It applies whole or not at all.
+type JobPlan struct {
 	Job model.JobKey
 	// SpecIndex is the job's JobModifyIndex, or zero if it has been purged.
 	SpecIndex uint64
-	// Needs lists the earlier parts that this one builds on: they stop allocations that it
+	// Needs lists the earlier job plans that this one builds on: they stop allocations that it
 	// waits for, give up quota that it takes, or write the same workload. It fails with them.
 	Needs []int `cbor:",omitempty"`
 
@@ -54,7 +55,7 @@ type Part struct {
 	Verdict model.JobResult `cbor:",omitempty"`
 	Reason  string          `cbor:",omitempty"`
 
-	// Evals are the pending evaluations that the part answers.
+	// Evals are the pending evaluations that the job plan answers.
 	Evals []string `cbor:",omitempty"`
 	// Queued counts, by group, the members that still wait. Unplaced says why
 	// those that need a node now found none; the job is then blocked.
@@ -67,8 +68,8 @@ type Part struct {
 	WakeAt time.Time `cbor:",omitzero"`
 }
 
-// Size returns how many allocations the part touches.
-func (p *Part) Size() int {
+// Size returns how many allocations the job plan touches.
+func (p *JobPlan) Size() int {
 	n := len(p.Stops) + len(p.Updates) + len(p.Releases)
 	for _, placement := range p.Placements {
 		n += len(placement.Members)
@@ -131,8 +132,9 @@ type Member struct {
 	Preempted  []string                                 `cbor:"10,keyasint,omitempty"`
 }
 
-// Rejection says why a part was not applied.
+// Rejection says why a job plan was not applied.
 type Rejection struct {
+	// Part is its place in the plan's Parts.
 	Part   int
 	Reason string
 }

@@ -59,7 +59,8 @@ func (s *search) firstPass(queues map[*quota.Node]*cursor, rule model.ShareRule)
 			victim, reason = s.pop(c), model.ReasonReclaimed
 		}
 		for victim == nil && !c.done() {
-			if h := s.pop(c); s.isFair(h, rule) {
+			h := s.pop(c)
+			if s.isFair(h, rule) {
 				victim = h
 			} else if setAside[c.queue] == nil {
 				setAside[c.queue] = &cursor{queue: c.queue, rest: []*quota.Holder{h}, next: h}
@@ -68,7 +69,11 @@ func (s *search) firstPass(queues map[*quota.Node]*cursor, rule model.ShareRule)
 		if c.done() {
 			delete(queues, c.queue)
 		}
-		if victim != nil && s.take(victim, reason) {
+		if victim == nil {
+			continue
+		}
+		enough := s.take(victim, reason)
+		if enough {
 			return nil, true
 		}
 	}
@@ -78,7 +83,12 @@ func (s *search) firstPass(queues map[*quota.Node]*cursor, rule model.ShareRule)
 func (s *search) secondPass(queues map[*quota.Node]*cursor) bool {
 	for c := s.richest(queues); c != nil; c = s.richest(queues) {
 		delete(queues, c.queue)
-		if h := c.peek(); s.isFair(h, model.BelowInitialShare) && s.take(h, model.ReasonFairSharing) {
+		h := c.peek()
+		if !s.isFair(h, model.BelowInitialShare) {
+			continue
+		}
+		enough := s.take(h, model.ReasonFairSharing)
+		if enough {
 			return true
 		}
 	}

@@ -100,9 +100,9 @@ type search struct {
 	// strict asks for a fit without borrowing any of what is short.
 	strict  bool
 	victims []Victim
-	// Nodes are slow to ask, so each refusal doubles the wait for the next
+	// Nodes are slow to ask, so each failure doubles the wait for the next
 	// question. Trimming takes back whatever that overshoots.
-	refusedAt, nextAsk int
+	failedAt, nextAsk int
 }
 
 func (s *search) fitsQuota() bool {
@@ -118,20 +118,20 @@ func (s *search) take(h *quota.Holder, reason model.WorkloadReason) bool {
 
 // enough reports whether the victims so far let the preemptor fit.
 func (s *search) enough() bool {
-	if len(s.victims) == s.refusedAt || !s.fitsQuota() {
+	if len(s.victims) == s.failedAt || !s.fitsQuota() {
 		return false
 	}
 	if s.nodes == nil || s.nodes(s.victims) {
 		return true
 	}
-	s.refusedAt, s.nextAsk = len(s.victims), 2*len(s.victims)
+	s.failedAt, s.nextAsk = len(s.victims), 2*len(s.victims)
 	return false
 }
 
 // abandon forgets the victims so far.
 func (s *search) abandon() {
 	restore(s.victims)
-	s.victims, s.refusedAt, s.nextAsk = nil, 0, 0
+	s.victims, s.failedAt, s.nextAsk = nil, 0, 0
 }
 
 // trim spares each of victims[from:to] that is not needed, last first. It tries

@@ -52,7 +52,7 @@ func (r *Result) sortIntoSlots(table *slotTable, allocs []*model.Allocation) (ca
 		case r.in.Job.Stopped[group.Name].Has(index):
 			r.retire(a, reasonMemberStopped)
 		case a.Canary() && !r.rollout.promoted(a), !kept, !table.wanted.Has(slotIndex):
-			r.retire(a, reasonNotNeeded)
+			r.retire(a, ReasonNotNeeded)
 		default:
 			r.assign(table.slot(slotIndex), a, group, table.shape)
 		}
@@ -92,7 +92,7 @@ func (r *Result) updateHolders(table *slotTable) (outdated []int) {
 	for _, index := range behind {
 		a := table.slots[index].holder
 		node := r.in.View.Node(a.NodeID)
-		if r.needsRestart(a) || !table.shape.Suits(node) || placer.RefusalToStay(node, index) != "" {
+		if r.needsRestart(a) || !table.shape.Suits(node) || placer.ReasonToLeave(node, index) != "" {
 			outdated = append(outdated, index)
 			continue
 		}

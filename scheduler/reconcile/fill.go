@@ -71,7 +71,7 @@ func (r *Result) requestUnderRollout(s *slot, group *model.TaskGroup, index int)
 		return request, false
 	case !r.needsRestart(s.previous):
 		request.DeploymentID = r.rollout.joinedBy(group)
-	case s.previous.DesiredDescription == reasonNotNeeded:
+	case s.previous.DesiredDescription == ReasonNotNeeded:
 		return request, false // the group had shrunk, and what ran here then may be many versions old
 	default:
 		request.Spec, request.Group = s.previous.Job, s.previous.Group()
@@ -82,7 +82,7 @@ func (r *Result) requestUnderRollout(s *slot, group *model.TaskGroup, index int)
 // MayComeBack reports whether an allocation that has ended would be replaced at its own
 // version, should a deployment hold the current one back.
 func MayComeBack(a *model.Allocation) bool {
-	return a.Ended() && a.NextAllocation == "" && !a.Canary() && a.DesiredDescription != reasonNotNeeded
+	return a.Ended() && a.NextAllocation == "" && !a.Canary() && a.DesiredDescription != ReasonNotNeeded
 }
 
 // Unlisted returns how many more members of a group need a node than [Input.Limit] let

@@ -22,7 +22,7 @@ func (r *Result) perNode(group *model.TaskGroup, allocs []*model.Allocation) {
 		switch node := view.Node(a.NodeID); {
 		case node == nil: // purged, so the allocation has ended
 		case *group.Count == 0 || !shape.Suits(node):
-			r.retire(a, reasonNotNeeded)
+			r.retire(a, ReasonNotNeeded)
 		default:
 			r.assign(&slots[node.Index], a, group, shape)
 		}

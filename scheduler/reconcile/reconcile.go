@@ -106,7 +106,6 @@ type versionOfGroup struct {
 
 // Why allocations are stopped, in Nomad's words where it has them.
 const (
-	reasonNotNeeded     = "alloc not needed due to job update"
 	reasonMigrating     = "alloc is being migrated"
 	reasonTainted       = "alloc not needed as node is tainted"
 	reasonReconnected   = "alloc not needed due to disconnected client reconnect"
@@ -114,6 +113,8 @@ const (
 	reasonRequeued      = "it reached max_run_duration, and goes back in line"
 	reasonTimedOut      = "it ran longer than max_run_duration"
 	reasonMemberStopped = "the member was stopped for good"
+	// ReasonNotNeeded is for an allocation that the job has no slot for.
+	ReasonNotNeeded = "alloc not needed due to job update"
 	// ReasonUpdated is for an outdated allocation whose replacement has a node.
 	ReasonUpdated = "alloc is being updated due to job update"
 	// ReasonRescheduled is for a failed allocation whose replacement has a node.
@@ -136,7 +137,7 @@ func Job(in Input) *Result {
 		case wanted && in.Job.Owns(a):
 			byGroup[a.TaskGroup] = append(siblings, a)
 		case a.Live():
-			r.stop(a, reasonNotNeeded)
+			r.stop(a, ReasonNotNeeded)
 		}
 	}
 	if !runs {

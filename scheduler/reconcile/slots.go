@@ -124,7 +124,7 @@ func (r *Result) contend(s *slot, a *model.Allocation) {
 	case loser.SpecIndex == s.holder.SpecIndex:
 		r.stop(loser, reasonReconnected)
 	default:
-		r.stop(loser, reasonNotNeeded)
+		r.stop(loser, ReasonNotNeeded)
 	}
 }
 

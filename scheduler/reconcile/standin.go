@@ -74,7 +74,7 @@ func (r *Result) fitnessOf(a *model.Allocation, count int) fitness {
 		return absent
 	case !a.Live():
 		// Beyond the count, only one that was a stand-in already has a slot to hand on.
-		due := a.NextAllocation == "" && a.DesiredDescription != reasonNotNeeded
+		due := a.NextAllocation == "" && a.DesiredDescription != ReasonNotNeeded
 		if due && (a.Index() < count || isStandIn(a)) {
 			return awaitsReplacement
 		}
@@ -91,4 +91,10 @@ func (r *Result) fitnessOf(a *model.Allocation, count int) fitness {
 // isStandIn reports whether an allocation was kept by a version whose count is below its index.
 func isStandIn(a *model.Allocation) bool {
 	return a.Job.Type == model.JobService && a.Index() >= *a.Group().Count
+}
+
+// ReplacesSilentStandIn reports whether the request is for the slot of a stand-in whose node is disconnected.
+// Unlike other disconnected members that one must then stop, since it has no slot to come back to.
+func (r PlacementRequest) ReplacesSilentStandIn() bool {
+	return r.Previous != nil && r.Previous.ClientStatus == model.ClientUnknown && r.Previous.Index() != r.Index
 }

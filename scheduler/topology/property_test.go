@@ -68,7 +68,8 @@ func (c *cluster) split(nodes []int, level string) map[string][]int {
 func (c *cluster) check(request *model.TopologyRequest, nodes, added []int) error {
 	free := slices.Clone(c.free)
 	for _, node := range added {
-		if free[node]--; free[node] < 0 {
+		free[node]--
+		if free[node] < 0 {
 			return fmt.Errorf("node %d is overfilled", node)
 		}
 	}

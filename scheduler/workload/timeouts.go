@@ -53,7 +53,7 @@ func (r *review) timeOut() {
 }
 
 // reachedRequeueLimit reports whether a member with requeue_at_limit has used up its time, so that the
-// whole workload gives way. The members of an array go back in line one by one instead.
+// whole workload gives way. The members of an array are queued again one by one instead.
 func (r *review) reachedRequeueLimit() bool {
 	spec, gang := r.Job.Spec(), r.w.Gang
 	if model.Value(gang).Phase == model.GangHeld {

@@ -11,7 +11,7 @@ import (
 // The leader is frozen with an answer on its way, and the others elect a new one meanwhile.
 func TestAnAnswerFromBeforeAReadDoesNotConfirmIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var ws witnesses
+		var check readIndexCheck
 		servers := []raft.Server{{ID: "self"}, {ID: "b"}, {ID: "c"}, {ID: "learner", Suffrage: raft.Nonvoter}}
 		answers := map[raft.ServerID]chan uint64{"b": make(chan uint64), "c": make(chan uint64)}
 		termOf := func(s raft.Server) uint64 {
@@ -22,7 +22,7 @@ func TestAnAnswerFromBeforeAReadDoesNotConfirmIt(t *testing.T) {
 		}
 		read := func() <-chan error {
 			verdict := make(chan error, 1)
-			go func() { verdict <- ws.confirm(t.Context(), termReply{"self", 1}, servers, termOf, nil) }()
+			go func() { verdict <- check.confirm(t.Context(), termReply{"self", 1}, servers, termOf, nil) }()
 			synctest.Wait()
 			return verdict
 		}

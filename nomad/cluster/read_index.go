@@ -28,19 +28,19 @@ func (c *Cluster) termOf(s raft.Server) uint64 {
 	return reply.Term
 }
 
-// witnesses shows that no later leader had been elected when a read began: most
+// readIndexCheck shows that no later leader had been elected when a read began: most
 // voters, asked after that, are in no later term. Raft's own VerifyLeader also
 // counts replies to what it sent earlier, so a leader that was frozen passes it.
 //
 // A voter is asked one question at a time, for all the reads that came before it.
-type witnesses struct {
+type readIndexCheck struct {
 	mu       sync.Mutex
 	reads    uint64
-	byID     map[raft.ServerID]witness
+	byID     map[raft.ServerID]voterTerm
 	answered signal
 }
 
-type witness struct {
+type voterTerm struct {
 	asking bool
 	// term is its last answer, which holds for the reads up to this one.
 	read, term uint64
@@ -48,18 +48,19 @@ type witness struct {
 
 // confirm returns [raft.ErrNotLeader] unless most voters, self among them, are in
 // no later term than this one. It gives up when deposed is closed.
-func (ws *witnesses) confirm(
+func (check *readIndexCheck) confirm(
 	ctx context.Context, self termReply, servers []raft.Server, termOf func(raft.Server) uint64, deposed <-chan struct{},
 ) error {
-	ws.mu.Lock()
-	if ws.reads++; ws.byID == nil {
-		ws.byID = map[raft.ServerID]witness{}
+	check.mu.Lock()
+	check.reads++
+	if check.byID == nil {
+		check.byID = map[raft.ServerID]voterTerm{}
 	}
-	read := ws.reads
-	ws.mu.Unlock()
+	read := check.reads
+	check.mu.Unlock()
 	for {
-		answered := ws.answered.wait()
-		switch yes, open, voters := ws.tally(read, self, servers, termOf); {
+		answered := check.answered.wait()
+		switch yes, open, voters := check.tally(read, self, servers, termOf); {
 		case yes > voters/2:
 			return nil
 		case yes+open <= voters/2:
@@ -76,22 +77,23 @@ func (ws *witnesses) confirm(
 }
 
 // tally counts the answers that hold for a read, and asks for those that are open.
-func (ws *witnesses) tally(read uint64, self termReply, servers []raft.Server, termOf func(raft.Server) uint64) (yes, open, voters int) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
+func (check *readIndexCheck) tally(read uint64, self termReply, servers []raft.Server, termOf func(raft.Server) uint64) (yes, open, voters int) {
+	check.mu.Lock()
+	defer check.mu.Unlock()
 	for _, s := range servers {
 		if s.Suffrage != raft.Voter {
 			continue
 		}
 		voters++
-		switch w := ws.byID[s.ID]; {
-		case s.ID == self.ID || w.read >= read && w.term <= self.Term:
+		switch voter := check.byID[s.ID]; {
+		case s.ID == self.ID || voter.read >= read && voter.term <= self.Term:
 			yes++
-		case w.read < read:
-			if open++; !w.asking {
-				w.asking = true
-				ws.byID[s.ID] = w
-				go ws.question(s, ws.reads, termOf)
+		case voter.read < read:
+			open++
+			if !voter.asking {
+				voter.asking = true
+				check.byID[s.ID] = voter
+				go check.question(s, check.reads, termOf)
 			}
 		}
 	}
@@ -99,10 +101,10 @@ func (ws *witnesses) tally(read uint64, self termReply, servers []raft.Server, t
 }
 
 // question may outlast the reads that it is for, by no more than termOf takes.
-func (ws *witnesses) question(s raft.Server, upToRead uint64, termOf func(raft.Server) uint64) {
+func (check *readIndexCheck) question(s raft.Server, upToRead uint64, termOf func(raft.Server) uint64) {
 	term := termOf(s)
-	ws.mu.Lock()
-	ws.byID[s.ID] = witness{read: upToRead, term: term}
-	ws.mu.Unlock()
-	ws.answered.raise()
+	check.mu.Lock()
+	check.byID[s.ID] = voterTerm{read: upToRead, term: term}
+	check.mu.Unlock()
+	check.answered.raise()
 }
