@@ -3,8 +3,12 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"io"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -115,8 +119,13 @@ func churn(tb testing.TB, cohorts, perCohort int, streams ...stream) {
 		func(others []*model.JobListStub) bool { return len(others) == 0 })
 }
 
+var (
+	waitingJobs = flag.Int("waiting", 1_000_000, "how many jobs wait in BenchmarkMillionWaiting")
+	profileDir  = flag.String("profiles", "", "a folder for the server's heap and CPU profiles, taken while slots are refilled")
+)
+
 // So many refills take in a whole cycle of the garbage collector, where fewer could miss it.
-func BenchmarkMillionWaiting(b *testing.B) { backlog(b, 1_000, 1_000_000, 10_000) }
+func BenchmarkMillionWaiting(b *testing.B) { backlog(b, 1_000, *waitingJobs, *waitingJobs/100) }
 func TestBacklog(t *testing.T)             { backlog(t, 5, 200, 20) }
 
 // backlog fills queues that each run one job at a time, and then times how soon a
@@ -157,6 +166,11 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 		running = append(running, next())
 	}
 
+	var profiling errgroup.Group
+	if *profileDir != "" {
+		r.check(r.saveProfile("heap", "gc=1"))
+		profiling.Go(func() error { return r.saveProfile("profile", "seconds=10") })
+	}
 	var waits []time.Duration
 	for i := range refills {
 		ending, start := running[i], time.Now()
@@ -167,6 +181,7 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 			r.Fatalf("a slot of %s went to %s", ending.alloc.Job.Queue, successor.alloc.Job.Queue)
 		}
 	}
+	r.check(profiling.Wait())
 	r.report(percentileMS(waits, 50), "refill-p50-ms")
 	r.report(percentileMS(waits, 99), "refill-p99-ms")
 
@@ -194,4 +209,21 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 	r.report(percentileMS(beats, 99), "heartbeat-in-snapshot-p99-ms")
 	r.report(percentileMS(writes, 100), "slowest-write-in-snapshot-ms")
 	r.reportPeakMemory()
+}
+
+// saveProfile writes one of the leader's pprof profiles into the folder of the flag -profiles.
+func (r *rig) saveProfile(name, query string) error {
+	reply, err := http.Get(r.leader.URL + "/debug/pprof/" + name + "?" + query)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	profile, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return err
+	}
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("profile %q: %s", name, profile)
+	}
+	return os.WriteFile(filepath.Join(*profileDir, name+".pprof"), profile, 0o644)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler"
 )
 
-// advisorWait keeps a scrape from waiting behind a slow "job plan".
-const advisorWait = time.Second
+// plannerWait keeps a scrape from waiting for a new leader to build its scheduler.
+const plannerWait = time.Second
 
 // Collect adds this server to a scrape and, if it leads, the region.
 func (s *Server) Collect(ctx context.Context, scrape *metrics.Scrape) {
@@ -32,22 +32,20 @@ func (s *Server) Collect(ctx context.Context, scrape *metrics.Scrape) {
 	telemetry.Jobs(scrape, tx)
 	telemetry.Nodes(scrape, tx)
 
-	if len(state.QueueSet(tx).Queues) == 0 { // so no scheduler need be built to ask
-		telemetry.Queues(scrape, tx, nil, time.Now())
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, advisorWait)
+	ctx, cancel := context.WithTimeout(ctx, plannerWait)
 	defer cancel()
+	planner, err := s.duties.Planner(ctx)
+	if err != nil {
+		return // the next scrape will have the queues
+	}
+	// The figures are read from the ledger of the scheduler that decides. A second one, as for
+	// "job why", would be kept in memory for as long as anything scrapes.
 	var queues []*model.QueueStatus
-	err := s.duties.Consult(ctx, func(sched *scheduler.Scheduler, st state.Scheduling) {
+	planner.Consult(func(sched *scheduler.Scheduler, st state.Scheduling) {
 		answers := sched.Queues(st, time.Now())
 		for q := range state.Queues.All(st.ReadTx) {
-			if status := answers.Status(q.Name); status != nil {
-				queues = append(queues, status)
-			}
+			queues = append(queues, answers.Status(q.Name))
 		}
 	})
-	if err == nil { // otherwise the next scrape will have the queues
-		telemetry.Queues(scrape, tx, queues, time.Now())
-	}
+	telemetry.Queues(scrape, tx, queues, time.Now())
 }
