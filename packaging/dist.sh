@@ -22,6 +22,9 @@ build() {
       printf '\n==== %s %s\n\n' "$path" "$release"
       find "$dir" -maxdepth 1 -type f -iregex '.*/\(licen[cs]e\|copying\|notice\)[^/]*' -print0 | sort -z | xargs -0r cat
     done | cat "$(go env GOROOT)/LICENSE" - >"$stage/$2/THIRD-PARTY"
+  if [[ $1 == . ]]; then # which has the web UI
+    printf '\n==== xterm.js\n\n' | cat - ui/static/xterm/LICENSE* >>"$stage/$2/THIRD-PARTY"
+  fi
 }
 
 add_manual() { git ls-files -z README.md CONTRIBUTING.md 'website/docs/*' examples ':!*_test.go' | xargs -0 cp --parents -t "$stage/$1"; }

@@ -17,7 +17,7 @@ import (
 // formats are the functions that templates write values with.
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
-	"sentence": sentence, "bareTiles": bareTiles,
+	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },
@@ -34,7 +34,7 @@ func tone(word any) string {
 	case "waiting", "pending", "queued", "reserved", "starting", "initializing", "blocked", "paused",
 		"draining", "evicting", "stopping", "resetting", "on hold", "prefer-avoid", "retry", "leaving":
 		return "wait"
-	case "failed", "lost", "down", "degraded", "unhealthy", "unknown", "disconnected", "held", "inactive", "avoid", "evict", "rejected":
+	case "failed", "lost", "down", "degraded", "unhealthy", "unknown", "disconnected", "held", "inactive", "avoid", "evict", "rejected", "timed-out":
 		return "bad"
 	case "succeeded", "complete", "finished":
 		return "done"

@@ -57,7 +57,8 @@ func (v *visit) render(status int, name string, data any) error {
 var staticDigest = sync.OnceValue(func() string {
 	digest := sha256.New()
 	names, _ := fs.Glob(files, "static/*") // embedded files cannot fail
-	for _, name := range names {
+	vendored, _ := fs.Glob(files, "static/*/*")
+	for _, name := range append(names, vendored...) {
 		data, _ := files.ReadFile(name)
 		digest.Write(data)
 	}

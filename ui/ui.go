@@ -6,7 +6,8 @@
 //     visitor's session. What it knows of their rights only decides what it offers.
 //   - The browser never holds a token. Its cookie and the key in a page's address together name a
 //     session, which the API's port does not accept, and which ends with its token or at sign-out.
-//   - A GET changes nothing in the cluster, and a POST from another site is refused.
+//   - A GET changes nothing in the cluster, and a POST from another site is refused. The WebSocket
+//     of a terminal counts as a POST.
 //   - Every URL that it writes is relative, so it works under any path prefix.
 package ui
 
@@ -64,6 +65,7 @@ type server struct {
 	Agent
 	label     string
 	api       *api.Client
+	sockets   *api.Client // is api for WebSockets
 	origins   *http.CrossOriginProtection
 	mux       http.ServeMux
 	templates templateCache
@@ -82,6 +84,9 @@ func Wrap(agentAPI http.Handler, config Config, agent Agent) (_ http.Handler, er
 		return nil, err
 	}
 	if s.api, err = api.New(api.Config{HTTPClient: inProcess(agentAPI, agent.Log)}); err != nil {
+		return nil, err
+	}
+	if s.sockets, err = api.New(api.Config{HTTPClient: upgradable(agentAPI, agent.Log)}); err != nil {
 		return nil, err
 	}
 	s.addRoutes()
@@ -109,12 +114,13 @@ func redirect(w http.ResponseWriter, location string) {
 }
 
 func (s *server) addRoutes() {
-	s.mux.HandleFunc("GET /ui/static/{digest}/{file}", serveStatic)
+	s.mux.HandleFunc("GET /ui/static/{digest}/{file...}", serveStatic)
 	s.handle("/", func(v *visit) error {
 		v.Still = true
 		return refusal(http.StatusNotFound, "There is no page at this address.")
 	})
-	s.page("GET /{$}", "overview", overview)
+	s.page("GET /{$}", "overview", firstPage)
+	s.page("GET /overview", "overview", overview)
 
 	s.handle("GET /sign-in", signInPage)
 	s.handle("POST /sign-in", withoutKey(signIn))
@@ -126,7 +132,7 @@ func (s *server) addRoutes() {
 	s.page("GET /jobs", "jobs", listJobs)
 	s.handle("GET /jobs/run", editJob)
 	s.handle("POST /jobs/run", submitJob)
-	s.page("GET /jobs/{job}", "job", showJob)
+	s.page("GET /jobs/{job}", "job", showJobOrItsLogs)
 	s.page("GET /jobs/{job}/versions", "job-versions", showVersions)
 	s.page("GET /jobs/{job}/events", "job-events", showEvents)
 	s.page("GET /jobs/{job}/definition", "job-definition", showDefinition)
@@ -151,6 +157,10 @@ func (s *server) addRoutes() {
 	s.page("GET /queues/{queue}", "queue", showQueue)
 	s.action("POST /queues/{queue}/{verb}", changeQueue)
 
+	s.addResearcherRoutes()
+	s.addOperatorRoutes()
+	s.addCatalogueRoutes()
+	s.addAccessRoutes()
 	s.addNomadRoutes()
 }
 
@@ -158,7 +168,7 @@ func (s *server) addRoutes() {
 func (s *server) addNomadRoutes() {
 	s.action("GET /jobs/{job}/{rest...}", func(v *visit) (string, error) {
 		job := v.jobKey()
-		if rest := v.arg("rest"); rest == "evaluations" || rest == "deployments" {
+		if v.arg("rest") == "deployments" {
 			return v.links.job(job.Namespace, job.ID, "events"), nil
 		}
 		return v.links.job(job.Namespace, job.ID), nil
@@ -178,7 +188,7 @@ func (s *server) addNomadRoutes() {
 	})
 	s.action("GET /clients/{node}/{rest...}", func(v *visit) (string, error) { return v.links.client(v.arg("node")), nil })
 	for pattern, page := range map[string]string{
-		"/jobs/{$}": "jobs", "/clients/{$}": "clients", "/servers/": "servers", "/evaluations": "jobs",
+		"/jobs/{$}": "jobs", "/clients/{$}": "clients", "/servers/": "servers",
 	} {
 		s.action("GET "+pattern, func(v *visit) (string, error) { return v.links.to(page), nil })
 	}

@@ -217,6 +217,10 @@ var abilities = map[string]acl.Capability{
 	"dispatch": acl.DispatchJob, "launch": acl.SubmitJob | acl.DispatchJob,
 	"logs": acl.ReadLogs | acl.ReadFS, "files": acl.ReadFS, "restart": acl.AllocLifecycle,
 	"read-node": acl.ReadNode, "write-node": acl.WriteNode, "read-queue": acl.ReadQueue, "operate-queue": acl.OperateQueue,
+
+	"exec": acl.AllocExec, "write-queue": acl.WriteQueue, "read-agent": acl.ReadAgent, "read-usage": acl.ReadJob | acl.OperateQueue,
+	"list-variables": acl.ListVariables, "write-variables": acl.WriteVariable, "read-services": acl.ReadServices,
+	"list-volumes": acl.CSIListVolume | acl.CSIReadVolume, "list-plugins": acl.ListPlugins, "read-plugin": acl.ReadPlugin,
 }
 
 // Can reports whether the visitor has an ability in a namespace or queue, or without one, anywhere.

@@ -76,7 +76,7 @@ func TestWebUIShowsAndChangesJobs(t *testing.T) {
 
 	for nomads, ours := range map[string]string{
 		"jobs/web@default/allocations":           "jobs/web@default",
-		"jobs/web/evaluations?namespace=default": "jobs/web@default/events",
+		"jobs/web/deployments?namespace=default": "jobs/web@default/events",
 		"allocations/" + alloc.ID + "/main/logs": "allocations/" + alloc.ID + "/logs?task=main",
 		"allocations/" + alloc.ID + "/fs/alloc":  "allocations/" + alloc.ID + "/files?path=alloc",
 		"settings/tokens":                        "sign-in",

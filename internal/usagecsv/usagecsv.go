@@ -2,6 +2,7 @@
 package usagecsv
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -83,6 +84,20 @@ func Idle(w io.Writer, idle []model.IdleGPU) error {
 		lines = append(lines, []string{
 			text(g.DeviceID), text(g.NodeName), text(g.User), text(g.Queue), text(g.Namespace), text(g.JobID), g.AllocID, moment(g.Since),
 		})
+	}
+	return csv.NewWriter(w).WriteAll(lines)
+}
+
+// Budgets writes a line for each budget of each queue, and for each user who has spent of one that is for each.
+func Budgets(w io.Writer, queues []*model.QueueStatus) error {
+	lines := [][]string{{"queue", "resource", "per_user", "user", "period", "hours", "spent_hours", "renews", "when_spent"}}
+	for _, q := range queues {
+		for _, b := range q.Budgets {
+			lines = append(lines, []string{
+				text(q.Name), text(b.Resource), strconv.FormatBool(b.PerUser), text(b.User), string(cmp.Or(b.Period, model.PeriodMonth)),
+				number(b.Hours), number(b.SpentHours), moment(b.RenewsAt), string(cmp.Or(b.WhenSpent, model.SpentWait)),
+			})
+		}
 	}
 	return csv.NewWriter(w).WriteAll(lines)
 }

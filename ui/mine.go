@@ -1,0 +1,152 @@
+package ui
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/timespan"
+)
+
+// Each unfinished job on the page costs a question to the scheduler, so pages are short.
+const myJobsPerPage, myFinishedPerPage = 20, 10
+
+// Researcher reports whether the visitor's first page is their own jobs, and not the overview.
+func (v *visit) Researcher() bool {
+	return v.User() != "" && !v.rights.Management && v.rights.AllowsSomewhere(acl.ListJobs) && v.rights.AllowsSomewhere(acl.SubmitJob|acl.OwnJobs)
+}
+
+// firstPage is the overview, unless the visitor has more use for another page.
+func firstPage(v *visit) (any, error) {
+	switch {
+	case v.Researcher():
+		return nil, moved(v.links.to("mine"))
+	case v.rights.AllowsSomewhere(acl.ListJobs | acl.ReadNode | acl.ReadQueue):
+	case v.rights.AllowsSomewhere(acl.ListVariables):
+		return nil, moved(v.links.to("variables"))
+	case v.rights.AllowsSomewhere(acl.CSIListVolume | acl.CSIReadVolume):
+		return nil, moved(v.links.to("volumes"))
+	}
+	return overview(v)
+}
+
+type myJobsPage struct {
+	table[*model.JobRow]
+	Jobs     []*myJob
+	Finished listing[*model.FinishedJob]
+}
+
+// myJob has the columns of "nomad job status -mine". Those that do not apply are empty.
+type myJob struct {
+	*model.JobRow
+	Place, Start, Reason string
+	TimeRun, TimeLeft    string
+}
+
+func listMyJobs(v *visit) (any, error) {
+	if v.User() == "" {
+		return nil, refusal(http.StatusForbidden, "You are not known as a user, so no job is yours. Sign in through an identity provider, or with a token that names a user.")
+	}
+	page, f := &myJobsPage{table: newTable[*model.JobRow](v, "age")}, &fetches{visit: v}
+	f.Go(func() (err error) {
+		page.Finished, err = optional(loadListing(v, myFinishedPerPage, v.everywhere().FinishedJobs().With("user", v.User()).With("reverse", true)))
+		return err
+	})
+	f.Go(page.loadUnfinished)
+	return page, f.Wait()
+}
+
+func (p *myJobsPage) loadUnfinished() (err error) {
+	mine := p.everywhere().SurveyJobs().With("user", p.User())
+	counted, err := mine.With("limit", 1).Get(p.ctx)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(counted.Standings, hasEnded)
+	if len(counted.Standings) == 0 {
+		return nil
+	}
+	p.perPage = myJobsPerPage
+	query := narrow(p.table, mine)
+	if p.Param("status") == "" {
+		var standings []string
+		for standing := range counted.Standings {
+			standings = append(standings, string(standing))
+		}
+		query = query.With("standing", strings.Join(standings, ","))
+	}
+	if p.Survey, err = query.Get(p.ctx); err != nil {
+		return err
+	}
+	maps.DeleteFunc(p.Standings, hasEnded)
+	f := &fetches{visit: p.visit}
+	for _, row := range p.Rows {
+		job := &myJob{JobRow: row}
+		p.Jobs = append(p.Jobs, job)
+		if row.Status == model.JobPending || row.Standing == model.StandingWaiting {
+			f.Go(func() error { return job.loadPlace(p.visit) })
+		}
+		if row.Status == model.JobRunning {
+			f.Go(func() error { return job.loadTimes(p.visit) })
+		}
+	}
+	return f.Wait()
+}
+
+func hasEnded(standing model.Standing, _ int) bool {
+	return slices.Contains([]model.JobResult{model.JobSucceeded, model.JobFailed, model.JobStopped}, model.JobResult(standing))
+}
+
+func (j *myJob) loadPlace(v *visit) error {
+	why, err := optional(v.api.InNamespace(j.Namespace).Why(j.ID).Get(v.ctx))
+	if why == nil || !why.Waiting {
+		return err
+	}
+	j.Reason, j.Start = why.Reason, "unknown"
+	if why.Position > 0 {
+		j.Place = fmt.Sprintf("%d of %d", why.Position, why.InLine)
+	}
+	if !why.Start().IsZero() {
+		j.Start = "within " + timespan.Format(max(time.Until(why.Start()), 0))
+	}
+	return nil
+}
+
+func (j *myJob) loadTimes(v *visit) error {
+	since, endsBy, err := v.runTimes(j.Namespace, j.ID)
+	if !since.IsZero() {
+		j.TimeRun, j.TimeLeft = timespan.Format(max(time.Since(since), 0)), "no limit"
+	}
+	if !endsBy.IsZero() {
+		j.TimeLeft = timespan.Format(max(time.Until(endsBy), 0))
+	}
+	return err
+}
+
+// runTimes returns since when a job has run, and when it reaches its time limit. Either may be zero.
+func (v *visit) runTimes(namespace, id string) (since, endsBy time.Time, err error) {
+	// Of the IDs that start with this one, it is itself the first.
+	jobs, err := optional(v.api.InNamespace(namespace).Jobs().Prefix(id).With("times", true).Page(1, "").Get(v.ctx))
+	if len(jobs) == 0 || jobs[0].ID != id {
+		return since, endsBy, err
+	}
+	return jobs[0].RunningSince, jobs[0].EndsBy, nil
+}
+
+// Ran is for how long a finished job did.
+func (*myJobsPage) Ran(job *model.FinishedJob) string { return timeRun(job) }
+
+func timeRun(job *model.FinishedJob) string {
+	switch {
+	case job.RunTime > 0:
+		return timespan.Format(job.RunTime)
+	case job.StartedAt.IsZero():
+		return "never started"
+	}
+	return timespan.Format(job.FinishedAt.Sub(job.StartedAt))
+}
