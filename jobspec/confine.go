@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 )
@@ -68,7 +69,30 @@ func Confine(job *model.Job) error {
 			errs = append(errs, fmt.Errorf("port %q cannot be static, since forwarding it would take the traffic of whatever else listens there", label))
 		}
 	}
+	for _, name := range NativeServiceNames(job) {
+		if strings.Contains(name, "${") { // the node would fill it in, after the servers have seen whose name it is
+			errs = append(errs, fmt.Errorf("the name of service %q can use only ${JOB}, ${TASKGROUP}, ${TASK} and ${BASE}", name))
+		}
+	}
 	return errors.Join(errs...)
+}
+
+// NativeServiceNames returns the names of a job's native services, as the job writes them.
+func NativeServiceNames(job *model.Job) (names []string) {
+	add := func(services []*model.Service) {
+		for _, service := range services {
+			if service.Provider == model.ProviderNomad {
+				names = append(names, service.Name)
+			}
+		}
+	}
+	for _, group := range job.TaskGroups {
+		add(group.Services)
+		for _, task := range group.Tasks {
+			add(task.Services)
+		}
+	}
+	return names
 }
 
 func confineTask(task *model.Task, account string) error {
@@ -92,6 +116,11 @@ func confineTask(task *model.Task, account string) error {
 	}
 	if mode, set := task.Config["network_mode"]; set && mode != "host" && mode != "bridge" && mode != "none" {
 		return errors.New(`can set network_mode only to "host", "bridge" or "none"`)
+	}
+	for _, mount := range task.VolumeMounts {
+		if !slices.Contains([]string{"", "private", "host-to-task"}, mount.PropagationMode) {
+			return fmt.Errorf("cannot mount volume %q with propagation_mode %q, by which its mounts would cover the node's files", mount.Volume, mount.PropagationMode)
+		}
 	}
 	for _, template := range task.Templates {
 		if template.UID != nil || template.GID != nil {

@@ -53,9 +53,6 @@ func (s *Server) settleOwner(r *request, job *model.Job, personal bool) error {
 		if err := checkOwnPolicy(job, stored == nil); err != nil {
 			return err
 		}
-		if err := checkServiceNames(r, s.Store.Read(), job); err != nil {
-			return err
-		}
 	}
 	usesHost := jobspec.UsesDriver(job, model.HostDriver)
 	switch {
@@ -115,6 +112,9 @@ func checkOwnPolicy(job *model.Job, isNew bool) error {
 			// Other systems grant these by the job's name, which any user may take.
 			if task.Vault != nil || task.Consul != nil || len(task.Identities) > 0 {
 				return refuse(fmt.Sprintf("task %q cannot have a vault or consul block, or a named identity", task.Name))
+			}
+			if len(model.Value(task.Identity).Audience) > 0 {
+				return refuse(fmt.Sprintf("the identity of task %q cannot have an aud, with which it would log in to other systems", task.Name))
 			}
 		}
 		for _, service := range services {

@@ -54,6 +54,11 @@ func TestOwnRefusesWhatGoesBeyondTheAccount(t *testing.T) {
 			{driver: "host", task: template, refusal: "uid or gid"},
 			{driver: "host", task: "identity {\nname = \"vault\"\naud = [\"vault.io\"]\n}", refusal: "named identity"},
 			{driver: "host", group: "service {\nname = \"vault\"\nprovider = \"consul\"\n}", refusal: "cannot be in Consul"},
+			{driver: "host", task: "identity {\nenv = true\naud = [\"vault.io\"]\n}", refusal: "cannot have an aud"},
+			{
+				driver: "docker", group: "volume \"v\" {\ntype = \"host\"\nsource = \"v\"\n}",
+				task: "volume_mount {\nvolume = \"v\"\ndestination = \"/v\"\npropagation_mode = \"bidirectional\"\n}", refusal: "would cover the node's files",
+			},
 			{driver: "host", job: `type = "system"`, refusal: "service or batch"},
 			{driver: "host", job: `priority = 51`, refusal: "highest priority"},
 			{driver: "host", job: `id = "nightly/periodic-1"`, refusal: "no slash"},

@@ -121,7 +121,7 @@ func (tx *Txn) checkJob(spec *model.Job, old *jobstate.Record) error {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
-	if err := cmp.Or(checkQueueing(tx, spec), checkQueueLimits(tx, spec), tx.checkDeferral(spec, old)); err != nil {
+	if err := cmp.Or(checkQueueing(tx, spec), checkQueueLimits(tx, spec), tx.checkDeferral(spec, old), checkServiceNames(tx, spec)); err != nil {
 		return err
 	}
 	return checkDependencies(tx, spec, old)

@@ -42,6 +42,9 @@ var jobsByRole = Jobs.multiIndex("role", func(r *jobstate.Record, yield func(str
 	if spec.Singleton && r.Result == "" {
 		yield(roleSingleton(spec))
 	}
+	for _, role := range serviceRoles(r) {
+		yield(role)
+	}
 	for _, dependency := range r.Awaiting {
 		yield(roleAwaits(model.JobKey{Namespace: spec.Namespace, ID: dependency.JobID}))
 	}

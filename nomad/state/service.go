@@ -34,7 +34,7 @@ func Listed(r Reader, instances iter.Seq[*model.ServiceRegistration]) (listed []
 			listed = append(listed, s)
 		}
 	}
-	return listed, index
+	return withoutSquatters(r, listed), index
 }
 
 // UpdateServices deregisters instances, and then registers others. A node can
