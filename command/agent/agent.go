@@ -80,6 +80,9 @@ func (a *agent) open() (err error) {
 	if cfg.Server.Standalone {
 		a.tls.Seal()
 	}
+	if cfg.ACL.Enabled {
+		a.tls.DoubtStrangers()
+	}
 	if a.consul, err = consul.New(cfg.Consul); err != nil {
 		return err
 	}
@@ -173,8 +176,10 @@ func (a *agent) openServer() (err error) {
 
 func (a *agent) openClient() (err error) {
 	cfg, servers := a.cfg, a.cfg.clientServers()
+	var ownServer []string
 	if a.server != nil {
 		servers = append(slices.Clone(servers), a.rpc.local())
+		ownServer = []string{a.rpc.local(), a.rpc.advertise}
 	}
 	if len(servers) == 0 && !a.joinsThroughConsul() {
 		a.log.Warn("this client has no server to register with; set client.servers or client.server_join")
@@ -182,7 +187,7 @@ func (a *agent) openClient() (err error) {
 	if cfg.DevMode && cfg.Client.NetworkInterface == "" {
 		cfg.Client.NetworkInterface = loopbackInterface()
 	}
-	a.link = transport.NewLink(transport.LinkConfig{Servers: servers.Addresses(), TLS: a.tls, Logger: a.log.Named("rpc")})
+	a.link = transport.NewLink(transport.LinkConfig{Servers: servers.Addresses(), OwnServer: ownServer, TLS: a.tls, Logger: a.log.Named("rpc")})
 	if a.client, err = client.New(cfg.Client, client.Agent{
 		Name: cfg.NodeName, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,

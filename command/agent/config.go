@@ -146,6 +146,10 @@ func (s sources) load() (*Config, error) {
 	} else {
 		cfg.Client.Servers = append(cfg.Client.Servers, s.join...)
 	}
+	if cfg.ACL.Enabled && cfg.SocketPath != "" && !cfg.Server.Standalone && !cfg.TLSConfig.RPC {
+		cfg.Warnings = append(cfg.Warnings, "without tls.rpc, other agents do not believe who is on socket_path, and whoever reaches "+
+			"the RPC port can join the cluster; set up TLS, or for one machine set server.standalone")
+	}
 	if cfg.Consul.LacksAddress() {
 		cfg.Warnings = append(cfg.Warnings, `the consul block has no effect without an address, such as "127.0.0.1:8500"`)
 	}

@@ -14,6 +14,8 @@
 //     together, so one that claims a node without its secret is never found.
 //   - What a node says of a [model.SocketUser] is a claim too, and goes on with a
 //     [model.Voucher] that the node cannot choose.
+//   - After [TLS.DoubtStrangers], that claim is taken only from a certificate of the
+//     right role, or from this same process.
 package transport
 
 // kind is the first byte of a connection. The values are part of the wire format.

@@ -24,6 +24,8 @@ var ErrNoServers = errors.New("no servers reachable")
 type LinkConfig struct {
 	// Servers are RPC addresses. They stay candidates whatever the link learns later.
 	Servers []string
+	// OwnServer has the addresses of the RPC port that this same process holds, if any. Nobody else can answer there.
+	OwnServer []string
 	// TLS also has the node's region. With nil, the node takes servers of any region.
 	TLS    *TLS
 	Logger hclog.Logger
@@ -195,7 +197,8 @@ func (l *Link) open(ctx context.Context, addr string) (*Session, error) {
 	l.mu.Lock()
 	l.session, l.addr = session, addr
 	l.mu.Unlock()
-	l.serving.Go(func() { session.serve(l.ctx, receiveSocketUsers(l.handler, nil), l.cfg.Logger) })
+	believed := slices.Contains(l.cfg.OwnServer, addr) || l.cfg.TLS.believes(conn, kindServer)
+	l.serving.Go(func() { session.serve(l.ctx, receiveSocketUsers(l.handler, nil, believed), l.cfg.Logger) })
 	return session, nil
 }
 

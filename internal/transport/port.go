@@ -121,7 +121,7 @@ func (p *Port) serveConn(ctx context.Context, raw net.Conn, creds *credentials, 
 			voucher.CertificateNames = secure.ConnectionState().PeerCertificates[0].DNSNames
 		}
 	}
-	session.serve(context.WithValue(ctx, kindKey{}, k), receiveSocketUsers(handler, voucher), p.cfg.Logger)
+	session.serve(context.WithValue(ctx, kindKey{}, k), receiveSocketUsers(handler, voucher, p.cfg.TLS.believes(conn, k)), p.cfg.Logger)
 	return nil
 }
 

@@ -34,6 +34,8 @@ type TLS struct {
 	current atomic.Pointer[credentials]
 	// password is set by [TLS.Seal].
 	password []byte
+	// doubtsStrangers is set by [TLS.DoubtStrangers].
+	doubtsStrangers bool
 }
 
 type credentials struct {

@@ -54,11 +54,12 @@ func sendSocketUser(out *http.Request) {
 }
 
 // receiveSocketUsers puts the user that a request names in its context. node is nil if the other
-// end is a server, which is believed. A node's claim is marked as coming from that node.
-func receiveSocketUsers(next http.Handler, node *model.Voucher) http.Handler {
+// end is a server. A node's claim is marked as coming from that node. Unless the other end is believed,
+// the request goes on with only its token.
+func receiveSocketUsers(next http.Handler, node *model.Voucher, believed bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		text := r.Header.Get(headerSocketUser)
-		if text == "" {
+		if text == "" || !believed {
 			next.ServeHTTP(w, r)
 			return
 		}
