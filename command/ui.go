@@ -63,11 +63,9 @@ var uiCommand = cli.Command{
 	},
 }
 
-func openInBrowser(address string, secret bool) (err error) {
+func openInBrowser(address string, secret bool) error {
 	if secret {
-		if address, err = privateLink(address); err != nil {
-			return err
-		}
+		return cli.OpenPrivately(address)
 	}
 	return cli.Browser(address).Start()
 }

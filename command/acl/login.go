@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -129,17 +128,21 @@ func logInWithOIDC(ctx context.Context, c *cli.Call, method, callback string, op
 	}
 	back := &wayBack{state: parsed.Query().Get("state"), answers: make(chan url.Values, 1)}
 
-	// On a shared machine another user's login may have the port. Pasting works all the same.
-	if listener, err := net.Listen("tcp", callback); err != nil {
-		c.Warn("the browser cannot come back by itself: " + err.Error())
-	} else {
-		server := &http.Server{Handler: back, ReadHeaderTimeout: 10 * time.Second}
-		go func() { _ = server.Serve(listener) }() // it ends with the shutdown below
-		defer func() { _ = server.Shutdown(ctx) }()
+	// On a shared machine another user may have the port. Pasting works all the same.
+	listeners, err := listenForBrowser(ctx, callback)
+	if err != nil {
+		c.Warn(fmt.Sprintf("%v. Use a browser on another machine: on this one, whoever listens there could take your login", err))
+		openBrowser = false
+	}
+	server := &http.Server{Handler: back, ReadHeaderTimeout: 10 * time.Second}
+	defer func() { _ = server.Shutdown(ctx) }()
+	for _, listener := range listeners {
+		go func() { _ = server.Serve(listener) }() // it ends with the shutdown
 	}
 	c.Notef("Sign in at this address:\n\n    %s\n\nIf the browser ends on a page that it cannot load, paste that page's address here.", address)
 	if openBrowser {
-		_ = cli.Browser(address).Start() // without one, the address above serves
+		// Whoever saw the address could finish this login as themselves, and so get the jobs that follow.
+		_ = cli.OpenPrivately(address) // without a browser, the address above serves
 	}
 	go back.readPasted(c) // a read of the terminal cannot be called off, and ends with the program
 

@@ -157,3 +157,16 @@ func TestBindingRules(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnverifiedAddressCountsUnderNoSpelling(t *testing.T) {
+	for _, claim := range []string{"email", "/email"} {
+		for _, c := range []struct {
+			verified any
+			want     string
+		}{{true, "ada@lab.example"}, {"true", "ada@lab.example"}, {false, ""}, {"False", ""}, {json.Number("0"), ""}, {nil, ""}} {
+			if got := must(claims{"email": "ada@lab.example", "email_verified": c.verified}.text(claim)); got != c.want {
+				t.Errorf("%s with email_verified = %#v is %q, want %q", claim, c.verified, got, c.want)
+			}
+		}
+	}
+}

@@ -103,7 +103,8 @@ func (c claims) user(method *model.AuthMethod) (_ *User, err error) {
 
 // text returns a claim. An address that its holder only typed in counts as none.
 func (c claims) text(claim string) (string, error) {
-	if verified := c["email_verified"]; claim == "email" && (verified == false || verified == "false") {
+	verified, marked := c["email_verified"]
+	if strings.TrimPrefix(claim, "/") == "email" && marked && !strings.EqualFold(fmt.Sprint(verified), "true") {
 		return "", nil
 	}
 	return claimText(claim, c.get(claim))

@@ -1,4 +1,4 @@
-package command
+package cli
 
 import (
 	"errors"
@@ -8,6 +8,15 @@ import (
 	"os"
 	"path/filepath"
 )
+
+// OpenPrivately opens an address that is a secret in the user's web browser.
+func OpenPrivately(address string) error {
+	link, err := privateLink(address)
+	if err != nil {
+		return err
+	}
+	return Browser(link).Start()
+}
 
 // privateLink returns the address of a page that only this account can read, and that leads on to a
 // secret address. A browser's command line will not do for one, since every account can see that.
