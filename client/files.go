@@ -9,14 +9,17 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
+
+func (e *entry) reader() allocdir.Reader { return e.Dir.As(runas.Of(e.Spec())) }
 
 func (c *Client) listFiles(r *httpapi.Request) ([]*model.AllocFileInfo, error) {
 	e, err := c.permitted(r)
 	if err != nil {
 		return nil, err
 	}
-	return e.Dir.List(r.Param("path"))
+	return e.reader().List(r.Param("path"))
 }
 
 func (c *Client) statFile(r *httpapi.Request) (*model.AllocFileInfo, error) {
@@ -24,7 +27,7 @@ func (c *Client) statFile(r *httpapi.Request) (*model.AllocFileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return e.Dir.Stat(r.Param("path"))
+	return e.reader().Stat(r.Param("path"))
 }
 
 // byteCount reads a query parameter that is a size or an offset.
@@ -55,7 +58,7 @@ func (c *Client) readFile(w http.ResponseWriter, r *httpapi.Request) error {
 	if limit == 0 {
 		limit = math.MaxInt64
 	}
-	file, err := e.Dir.Open(r.Param("path"))
+	file, err := e.reader().Open(r.Param("path"))
 	if err != nil {
 		return err
 	}
@@ -72,7 +75,7 @@ func (c *Client) streamFile(w http.ResponseWriter, r *httpapi.Request) error {
 	if err != nil {
 		return err
 	}
-	return stream(w, r, e.Ended(), true, func(s *allocdir.Stream) error { return s.File(r.Context(), e.Dir, r.Param("path")) })
+	return stream(w, r, e.Ended(), true, func(s *allocdir.Stream) error { return s.File(r.Context(), e.reader(), r.Param("path")) })
 }
 
 // stream reads the parameters that files and logs share, and sends frames, or with ?plain only their data.

@@ -11,9 +11,9 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/caravan-scheduler/nomad/api"
-	"github.com/caravan-scheduler/nomad/client/runas"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
 // forwardPort carries one TCP connection to a port of an allocation, over a websocket.

@@ -44,7 +44,7 @@ func (c *Client) Handler() http.Handler {
 
 func (c *Client) routes() *httpapi.Mux {
 	m := &httpapi.Mux{Log: c.logger, Audit: c.agent.Audit, Statuses: map[error]int{
-		fs.ErrNotExist: http.StatusNotFound, fs.ErrInvalid: http.StatusBadRequest, allocdir.ErrForbidden: http.StatusForbidden,
+		fs.ErrNotExist: http.StatusNotFound, fs.ErrInvalid: http.StatusBadRequest, fs.ErrPermission: http.StatusForbidden, allocdir.ErrForbidden: http.StatusForbidden,
 		runner.ErrUnknownTask: http.StatusNotFound, runner.ErrNotRunning: http.StatusConflict, driver.ErrInvalid: http.StatusBadRequest,
 	}}
 	m.Authenticate = c.host.Servers.Authenticator(c.agent.ACLEnabled, c.agent.Dev)

@@ -3,12 +3,14 @@
 package drivers_test
 
 import (
+	"crypto/rand"
 	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/plugins/driver"
@@ -66,4 +68,132 @@ func TestDockerEntersAVolumeAsTheOwner(t *testing.T) {
 			equal(t, image+" below a folder of mode "+mode.String(), strings.TrimSpace(r.log("stdout")), want)
 		}
 	}
+}
+
+// pushWith publishes the test image with a change to its config, after a script has run in it.
+func pushWith(t *testing.T, script, change string) string {
+	name := os.Getenv("TEST_REGISTRY") + "/test/" + strings.ToLower(rand.Text()) + ":1"
+	id := dockerCLI(t, "create", "--network", "none", os.Getenv("COMPAT_IMAGE"), "sh", "-ec", script)
+	dockerCLI(t, "start", "--attach", id)
+	dockerCLI(t, "commit", "--change", change, id, name)
+	dockerCLI(t, "rm", id)
+	dockerCLI(t, "push", name)
+	return name
+}
+
+func TestAConfinedTaskGetsNoLayerThatItsRegistryWithholds(t *testing.T) {
+	engine(t)
+	n := newNode(t, "docker", nil)
+	private := pushWith(t, "echo "+rand.Text()+" >/secret", "LABEL a=b") // and it stays on the node
+	path := strings.TrimPrefix(private, os.Getenv("TEST_REGISTRY"))
+	config := strings.TrimPrefix(dockerCLI(t, "inspect", "--format", "{{.Id}}", private), "sha256:")
+	read := func(registry string) (*run, error) {
+		task := n.task("cat /secret")
+		task.User, task.Confined, task.Config["image"] = "nobody", true, registry+path
+		return n.tryStart(task)
+	}
+	// These are the registries of somebody who has learned the image's digests, and has only a part of its content.
+	for _, has := range []string{"/manifests/", config} {
+		_, err := read(frontRegistry(t, func(w http.ResponseWriter, r *http.Request) bool {
+			if strings.Contains(r.URL.Path, "/blobs/") && !strings.Contains(r.URL.Path, has) {
+				http.NotFound(w, r)
+				return false
+			}
+			return true
+		}))
+		failsWith(t, err, "did not give the job's owner all of it")
+	}
+
+	var downloads atomic.Int32
+	honest := frontRegistry(t, func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.Contains(r.URL.Path, "/blobs/") && !strings.Contains(r.URL.Path, config) {
+			downloads.Add(1)
+		}
+		return true
+	})
+	for _, want := range []int32{2, 0} { // each layer, and only once
+		r, err := read(honest)
+		must(t, err)
+		equal(t, "the exit code", r.wait().Code, 0)
+		equal(t, "downloads", downloads.Swap(0), want)
+	}
+}
+
+func TestAConfinedTaskGetsNoImageByItsDigestOrByRootsLogin(t *testing.T) {
+	service := startPodman(t)
+	var open atomic.Bool
+	registry := frontRegistry(t, func(w http.ResponseWriter, r *http.Request) bool {
+		// An engine that is let in stands for one that has root's login, or the image in its store.
+		if open.Load() || !strings.Contains(r.UserAgent(), "caravan") {
+			return true
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+		w.WriteHeader(http.StatusUnauthorized)
+		return false
+	})
+	name := registry + publish(t)
+	dockerCLI(t, "pull", name)
+	byDigest := dockerCLI(t, "inspect", "--format", "{{index .RepoDigests 0}}", name)
+	for _, settings := range []object{nil, {"endpoint": service.endpoint()}} {
+		n := newNode(t, "docker", settings)
+		for _, image := range []string{name, byDigest} {
+			task := n.task("true")
+			task.User, task.Confined, task.Config["image"] = "nobody", true, image
+			open.Store(false)
+			_, err := n.tryStart(task)
+			failsWith(t, err, "asking its registry as the job's owner")
+			if settings == nil {
+				open.Store(true)
+				n.output(task)
+			}
+		}
+	}
+}
+
+func TestDockerMakesNoMountPointInAVolumeForAConfinedTask(t *testing.T) {
+	engine(t)
+	testMountPointsStayOutOfVolumes(t, newNode(t, "docker", nil))
+}
+
+func TestPodmanMakesNoMountPointInAVolumeForAConfinedTask(t *testing.T) {
+	testMountPointsStayOutOfVolumes(t, newNode(t, "docker", object{"endpoint": startPodman(t).endpoint()}))
+}
+
+func testMountPointsStayOutOfVolumes(t *testing.T, n *node) {
+	volume, untouched := newVolume(t)
+	linked := pushWith(t, "mkdir -p /run /var/a; ln -s ../run /var/run; ln -s ../../data/bob /var/a/out; ln -s /data/../run /var/a/through", "LABEL a=b")
+	withVolume := pushWith(t, "true", "VOLUME /data/bob/new")
+	for _, c := range []struct{ image, mount, refusal string }{
+		{linked, "local:/data/bob/new", "lies inside the mount at /data"},
+		{linked, "local:/var/a/out/new", "lies inside the mount at /data"},
+		{linked, "local:/var/a/through/new", "lies inside the mount at /data"},
+		{linked, "local:/alloc/new", "lies inside the mount at /alloc"},
+		{withVolume, "local:/other", "lies inside the mount at /data"},
+		{linked, "local:/other:rshared", `the option "rshared"`},
+		{linked, "local:/other:O,upperdir=/etc", `the option "O"`},
+		{linked, "local:/var/run/other:ro", ""},
+	} {
+		task := n.task("ls /data")
+		task.User, task.Confined, task.Config["image"], task.Config["volumes"] = "nobody", true, c.image, []any{c.mount}
+		task.Mounts = []driver.Mount{{HostPath: volume, TaskPath: "/data"}}
+		if c.refusal == "" {
+			equal(t, "the volume", n.output(task), "bob")
+		} else {
+			_, err := n.tryStart(task)
+			failsWith(t, err, c.refusal)
+		}
+		untouched("beside " + c.mount)
+	}
+}
+
+func TestDockerMountsNothingBehindAFolderThatIsClosedToTheOwner(t *testing.T) {
+	engine(t)
+	n := newNode(t, "docker", nil)
+	task := n.task("true")
+	task.User, task.Confined, task.Config["image"] = "nobody", true, os.Getenv("TEST_REGISTRY")+publish(t)
+	task.Config["volumes"] = []any{"local/closed/inner:/inner"}
+	must(t, os.MkdirAll(filepath.Join(task.Dir, "local/closed/inner"), 0o755))
+	must(t, os.Chmod(filepath.Join(task.Dir, "local/closed"), 0o700))
+	_, err := n.tryStart(task)
+	failsWith(t, err, "permission denied")
 }

@@ -3,6 +3,7 @@
 package drivers_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,7 @@ func startPodman(t *testing.T) *podman {
 	// Root may be unable to raise limits here, and there may be no systemd.
 	const settings = "[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n"
 	must(t, os.WriteFile(filepath.Join(dir, "containers.conf"), []byte(settings), 0o644))
+	must(t, os.WriteFile(filepath.Join(dir, "registries.conf"), fmt.Appendf(nil, "[[registry]]\nlocation = %q\ninsecure = true\n", os.Getenv("TEST_REGISTRY")), 0o644))
 	p.launch()
 	p.shell(`/usr/bin/docker save $COMPAT_IMAGE | /usr/bin/docker --host ` + p.endpoint() + ` load`)
 	return p
@@ -41,7 +43,7 @@ func (p *podman) endpoint() string { return "unix://" + filepath.Join(p.dir, "so
 
 func (p *podman) launch() {
 	p.cmd = exec.Command("podman", "--root", p.dir+"/root", "--runroot", p.dir+"/run", "--tmpdir", p.dir+"/tmp", "system", "service", "--time=0", p.endpoint())
-	p.cmd.Env = append(os.Environ(), "CONTAINERS_CONF="+filepath.Join(p.dir, "containers.conf"))
+	p.cmd.Env = append(os.Environ(), "CONTAINERS_CONF="+filepath.Join(p.dir, "containers.conf"), "CONTAINERS_REGISTRIES_CONF="+filepath.Join(p.dir, "registries.conf"))
 	must(p.t, p.cmd.Start())
 	eventually(p.t, "Podman to answer", func() bool { return exec.Command("/usr/bin/docker", "--host", p.endpoint(), "ps").Run() == nil })
 }

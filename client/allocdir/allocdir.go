@@ -94,10 +94,11 @@ func makeOpen(root *os.Root, name string, children ...string) error {
 
 // Pin makes the shared folder, the tasks' folders and their secrets sticky. A person who can enter the
 // allocation from a shell, even once no task runs, then cannot put a link in place of a folder that
-// the agent is about to mount, download to or take logs from as root.
+// the agent is about to mount, download to or take logs from as root. Only the agent writes among the
+// logs, so that no file which it appends to, serves or keeps there can be somebody else's.
 func (d Dir) Pin(tasks []string) error {
 	return d.Within(func(root *os.Root) error {
-		err := root.Chmod(Shared, fs.ModeSticky|0o777)
+		err := errors.Join(root.Chmod(Shared, fs.ModeSticky|0o777), root.Chmod(Logs, 0o755))
 		for _, task := range tasks {
 			err = errors.Join(err, root.Chmod(task, fs.ModeSticky|0o777), root.Chmod(filepath.Join(task, Secrets), fs.ModeSticky|0o777))
 		}
@@ -170,8 +171,8 @@ func (d Dir) WriteFile(name string, data []byte, mode fs.FileMode, owner Owner) 
 }
 
 // ReadFile reads a regular file of at most limit bytes, for the agent's own use.
-func (d Dir) ReadFile(name string, limit int64) ([]byte, error) {
-	file, err := d.openRegular(name)
+func (r Reader) ReadFile(name string, limit int64) ([]byte, error) {
+	file, err := r.openRegular(name)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
 var tasks = []string{"web"}
@@ -63,10 +64,10 @@ func TestLinksLeadNeitherOutsideNorToSecrets(t *testing.T) {
 			t.Errorf("Open(%q): %v", path, err)
 		}
 	}
-	if _, err := d.List("web/secrets"); !errors.Is(err, ErrForbidden) {
+	if _, err := d.As(runas.Agent).List("web/secrets"); !errors.Is(err, ErrForbidden) {
 		t.Errorf("listing secrets: %v", err)
 	}
-	if info, err := d.Stat("web/local/alias"); err != nil || info.Size != 4 {
+	if info, err := d.As(runas.Agent).Stat("web/local/alias"); err != nil || info.Size != 4 {
 		t.Errorf("a link within the folder: %+v, %v", info, err)
 	}
 	if got, err := readLog(t, d, Stream{}); !errors.Is(err, ErrForbidden) {
@@ -143,7 +144,7 @@ func TestNamesNeedNotBeUTF8(t *testing.T) {
 	var data bytes.Buffer
 	check(t, from.Export(&data, tasks))
 	check(t, to.Import(&data, tasks))
-	if files, err := to.List(folder); err != nil || len(files) != 1 || files[0].Size != size {
+	if files, err := to.As(runas.Agent).List(folder); err != nil || len(files) != 1 || files[0].Size != size {
 		t.Errorf("the migrated folder has %v after %v", files, err)
 	}
 }

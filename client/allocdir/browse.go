@@ -11,7 +11,24 @@ import (
 	"syscall"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
+
+// Reader reads in an allocation's folder with the rights of an account.
+type Reader struct {
+	dir     Dir
+	account runas.Account
+}
+
+// As returns a reader that opens nothing which a job's owner could have brought there but not read.
+func (d Dir) As(account runas.Account) Reader { return Reader{dir: d, account: account} }
+
+// within opens the folder itself as the agent, since those above it may be closed.
+func (r Reader) within(f func(*os.Root) error) error {
+	return r.dir.Within(func(root *os.Root) error {
+		return r.account.Within(root).Do(func() error { return f(root) })
+	})
+}
 
 // public returns where a path from an API caller really leads, if the caller may go there.
 func (d Dir) public(path string) (string, error) {
@@ -44,8 +61,8 @@ func checkPublic(name, asked string) error {
 }
 
 // open does not block on a named pipe.
-func (d Dir) open(name string) (file *os.File, err error) {
-	err = d.Within(func(root *os.Root) error {
+func (r Reader) open(name string) (file *os.File, err error) {
+	err = r.within(func(root *os.Root) error {
 		file, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		return err
 	})
@@ -53,16 +70,16 @@ func (d Dir) open(name string) (file *os.File, err error) {
 }
 
 // lstat describes name itself, not what it may link to.
-func (d Dir) lstat(name string) (info fs.FileInfo, err error) {
-	err = d.Within(func(root *os.Root) error {
+func (r Reader) lstat(name string) (info fs.FileInfo, err error) {
+	err = r.within(func(root *os.Root) error {
 		info, err = root.Lstat(name)
 		return err
 	})
 	return info, err
 }
 
-func (d Dir) openRegular(name string) (*os.File, error) {
-	file, err := d.open(name)
+func (r Reader) openRegular(name string) (*os.File, error) {
+	file, err := r.open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -74,26 +91,26 @@ func (d Dir) openRegular(name string) (*os.File, error) {
 }
 
 // Open opens a regular file for an API caller.
-func (d Dir) Open(path string) (*os.File, error) {
-	name, err := d.public(path)
+func (r Reader) Open(path string) (*os.File, error) {
+	name, err := r.dir.public(path)
 	if err != nil {
 		return nil, err
 	}
-	return d.openRegular(name)
+	return r.openRegular(name)
 }
 
 // Stat describes a file for an API caller.
-func (d Dir) Stat(path string) (*model.AllocFileInfo, error) {
-	name, err := d.public(path)
+func (r Reader) Stat(path string) (*model.AllocFileInfo, error) {
+	name, err := r.dir.public(path)
 	if err != nil {
 		return nil, err
 	}
-	info, err := d.lstat(name)
+	info, err := r.lstat(name)
 	if err != nil {
 		return nil, err
 	}
 	described := describe(info)
-	if file, err := d.openRegular(name); err == nil {
+	if file, err := r.openRegular(name); err == nil {
 		defer file.Close()
 		head, err := io.ReadAll(io.LimitReader(file, 512))
 		if err != nil {
@@ -105,13 +122,13 @@ func (d Dir) Stat(path string) (*model.AllocFileInfo, error) {
 }
 
 // List describes a folder's entries for an API caller, by name.
-func (d Dir) List(path string) ([]*model.AllocFileInfo, error) {
-	name, err := d.public(path)
+func (r Reader) List(path string) ([]*model.AllocFileInfo, error) {
+	name, err := r.dir.public(path)
 	if err != nil {
 		return nil, err
 	}
 	files := []*model.AllocFileInfo{}
-	err = d.Within(func(root *os.Root) error {
+	err = r.within(func(root *os.Root) error {
 		if info, err := root.Stat(name); err == nil && !info.IsDir() {
 			return fmt.Errorf("%s is not a folder: %w", path, fs.ErrInvalid)
 		}
@@ -131,3 +148,8 @@ func describe(info fs.FileInfo) *model.AllocFileInfo {
 		Name: info.Name(), IsDir: info.IsDir(), Size: info.Size(), FileMode: info.Mode().String(), ModTime: info.ModTime(),
 	}
 }
+
+// Open is [Reader.Open] with the agent's rights.
+func (d Dir) Open(path string) (*os.File, error) { return d.As(runas.Agent).Open(path) }
+
+func (d Dir) lstat(name string) (fs.FileInfo, error) { return d.As(runas.Agent).lstat(name) }

@@ -35,8 +35,8 @@ type Stream struct {
 }
 
 // File streams a file. Following ends when it is deleted.
-func (s *Stream) File(ctx context.Context, d Dir, name string) error {
-	file, err := d.Open(name)
+func (s *Stream) File(ctx context.Context, r Reader, name string) error {
+	file, err := r.Open(name)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Stream) File(ctx context.Context, d Dir, name string) error {
 		if offset, err = s.drain(file, name, offset); err != nil || last {
 			return err
 		}
-		switch now, err := os.Stat(d.Path(name)); {
+		switch now, err := os.Stat(r.dir.Path(name)); {
 		case err != nil || !os.SameFile(now, opened):
 			return s.send(&model.StreamFrame{File: name, Offset: offset, FileEvent: model.FileDeleted})
 		case now.Size() < offset:

@@ -23,10 +23,14 @@ func (a *Alloc) closeFolder(_, _ context.Context) error {
 			return fmt.Errorf("protecting the tasks' folders: %w", err)
 		}
 	}
+	// Inherited data may hold what an earlier version's owner moved there from a shell. Letting them in
+	// here too has the agent read it with their rights. See [runas.Account.Within].
+	disk := model.Value(alloc.Group().EphemeralDisk)
+	inherits := alloc.Job.Confined() && alloc.PreviousAllocation != "" && (disk.Sticky || disk.Migrate)
 	var accounts []uint32
 	for _, t := range a.tasks {
 		name := alloc.Group().Task(t.name).User
-		if t.driver == nil || t.driver.Capabilities().Isolation != driver.IsolationNone {
+		if t.driver == nil || t.driver.Capabilities().Isolation != driver.IsolationNone && !inherits {
 			continue
 		}
 		if name == "" {

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -125,7 +124,14 @@ func (t *task) env(record *state.Alloc, isolation driver.Isolation) *taskenv.Env
 }
 
 func (t *task) envInput(record *state.Alloc, isolation driver.Isolation) taskenv.Input {
-	inherited := cmp.Or(t.inherited.Load(), &t.alloc.host.Env)
+	inherited := t.inherited.Load()
+	switch {
+	case inherited != nil:
+	case record.Alloc.Job.Confined(): // its account could not be looked up, which must not show it the agent's variables
+		inherited = new(map[string]string)
+	default:
+		inherited = &t.alloc.host.Env
+	}
 	return taskenv.Input{
 		Node: t.alloc.host.Node(), Alloc: record.Alloc, Task: record.Alloc.Group().Task(t.name),
 		Dir: t.alloc.Dir, Isolation: isolation, Address: model.Value(record.NetworkStatus).Address,

@@ -15,6 +15,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/taskenv"
 	"github.com/caravan-scheduler/nomad/client/template"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -101,7 +102,7 @@ func (f *templateFollower) follow(ctx context.Context, run *runSetup, resumed bo
 	set, err := template.New(template.Config{
 		Templates: spec.Templates,
 		Dir:       a.Dir, AllocID: a.ID, Task: t.name, Namespace: record.Alloc.Namespace, Owner: run.owner,
-		Servers: a.host.Servers, Policy: policy, Resumed: resumed,
+		Servers: a.host.Servers, Policy: policy, Resumed: resumed, Account: runas.Of(record.Alloc),
 		Digests: record.Tasks[t.name].TemplateInputs, StoreDigest: t.storeTemplateInputs,
 		Consul: consul, ConsulNamespace: record.Alloc.Group().ConsulNamespace(t.name), ConsulToken: run.consulToken, Vault: token,
 		Paths:   t.env(record, driver.IsolationNone),

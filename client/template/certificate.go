@@ -16,6 +16,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/vault"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
 // certificate is what pkiCert yields, in PEM.
@@ -94,7 +95,7 @@ func (c *certificateIssuer) next(ctx context.Context) (certificate, error) {
 // load returns the certificate that an earlier issuer kept, if that is not yet due for renewal.
 func (c *certificateIssuer) load() *keptCertificate {
 	var kept keptCertificate
-	text, err := c.dir.ReadFile(c.file, maxBytes)
+	text, err := c.dir.As(runas.Agent).ReadFile(c.file, maxBytes)
 	if err != nil || json.Unmarshal(text, &kept) != nil || !time.Now().Before(kept.RenewAt) {
 		return nil
 	}

@@ -128,7 +128,7 @@ func (s *Set) readFile(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	data, err := s.Dir.ReadFile(name, maxBytes)
+	data, err := s.Dir.As(s.Account).ReadFile(name, maxBytes)
 	return string(data), err
 }
 

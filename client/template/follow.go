@@ -102,7 +102,7 @@ func (s *Set) update(ctx context.Context, inputs *inputs, f *file, complete bool
 // renderedBefore reports whether a file has been written, by this agent or, for a task that outlived it, by the last.
 func (s *Set) renderedBefore(f *file) bool {
 	if f.content == nil && s.Resumed && f.digest != "" {
-		if onDisk, err := s.Dir.ReadFile(f.name, maxBytes); err == nil { // else it is written again
+		if onDisk, err := s.Dir.As(s.Account).ReadFile(f.name, maxBytes); err == nil { // else it is written again
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			f.content = onDisk
@@ -126,7 +126,7 @@ func (f *file) holdBack(moved movement) time.Duration {
 func (s *Set) write(f *file, content []byte, digest string) (changed bool, _ error) {
 	previous := f.content
 	if previous == nil && s.Resumed {
-		if onDisk, err := s.Dir.ReadFile(f.name, maxBytes); err == nil { // else it is written again
+		if onDisk, err := s.Dir.As(s.Account).ReadFile(f.name, maxBytes); err == nil { // else it is written again
 			previous = onDisk
 		}
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/vault"
 	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 	"github.com/caravan-scheduler/nomad/internal/templatelang"
 )
 
@@ -52,6 +53,8 @@ type Config struct {
 	Policy                   Policy
 	// Owner has the files of templates that name neither a uid nor a gid.
 	Owner allocdir.Owner
+	// Account reads the files that templates name.
+	Account runas.Account
 	// Consul is nil unless the node has it, and Vault unless the task has a token.
 	Consul          *consul.Client
 	ConsulNamespace string

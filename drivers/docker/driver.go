@@ -27,6 +27,7 @@ import (
 	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
@@ -43,7 +44,7 @@ type Driver struct {
 	config Config
 	logs   *supervisor.Client
 	log    hclog.Logger
-	// dir holds "owner", images/<ID> for each image that we fetched, runs/<task ID>/ and pins/<task ID>/.
+	// dir holds "owner", images/<ID> for each image that we fetched, proofs/, runs/<task ID>/ and pins/<task ID>/.
 	dir string
 	// owner tells this node's containers from those of others on the same daemon.
 	owner string
@@ -58,6 +59,7 @@ type Driver struct {
 	mu       sync.Mutex
 	tracked  map[string]bool // the tasks that the agent knows of
 	detected bool
+	fetches  []*fetch
 }
 
 var _ driver.NetworkOwner = (*Driver)(nil)
@@ -176,7 +178,10 @@ func (d *Driver) start(ctx context.Context, task *driver.Task, h *driver.Handle,
 	if err := p.mountPins(); err != nil {
 		return err
 	}
-	from := source{DockerConfig: &p.config, taskDir: task.Dir, confined: task.Confined, ownerEnters: mountsOthersFolders(p.task)}
+	from := source{DockerConfig: &p.config, taskDir: task.Dir, confined: task.Confined, hasVolume: p.hasVolume(), ownerEnters: p.ownerEnters()}
+	if task.Confined {
+		from.owner = runas.Named(task.User)
+	}
 	id, err := d.create(ctx, p.create, from, progress)
 	if err != nil {
 		return err
@@ -220,7 +225,13 @@ func (d *Driver) runTask(ctx context.Context, p *plan, id string) (container.Ins
 func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptions, from source, progress func(string)) (string, error) {
 	d.imagesInUse.RLock()
 	defer d.imagesInUse.RUnlock()
-	if err := d.ensureImage(ctx, from, progress); err != nil {
+	var err error
+	if from.confined { // by its ID, since its name could be given to another image meanwhile
+		options.Config.Image, err = d.pullAsOwner(ctx, from, progress)
+	} else {
+		err = d.ensureImage(ctx, from, progress)
+	}
+	if err != nil {
 		return "", err
 	}
 	if from.ownerEnters {
@@ -231,6 +242,11 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 	// The daemon finishes a creation that we abandon, and we would not learn of the container.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
 	defer cancel()
+	if from.hasVolume {
+		if err := d.checkMountPoints(ctx, options); err != nil {
+			return "", err
+		}
+	}
 	instance, err := engine.InstanceLabels(ctx, d.docker())
 	if err != nil {
 		return "", fmt.Errorf("creating the container: %w", err)

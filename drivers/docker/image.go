@@ -22,6 +22,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
+	"github.com/caravan-scheduler/nomad/internal/runas"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
@@ -34,9 +35,11 @@ const firstReport = 10 * time.Second
 type source struct {
 	*jobspec.DockerConfig
 	taskDir string
-	// confined is set for a job that runs as its owner. The images that the node has may be other users',
-	// so such a job always pulls, and only with its own login.
+	// confined is set for a job that runs as its owner, who has this account. See pullAsOwner.
 	confined bool
+	owner    runas.Account
+	// hasVolume is set if mount points must be kept out of the node's folders. See checkMountPoints.
+	hasVolume bool
 	// ownerEnters is set if the runtime must not enter the working folder. See enterAsOwner.
 	ownerEnters bool
 }
@@ -48,11 +51,8 @@ func (d *Driver) ensureImage(ctx context.Context, from source, progress func(str
 		return fmt.Errorf("%w: image %q: %w", driver.ErrInvalid, from.Image, err)
 	}
 	named, hasName := parsed.(reference.Named)
-	if from.confined && !hasName {
-		return fmt.Errorf("%w: a job that runs as its owner gives an image's name in a registry, not its ID", driver.ErrInvalid)
-	}
 	moving := hasName && strings.HasSuffix(reference.TagNameOnly(named).String(), ":latest")
-	if _, err := d.docker().ImageInspect(ctx, from.Image); err == nil && !from.ForcePull && !moving && !from.confined {
+	if _, err := d.docker().ImageInspect(ctx, from.Image); err == nil && !from.ForcePull && !moving {
 		return nil
 	} else if err != nil && (!errdefs.IsNotFound(err) || !hasName && from.Load == "") {
 		return fmt.Errorf("looking for image %s: %w", from.Image, err)
@@ -62,6 +62,7 @@ func (d *Driver) ensureImage(ctx context.Context, from source, progress func(str
 	if err != nil {
 		return err
 	}
+	defer d.endFetch(d.beginFetch(""))
 	if from.Load != "" {
 		err = d.load(ctx, from, progress)
 	} else if hasName {
@@ -70,14 +71,20 @@ func (d *Driver) ensureImage(ctx context.Context, from source, progress func(str
 	if err != nil {
 		return err
 	}
-	fetched, err := d.docker().ImageInspect(ctx, from.Image)
+	_, err = d.noteFetched(ctx, from.Image, before.Items)
+	return err
+}
+
+// noteFetched returns an image that has just been fetched, and makes it ours to collect unless it was there before.
+func (d *Driver) noteFetched(ctx context.Context, name string, before []image.Summary) (image.InspectResponse, error) {
+	fetched, err := d.docker().ImageInspect(ctx, name)
 	if err != nil {
-		return fmt.Errorf("looking for image %s after fetching it: %w", from.Image, err)
+		return image.InspectResponse{}, fmt.Errorf("looking for image %s after fetching it: %w", name, err)
 	}
-	if slices.ContainsFunc(before.Items, func(known image.Summary) bool { return known.ID == fetched.ID }) {
-		return nil
+	if !slices.ContainsFunc(before, func(known image.Summary) bool { return known.ID == fetched.ID }) {
+		err = os.WriteFile(d.imagePath(fetched.ID), nil, 0o600)
 	}
-	return os.WriteFile(d.imagePath(fetched.ID), nil, 0o600)
+	return fetched.InspectResponse, err
 }
 
 // imagePath is a file that exists if we fetched the image, and was changed at its last use.

@@ -113,6 +113,9 @@ func (p *plan) addVolume(volume string) (err error) {
 	if len(parts) == 3 {
 		options = strings.Split(parts[2], ",")
 	}
+	if err := p.checkMountOptions(options...); err != nil {
+		return err
+	}
 	if p.config.VolumeDriver == "" { // with one, a relative source names a volume
 		if source, err = p.hostPath(source); err != nil {
 			return err
@@ -128,6 +131,7 @@ func (p *plan) addMount(m jobspec.DockerMount) (err error) {
 	case mount.TypeBind:
 		added.BindOptions = &mount.BindOptions{Propagation: mount.Propagation(m.BindOptions.Propagation)}
 		added.Source, err = p.hostPath(m.Source)
+		err = errors.Join(err, p.checkMountOptions(m.BindOptions.Propagation))
 	case mount.TypeVolume:
 		options := m.VolumeOptions
 		added.VolumeOptions = &mount.VolumeOptions{NoCopy: options.NoCopy, Labels: options.Labels}

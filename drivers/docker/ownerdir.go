@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"syscall"
 
 	"github.com/moby/moby/api/types/mount"
 	"golang.org/x/sys/unix"
 
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -47,7 +46,7 @@ func (p *plan) mountOwnerDir(pin pin) error {
 	if err != nil {
 		return err
 	}
-	folder, err := openFolderAs(account, pin.ownerDir)
+	folder, err := openFolderAs(runas.Named(p.task.User), pin.ownerDir)
 	if err != nil {
 		return fmt.Errorf("%w: opening it as %s: %w", driver.ErrInvalid, p.task.User, err)
 	}
@@ -68,29 +67,13 @@ func (p *plan) mountOwnerDir(pin pin) error {
 }
 
 // openFolderAs returns the descriptor of a folder, if the account may read it.
-func openFolderAs(account *syscall.Credential, path string) (fd int, err error) {
-	groups := make([]int, len(account.Groups))
-	for i, group := range account.Groups {
-		groups[i] = int(group)
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		// These calls of x/sys/unix change only this thread. It is never unlocked, so it ends with the goroutine.
-		runtime.LockOSThread()
-		if err = errors.Join(unix.Setgroups(groups), unix.Setfsgid(int(account.Gid)), unix.Setfsuid(int(account.Uid))); err != nil {
-			return
-		}
-		// Setfsuid reports no failure but by the value that it returns next.
-		if uid, _ := unix.SetfsuidRetUid(-1); uid != int(account.Uid) {
-			err = unix.EPERM
-			return
-		}
+func openFolderAs(account runas.Account, path string) (fd int, err error) {
+	err = account.Do(func() (err error) {
 		// The links in /proc lead into the agent's own files, which it may follow whatever its file system ID.
 		fd, err = unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
 			Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
 		})
-	}()
-	<-done
+		return err
+	})
 	return fd, err
 }

@@ -96,7 +96,11 @@ func (p *plan) mountPin(pin pin) error {
 		return err
 	}
 	defer allocation.Close()
-	source, err := pathrs.OpenatInRoot(allocation, pin.inside) // whatever it is, a FIFO or a socket too
+	var source *os.File
+	err = opener(p.task).Do(func() (err error) {
+		source, err = pathrs.OpenatInRoot(allocation, pin.inside) // whatever it is, a FIFO or a socket too
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -6,20 +6,25 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/caravan-scheduler/nomad/plugins/driver"
+	"github.com/caravan-scheduler/nomad/drivers/supervisor"
+	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
-// mountsOthersFolders reports whether a confined task has a volume, in which folders may be closed to its owner.
-func mountsOthersFolders(task *driver.Task) bool {
-	return task.Confined && slices.ContainsFunc(task.Mounts, func(m driver.Mount) bool {
-		info, err := os.Stat(m.HostPath)
-		return err != nil || info.IsDir()
-	})
+// hasVolume reports whether a confined task mounts a folder of the node, in which some may be other people's.
+func (p *plan) hasVolume() bool {
+	return p.task.Confined && (p.config.OwnerDir != "" || supervisor.HasVolume(p.task))
+}
+
+// ownerEnters reports whether the way to the working folder may lead through one that is closed to the owner.
+func (p *plan) ownerEnters() bool {
+	if p.config.OwnerDir != "" && p.config.WorkDir == p.config.OwnerDir {
+		return false // the owner has opened it, and checkMountPoints sees to the way there
+	}
+	return p.hasVolume() || opener(p.task) != runas.Agent
 }
 
 // enterAsOwner has the container's shell enter the working folder. The runtime would do so as root, past closed

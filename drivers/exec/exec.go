@@ -180,6 +180,7 @@ func (d *Driver) spec(task *driver.Task) (*supervisor.Spec, error) {
 	}
 	if task.Confined {
 		granted, ambient = nil, nil
+		hostPID, hostIPC = false, false // whatever the node's defaults: owners without an account all run as nobody
 	}
 	return &supervisor.Spec{
 		Task:         *task,

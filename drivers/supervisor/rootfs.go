@@ -105,6 +105,9 @@ func (c *container) config() (*configs.Config, error) {
 	for _, node := range config.Devices {
 		config.Cgroups.Devices = append(config.Cgroups.Devices, &node.Rule)
 	}
+	if spec.Confined && HasVolume(&spec.Task) {
+		return config, c.secureMountPoints(config)
+	}
 	return config, nil
 }
 
@@ -203,6 +206,11 @@ func (c *container) resolvConf() string {
 
 // WriteResolvConf writes the host's resolver settings, replacing each kind that dns has.
 func WriteResolvConf(path string, dns *model.DNSConfig) error {
+	for _, setting := range slices.Concat(dns.Servers, dns.Searches, dns.Options) {
+		if strings.ContainsAny(setting, "\r\n\x00") { // the file is root's, so a job does not get to write lines of its own
+			return fmt.Errorf("%w: the DNS setting %.100q has a line break or a NUL", driver.ErrInvalid, setting)
+		}
+	}
 	var text strings.Builder
 	host, _ := os.ReadFile("/etc/resolv.conf") // a host need not have one
 	inherit := func(keyword string) {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -38,6 +39,25 @@ func PodmanVersion(ctx context.Context, docker *client.Client) (string, error) {
 		return "", err
 	}
 	return reply.Header.Get("Libpod-Api-Version"), reply.Body.Close()
+}
+
+// PodmanMount has Podman mount a container's files, until that is removed, and returns their folder.
+func PodmanMount(ctx context.Context, docker *client.Client, id string) (folder string, _ error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return docker.Dialer()(ctx) }
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/"+id+"/mount", nil)
+	if err != nil {
+		return "", err
+	}
+	reply, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("mounting a container's files: %s: %.300s", reply.Status, text)
+	}
+	return strings.Trim(string(text), "\"\n"), err // its releases answer in JSON or in plain text
 }
 
 // CannotExecute reports whether Podman could not start a container for want of its program. It gives that no status of its own.

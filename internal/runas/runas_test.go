@@ -42,3 +42,25 @@ func TestASocketBelongsToItsAccount(t *testing.T) {
 		t.Error("an unknown account connected")
 	}
 }
+
+func TestNameServersAreAskedAsTheAccount(t *testing.T) {
+	server, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	conn, err := resolverOf(1, 1).Dial(t.Context(), "udp", server.LocalAddr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	file, err := conn.(*net.UDPConn).File()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	var stat syscall.Stat_t
+	if err := syscall.Fstat(int(file.Fd()), &stat); err != nil || stat.Uid != 1 {
+		t.Errorf("the socket belongs to %d (%v)", stat.Uid, err)
+	}
+}

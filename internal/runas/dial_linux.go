@@ -26,6 +26,13 @@ func dialAs(ctx context.Context, uid, gid int, network, address string) (net.Con
 		return nil, fmt.Errorf("connecting as the account numbered %d: %w", uid, unix.EPERM)
 	}
 	// Racing IPv4 against IPv6 would make the sockets on other threads.
-	dialer := net.Dialer{Timeout: dialTimeout, FallbackDelay: -1}
+	dialer := net.Dialer{Timeout: dialTimeout, FallbackDelay: -1, Resolver: resolverOf(uid, gid)}
 	return dialer.DialContext(ctx, network, address)
+}
+
+// resolverOf asks the name servers from the account's sockets too. The C library would do so as root.
+func resolverOf(uid, gid int) *net.Resolver {
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, server string) (net.Conn, error) {
+		return dialAs(ctx, uid, gid, network, server)
+	}}
 }

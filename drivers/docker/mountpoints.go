@@ -1,0 +1,197 @@
+//go:build linux
+
+package docker
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
+)
+
+// The runtime makes a missing mount point as root, and follows the image's links on the way. If that
+// leads into a volume, a job has root make a file or folder among other people's. If it leads through
+// another mount, such as /local, the job can put a link there at the last moment. So in a confined
+// container with a volume, the way to each mount point stays in the image.
+
+const (
+	// maxLinks is how many links Linux follows in one path.
+	maxLinks = 40
+	// maxSteps and maxMountPoints bound the calls to the daemon that an image can cause.
+	maxSteps, maxMountPoints = 64, 128
+)
+
+// runtimeFolders are mounted in every container, and the other lists are the mount points that engines add.
+var (
+	runtimeFolders = []string{"/dev", "/proc", "/sys"}
+	dockerPoints   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
+	podmanPoints   = []string{"/etc/group", "/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp"}
+)
+
+// mountPoints returns where a container will have something mounted.
+func (d *Driver) mountPoints(ctx context.Context, options client.ContainerCreateOptions, isPodman bool) ([]string, error) {
+	host := options.HostConfig
+	points := slices.Concat(runtimeFolders, dockerPoints)
+	for _, m := range host.Mounts {
+		points = append(points, m.Target)
+	}
+	for _, bind := range host.Binds {
+		points = append(points, strings.Split(bind, ":")[1])
+	}
+	image, err := d.docker().ImageInspect(ctx, options.Config.Image)
+	if err != nil {
+		return nil, err
+	}
+	if image.Config != nil {
+		points = slices.AppendSeq(points, maps.Keys(image.Config.Volumes))
+	}
+	if isPodman {
+		points = append(points, podmanPoints...)
+	} else if host.Init != nil {
+		points = append(points, "/sbin/docker-init")
+	}
+	for i, point := range points {
+		points[i] = path.Join("/", point)
+	}
+	slices.Sort(points)
+	// The engine makes /dev/shm itself, in a /dev that is new and empty.
+	return slices.DeleteFunc(slices.Compact(points), func(point string) bool { return point == "/dev/shm" }), nil
+}
+
+// checkMountPoints refuses a container in which the way to one mount point leads through another.
+func (d *Driver) checkMountPoints(ctx context.Context, options client.ContainerCreateOptions) (err error) {
+	podman, err := engine.PodmanVersion(ctx, d.docker())
+	if err != nil {
+		return err
+	}
+	points, err := d.mountPoints(ctx, options, podman != "")
+	if err != nil {
+		return fmt.Errorf("listing the container's mount points: %w", err)
+	}
+	if len(points) > maxMountPoints {
+		return fmt.Errorf("%w: the container has %d mount points, and the limit is %d", driver.ErrInvalid, len(points), maxMountPoints)
+	}
+	// Only a container shows an image's files. This one never starts, and if it is left it is collected as dangling.
+	probe, err := d.createContainer(ctx, client.ContainerCreateOptions{
+		Config:     &container.Config{Image: options.Config.Image, Cmd: []string{"none"}, WorkingDir: "/", Labels: probeLabels(options.Config.Labels)},
+		HostConfig: &container.HostConfig{NetworkMode: "none"},
+	})
+	if err != nil {
+		return fmt.Errorf("looking into the image: %w", err)
+	}
+	defer func() { err = errors.Join(err, d.remove(ctx, probe)) }()
+	readLink := func(name string) (string, error) { return d.readLink(ctx, probe, name) }
+	if podman != "" { // its API follows links, and takes one that leads nowhere for nothing
+		folder, err := engine.PodmanMount(ctx, d.docker(), probe)
+		if err != nil {
+			return err
+		}
+		files, err := os.OpenRoot(folder)
+		if err != nil {
+			return err
+		}
+		defer files.Close()
+		if entries, _ := os.ReadDir(folder); len(entries) == 0 {
+			return fmt.Errorf("the agent does not see what Podman has mounted at %s", folder)
+		}
+		readLink = func(name string) (string, error) { return readLinkIn(files, name) }
+	}
+	ways := make([][]string, len(points))
+	for i, point := range points {
+		if ways[i], err = wayTo(point, readLink); err != nil {
+			return fmt.Errorf("looking for %s in the image: %w", point, err)
+		}
+	}
+	for i, way := range ways {
+		for j, other := range ways {
+			mountedAt := other[len(other)-1]
+			if i != j && slices.Contains(way, mountedAt) {
+				return fmt.Errorf("%w: the mount point %s lies inside the mount at %s, where root would make it; "+
+					"a job that runs as its owner and has a volume keeps its mounts apart", driver.ErrInvalid, points[i], points[j])
+			}
+		}
+	}
+	return nil
+}
+
+// probeLabels make a container this node's, and of a run that no task has.
+func probeLabels(labels map[string]string) map[string]string {
+	return map[string]string{ownerLabel: labels[ownerLabel], runLabel: "probe-" + labels[runLabel]}
+}
+
+// wayTo returns each path that is passed on the way to an absolute one, from "/" to where it really leads.
+// readLink returns "" for what is no link.
+func wayTo(target string, readLink func(string) (string, error)) ([]string, error) {
+	at, way, links := "/", []string{"/"}, 0
+	for ahead := strings.Split(target, "/"); len(ahead) > 0; {
+		if links > maxLinks || len(way)+len(ahead) > maxSteps {
+			return nil, fmt.Errorf("%w: the way there has more than %d links or %d steps", driver.ErrInvalid, maxLinks, maxSteps)
+		}
+		next := path.Join(at, ahead[0])
+		ahead = ahead[1:]
+		link := ""
+		if next != at {
+			var err error
+			if link, err = readLink(next); err != nil {
+				return nil, err
+			}
+		}
+		if link == "" {
+			at, way = next, append(way, next)
+			continue
+		}
+		links++
+		ahead = append(strings.Split(link, "/"), ahead...)
+		if path.IsAbs(link) {
+			at = "/"
+		}
+	}
+	return way, nil
+}
+
+// readLink returns the text of a link in a container, or "" if something else or nothing has that path.
+func (d *Driver) readLink(ctx context.Context, id, name string) (string, error) {
+	found, err := d.docker().ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: name})
+	if errdefs.IsNotFound(err) || err == nil && found.Stat.Mode.Type() != fs.ModeSymlink {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	// The daemon has told only where a chain of links ends. An archive has the link itself.
+	copied, err := d.docker().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: name})
+	if err != nil {
+		return "", err
+	}
+	defer copied.Content.Close()
+	header, err := tar.NewReader(copied.Content).Next()
+	if err != nil {
+		return "", err
+	}
+	if header.Typeflag != tar.TypeSymlink {
+		return "", fmt.Errorf("%w: the engine does not tell where the link %s leads", driver.ErrInvalid, name)
+	}
+	return header.Linkname, nil
+}
+
+// readLinkIn is [Driver.readLink] for a container's files that are mounted on the node.
+func readLinkIn(files *os.Root, name string) (string, error) {
+	link, err := files.Readlink(path.Join(".", name))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EINVAL) {
+		return "", nil
+	}
+	return link, err
+}
