@@ -16,19 +16,12 @@ import (
 )
 
 // showAuthMethod prints the outcome of a call that returns an auth method.
-func showAuthMethod(c *cli.Call) func(*model.AuthMethod, error) error {
-	return func(m *model.AuthMethod, err error) error {
-		if err != nil {
-			return err
-		}
-		return c.Show(m, func() error {
-			c.Fields("Name", m.Name, "Type", m.Type, "Locality", cli.Optional(m.TokenLocality),
-				"Max Token TTL", cli.Optional(time.Duration(m.MaxTokenTTL)), "Token Name Format", cli.Optional(m.TokenNameFormat), "Default", m.Default)
-			c.Section("Config")
-			return c.Format(m.Config)
-		})
-	}
-}
+var showAuthMethod = printing(func(c *cli.Call, m *model.AuthMethod) error {
+	c.Fields("Name", m.Name, "Type", m.Type, "Locality", cli.Optional(m.TokenLocality),
+		"Max Token TTL", cli.Optional(time.Duration(m.MaxTokenTTL)), "Token Name Format", cli.Optional(m.TokenNameFormat), "Default", m.Default)
+	c.Section("Config")
+	return c.Format(m.Config)
+})
 
 // authMethodFlags returns what writes the flags that were given into a method.
 func authMethodFlags(f *cli.Flags) func(*cli.Call, *model.AuthMethod) error {
@@ -109,13 +102,8 @@ var authMethodList = cli.Command{
 	Name:    "acl auth-method list",
 	Summary: "List auth methods",
 	Example: "nomad acl auth-method list",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return cli.List(ctx, c, c.API.AuthMethods(), "No auth methods", "Name|Type|Default",
-				func(m *model.AuthMethod) cli.Row { return cli.Row{m.Name, m.Type, m.Default} })
-		}
-	},
+	Setup: listing((*api.Client).AuthMethods, "No auth methods", "Name|Type|Default",
+		func(m *model.AuthMethod) cli.Row { return cli.Row{m.Name, m.Type, m.Default} }),
 }
 
 var authMethodInfo = cli.Command{
@@ -123,12 +111,7 @@ var authMethodInfo = cli.Command{
 	Args:    "<method>",
 	Summary: "Show an auth method, without its client secret",
 	Example: "nomad acl auth-method info campus",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return showAuthMethod(c)(c.API.AuthMethod(c.Arg(0)).Get(ctx))
-		}
-	},
+	Setup:   showing((*api.Client).AuthMethod, showAuthMethod),
 }
 
 var authMethodDelete = cli.Command{
@@ -136,9 +119,5 @@ var authMethodDelete = cli.Command{
 	Args:    "<method>",
 	Summary: "Delete an auth method and its binding rules",
 	Example: "nomad acl auth-method delete campus",
-	Setup: func(*cli.Flags) cli.Run {
-		return func(ctx context.Context, c *cli.Call) error {
-			return c.Done(c.API.DeleteAuthMethod(ctx, c.Arg(0)), "Deleted auth method %q", c.Arg(0))
-		}
-	},
+	Setup:   deleting((*api.Client).DeleteAuthMethod, "Deleted auth method %q"),
 }

@@ -4,23 +4,17 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 // showBindingRule prints the outcome of a call that returns a binding rule.
-func showBindingRule(c *cli.Call) func(*model.BindingRule, error) error {
-	return func(r *model.BindingRule, err error) error {
-		if err != nil {
-			return err
-		}
-		return c.Show(r, func() error {
-			c.Fields("ID", r.ID, "Description", r.Description, "Auth Method", r.AuthMethod, "Selector", r.Selector,
-				"Bind Type", r.BindType, "Bind Name", r.BindName)
-			return nil
-		})
-	}
-}
+var showBindingRule = printing(func(c *cli.Call, r *model.BindingRule) error {
+	c.Fields("ID", r.ID, "Description", r.Description, "Auth Method", r.AuthMethod, "Selector", r.Selector,
+		"Bind Type", r.BindType, "Bind Name", r.BindName)
+	return nil
+})
 
 // bindingRuleFlags returns what writes the flags that were given into a rule.
 func bindingRuleFlags(f *cli.Flags) func(*cli.Call, *model.BindingRule) *model.BindingRule {
@@ -79,15 +73,10 @@ var bindingRuleList = cli.Command{
 	Name:    "acl binding-rule list",
 	Summary: "List binding rules",
 	Example: "nomad acl binding-rule list",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return cli.List(ctx, c, c.API.BindingRules(), "No binding rules", "ID|Description|Auth Method|Selector|Bind Type|Bind Name",
-				func(r *model.BindingRule) cli.Row {
-					return cli.Row{r.ID, r.Description, r.AuthMethod, r.Selector, r.BindType, r.BindName}
-				})
-		}
-	},
+	Setup: listing((*api.Client).BindingRules, "No binding rules", "ID|Description|Auth Method|Selector|Bind Type|Bind Name",
+		func(r *model.BindingRule) cli.Row {
+			return cli.Row{r.ID, r.Description, r.AuthMethod, r.Selector, r.BindType, r.BindName}
+		}),
 }
 
 var bindingRuleInfo = cli.Command{
@@ -95,12 +84,7 @@ var bindingRuleInfo = cli.Command{
 	Args:    "<rule-id>",
 	Summary: "Show a binding rule",
 	Example: "nomad acl binding-rule info 9d1c5f0e-...",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return showBindingRule(c)(c.API.BindingRule(c.Arg(0)).Get(ctx))
-		}
-	},
+	Setup:   showing((*api.Client).BindingRule, showBindingRule),
 }
 
 var bindingRuleDelete = cli.Command{
@@ -108,9 +92,5 @@ var bindingRuleDelete = cli.Command{
 	Args:    "<rule-id>",
 	Summary: "Delete a binding rule",
 	Example: "nomad acl binding-rule delete 9d1c5f0e-...",
-	Setup: func(*cli.Flags) cli.Run {
-		return func(ctx context.Context, c *cli.Call) error {
-			return c.Done(c.API.DeleteBindingRule(ctx, c.Arg(0)), "Deleted binding rule %s", c.Arg(0))
-		}
-	},
+	Setup:   deleting((*api.Client).DeleteBindingRule, "Deleted binding rule %s"),
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
@@ -45,13 +46,8 @@ var policyList = cli.Command{
 	Name:    "acl policy list",
 	Summary: "List policies",
 	Example: "nomad acl policy list",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return cli.List(ctx, c, c.API.Policies(), "No policies", "Name|Description",
-				func(p *model.ACLPolicy) cli.Row { return cli.Row{p.Name, p.Description} })
-		}
-	},
+	Setup: listing((*api.Client).Policies, "No policies", "Name|Description",
+		func(p *model.ACLPolicy) cli.Row { return cli.Row{p.Name, p.Description} }),
 }
 
 var policyInfo = cli.Command{
@@ -83,9 +79,5 @@ var policyDelete = cli.Command{
 	Args:    "<policy>",
 	Summary: "Delete a policy",
 	Example: "nomad acl policy delete developer",
-	Setup: func(*cli.Flags) cli.Run {
-		return func(ctx context.Context, c *cli.Call) error {
-			return c.Done(c.API.DeletePolicy(ctx, c.Arg(0)), "Deleted policy %q", c.Arg(0))
-		}
-	},
+	Setup:   deleting((*api.Client).DeletePolicy, "Deleted policy %q"),
 }

@@ -5,22 +5,16 @@ import (
 	"context"
 	"slices"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 // showRole prints the outcome of a call that returns a role.
-func showRole(c *cli.Call) func(*model.ACLRole, error) error {
-	return func(r *model.ACLRole, err error) error {
-		if err != nil {
-			return err
-		}
-		return c.Show(r, func() error {
-			c.Fields("ID", r.ID, "Name", r.Name, "Description", r.Description, "Policies", namesOf(r.Policies))
-			return nil
-		})
-	}
-}
+var showRole = printing(func(c *cli.Call, r *model.ACLRole) error {
+	c.Fields("ID", r.ID, "Name", r.Name, "Description", r.Description, "Policies", namesOf(r.Policies))
+	return nil
+})
 
 func roleFlags(f *cli.Flags) (role *model.ACLRole, policies *[]string) {
 	role = new(model.ACLRole)
@@ -71,13 +65,8 @@ var roleList = cli.Command{
 	Name:    "acl role list",
 	Summary: "List roles",
 	Example: "nomad acl role list",
-	Setup: func(f *cli.Flags) cli.Run {
-		f.Format()
-		return func(ctx context.Context, c *cli.Call) error {
-			return cli.List(ctx, c, c.API.Roles(), "No roles", "ID|Name|Description|Policies",
-				func(r *model.ACLRole) cli.Row { return cli.Row{r.ID, r.Name, r.Description, namesOf(r.Policies)} })
-		}
-	},
+	Setup: listing((*api.Client).Roles, "No roles", "ID|Name|Description|Policies",
+		func(r *model.ACLRole) cli.Row { return cli.Row{r.ID, r.Name, r.Description, namesOf(r.Policies)} }),
 }
 
 var roleInfo = cli.Command{
@@ -103,9 +92,5 @@ var roleDelete = cli.Command{
 	Args:    "<role-id>",
 	Summary: "Delete a role",
 	Example: "nomad acl role delete 9d1c5f0e-...",
-	Setup: func(*cli.Flags) cli.Run {
-		return func(ctx context.Context, c *cli.Call) error {
-			return c.Done(c.API.DeleteRole(ctx, c.Arg(0)), "Deleted role %s", c.Arg(0))
-		}
-	},
+	Setup:   deleting((*api.Client).DeleteRole, "Deleted role %s"),
 }

@@ -5,24 +5,18 @@ import (
 	"context"
 	"time"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 // showToken prints the outcome of a call that returns a token.
-func showToken(c *cli.Call) func(*model.ACLToken, error) error {
-	return func(t *model.ACLToken, err error) error {
-		if err != nil {
-			return err
-		}
-		return c.Show(t, func() error {
-			c.Fields("Accessor ID", t.AccessorID, "Secret ID", t.SecretID, "Name", t.Name, "Type", t.Type, "Global", t.Global,
-				"Create Time", t.CreateTime, "Expiry Time", t.ExpirationTime, "Policies", t.Policies, "Roles", namesOf(t.Roles),
-				"User", cli.Optional(t.User), "Account", cli.Optional(t.Account))
-			return nil
-		})
-	}
-}
+var showToken = printing(func(c *cli.Call, t *model.ACLToken) error {
+	c.Fields("Accessor ID", t.AccessorID, "Secret ID", t.SecretID, "Name", t.Name, "Type", t.Type, "Global", t.Global,
+		"Create Time", t.CreateTime, "Expiry Time", t.ExpirationTime, "Policies", t.Policies, "Roles", namesOf(t.Roles),
+		"User", cli.Optional(t.User), "Account", cli.Optional(t.Account))
+	return nil
+})
 
 // tokenFlags returns what writes the flags that were given into a token.
 func tokenFlags(f *cli.Flags) func(*cli.Call, *model.ACLToken) *model.ACLToken {
@@ -128,9 +122,5 @@ var tokenDelete = cli.Command{
 	Args:    "<accessor>",
 	Summary: "Revoke a token",
 	Example: "nomad acl token delete 5b7fd453-...",
-	Setup: func(*cli.Flags) cli.Run {
-		return func(ctx context.Context, c *cli.Call) error {
-			return c.Done(c.API.DeleteToken(ctx, c.Arg(0)), "Deleted token %s", c.Arg(0))
-		}
-	},
+	Setup:   deleting((*api.Client).DeleteToken, "Deleted token %s"),
 }

@@ -35,24 +35,14 @@ func (*Driver) Capabilities() driver.Capabilities {
 // Fingerprint implements [driver.Driver].
 func (d *Driver) Fingerprint(context.Context) model.DriverInfo {
 	if !d.Config.Enabled {
-		return model.DriverInfo{HealthDescription: "disabled"}
+		return supervisor.Fingerprint("host", supervisor.ErrDisabled)
 	}
-	if err := supervisor.CheckLimits(); err != nil {
-		return model.DriverInfo{HealthDescription: err.Error()}
-	}
-	return model.DriverInfo{
-		Detected: true, Healthy: true, HealthDescription: "Healthy",
-		Attributes: map[string]string{"driver.host": "1"},
-	}
+	return supervisor.Fingerprint("host", supervisor.CheckLimits())
 }
 
 // Start implements [driver.Driver].
 func (d *Driver) Start(ctx context.Context, task *driver.Task, _ func(string)) (driver.Handle, error) {
-	spec, err := d.spec(task)
-	if err != nil {
-		return driver.Handle{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
-	}
-	return d.Launch(ctx, spec)
+	return d.LaunchAs(ctx, task, d.spec)
 }
 
 func (d *Driver) spec(task *driver.Task) (*supervisor.Spec, error) {

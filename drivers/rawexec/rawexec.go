@@ -37,21 +37,14 @@ func (*Driver) Capabilities() driver.Capabilities {
 // Fingerprint implements [driver.Driver].
 func (d *Driver) Fingerprint(context.Context) model.DriverInfo {
 	if !d.Config.Enabled {
-		return model.DriverInfo{HealthDescription: "disabled"}
+		return supervisor.Fingerprint("raw_exec", supervisor.ErrDisabled)
 	}
-	return model.DriverInfo{
-		Detected: true, Healthy: true, HealthDescription: "Healthy",
-		Attributes: map[string]string{"driver.raw_exec": "1"},
-	}
+	return supervisor.Fingerprint("raw_exec", nil)
 }
 
 // Start implements [driver.Driver].
 func (d *Driver) Start(ctx context.Context, task *driver.Task, _ func(string)) (driver.Handle, error) {
-	spec, err := d.spec(task)
-	if err != nil {
-		return driver.Handle{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
-	}
-	return d.Launch(ctx, spec)
+	return d.LaunchAs(ctx, task, d.spec)
 }
 
 func (d *Driver) spec(task *driver.Task) (*supervisor.Spec, error) {
