@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
@@ -87,4 +89,20 @@ func TestACommandEndsWhenItsLockIsLost(t *testing.T) {
 	err := holder.Wait() // it returns once the shell's child has let go of the pipe too
 	a.Signal(syscall.SIGCONT)
 	harness.Contains(t, fmt.Sprint(err, said.String()), "exit status 1", "the lock was lost")
+}
+
+func TestKillingALocksHolderEndsAllItsWork(t *testing.T) {
+	t.Parallel()
+	a := harness.Solo(t)
+	// The work is a grandchild, which shrugs off SIGTERM.
+	holder := a.Command("var", "lock", "election", `sh -c 'trap "" TERM; echo held >`+a.Out("held")+`; sleep 600'; true`)
+	output := harness.Must(holder.StdoutPipe())(t).(*os.File)
+	harness.Must(0, holder.Start())(t)
+	a.AwaitOut("held", "held\n")
+	harness.Must(0, holder.Process.Kill())(t)
+	harness.Must(0, output.SetReadDeadline(time.Now().Add(time.Minute)))(t)
+	if _, err := io.ReadAll(output); err != nil { // its end means that every process has let go of the pipe
+		t.Errorf("the work has outlived its lock's holder: %v", err)
+	}
+	_ = holder.Wait() // it reports the kill
 }

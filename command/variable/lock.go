@@ -25,7 +25,8 @@ var lock = cli.Command{
 	Help: `It waits for the lock, runs the command, and exits with the command's code. In
 place of the path, @file gives a whole variable, whose items are stored.
 If the lock is lost, the command and its children get SIGTERM, and after half
-the delay SIGKILL. The command cannot read from a terminal.`,
+the delay SIGKILL. If this process is killed, so are they. The command cannot
+read from a terminal, and Ctrl-Z does not suspend it.`,
 	Example:  "nomad var lock locks/migrate ./migrate.sh",
 	Verbatim: true,
 	Setup: func(f *cli.Flags) cli.Run {
@@ -115,27 +116,31 @@ func awaitRelease(ctx context.Context, client *api.Client, path string) error {
 
 // runChild runs a command until it ends, or until ctx does. It leaves none of the command's children behind.
 func runChild(ctx context.Context, c *cli.Call, words []string, grace time.Duration) error {
+	group, err := newProcessGroup()
+	if err != nil {
+		return err
+	}
+	defer group.dismiss()
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	cmd.Stdout, cmd.Stderr = c.Stdout, c.Stderr
 	if !cli.IsTerminal(c.Stdin) { // reading one from outside the foreground would stop the command
 		cmd.Stdin = c.Stdin
 	}
-	cmd.SysProcAttr = ownProcessGroup()
 	var killAt time.Time // Wait returns only after Cancel has
 	cmd.Cancel = func() error {
 		killAt = time.Now().Add(grace)
-		return signalGroup(cmd.Process, syscall.SIGTERM)
+		return group.signal(syscall.SIGTERM)
 	}
 	cmd.WaitDelay = max(grace, time.Millisecond) // zero would mean for ever
-	if err := cmd.Start(); err != nil {
+	if err := group.start(cmd); err != nil {
 		return err
 	}
-	err := cmd.Wait()
+	err = cmd.Wait()
 	// A shell ends at once on SIGTERM, while its children may still be cleaning up. They are not
 	// this process's children, so they cannot be waited for; signal 0 tells whether any is left.
-	for time.Now().Before(killAt) && signalGroup(cmd.Process, 0) == nil {
+	for time.Now().Before(killAt) && group.signal(0) == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
-	_ = signalGroup(cmd.Process, syscall.SIGKILL) // usually nothing is left of it
+	_ = group.signal(syscall.SIGKILL) // usually nothing is left of it
 	return err
 }

@@ -1,13 +1,22 @@
-//go:build !linux
+//go:build !unix
 
 package variable
 
 import (
-	"os"
+	"os/exec"
 	"syscall"
 )
 
-func ownProcessGroup() *syscall.SysProcAttr { return nil }
+// processGroup reaches only the command itself here, and cannot end it if this process is killed.
+type processGroup struct{ cmd *exec.Cmd }
 
-// signalGroup reaches only the command itself here.
-func signalGroup(leader *os.Process, signal syscall.Signal) error { return leader.Signal(signal) }
+func newProcessGroup() (*processGroup, error) { return new(processGroup), nil }
+
+func (g *processGroup) start(cmd *exec.Cmd) error {
+	g.cmd = cmd
+	return cmd.Start()
+}
+
+func (g *processGroup) signal(sig syscall.Signal) error { return g.cmd.Process.Signal(sig) }
+
+func (*processGroup) dismiss() {}
