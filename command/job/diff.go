@@ -25,6 +25,9 @@ func printDiff(c *cli.Call, diff *model.JobDiff, all bool) {
 	p.line(0, diff.Type, "Job: %q", diff.ID)
 	p.body(1, diff.Type, diff.Fields, diff.Objects)
 	for _, group := range diff.TaskGroups {
+		if group.Type == model.DiffNone && len(group.Updates) == 0 && !all {
+			continue
+		}
 		var updates []string
 		for _, kind := range slices.Sorted(maps.Keys(group.Updates)) {
 			updates = append(updates, fmt.Sprint(group.Updates[kind], " ", kind))

@@ -48,7 +48,7 @@ var history = cli.Command{
 				c.Fields("Version", job.Version, "Tag Name", cli.Optional(tag.Name), "Tag Description", cli.Optional(tag.Description),
 					"Stable", job.Stable, "Submit Date", time.Unix(0, job.SubmitTime),
 					"Submitted By", cli.Optional(job.SubmittedBy), "Submitter", cli.Optional(job.Submitter))
-				if i < len(kept.Diffs) {
+				if i < len(kept.Diffs) && kept.Diffs[i].Type != model.DiffNone {
 					printDiff(c, kept.Diffs[i], false)
 				}
 				if *full {
