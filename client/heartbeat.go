@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -25,6 +26,15 @@ func (l *lease) valid() bool { return l != nil && time.Since(l.renewed) <= l.TTL
 
 // Healthy reports whether the node is in touch with the servers.
 func (c *Client) Healthy() bool { return c.lease.Load().valid() }
+
+// Stats describes the node and its contact with the servers, under the names of Nomad's "agent-info".
+func (c *Client) Stats() map[string]string {
+	stats := map[string]string{"node_id": c.NodeID(), "num_allocations": strconv.Itoa(len(c.entries()))}
+	if current := c.lease.Load(); current != nil {
+		stats["heartbeat_ttl"], stats["last_heartbeat"] = current.TTL.String(), time.Since(current.renewed).String()
+	}
+	return stats
+}
 
 // heartbeat renews the lease until ctx ends, and registers the node whenever it has changed.
 func (c *Client) heartbeat(ctx context.Context) {

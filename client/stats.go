@@ -106,8 +106,9 @@ func (c *Client) hostStats(r *httpapi.Request) (*model.HostStats, error) {
 	}
 	for i := range min(len(before), len(after)) {
 		core := coreStats(before[i], after[i])
+		core.TotalTicks = core.Total / 100 * c.coreMHz()
 		stats.CPU = append(stats.CPU, core)
-		stats.CPUTicksConsumed += core.Total / 100 * c.coreMHz()
+		stats.CPUTicksConsumed += core.TotalTicks
 	}
 
 	own := fingerprint.PartitionOf(ctx, c.cfg.AllocDir)

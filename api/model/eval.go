@@ -60,7 +60,8 @@ type Evaluation struct {
 	CreateTime        int64
 	ModifyTime        int64
 
-	SnapshotIndex Blank[int] `model:"server" cbor:"-"`
+	SnapshotIndex    Blank[int] `model:"server" cbor:"-"`
+	ClassEligibility Blank[any] `model:"server" cbor:"-"`
 }
 
 // JobKey returns the key of the evaluation's job.

@@ -247,6 +247,9 @@ type JobVersionTag struct {
 
 // JobSubmission is the text that a version of a job was made from.
 type JobSubmission struct {
+	// A reply says which version the text is of. A request may repeat that, and its own job decides.
+	Namespace, JobID, Version, JobModifyIndex Blank[any] `json:",omitzero" cbor:"-"`
+
 	Source        string
 	Format        string
 	VariableFlags map[string]string

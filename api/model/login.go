@@ -36,6 +36,7 @@ type AuthMethod struct {
 	// NodeProofs has, by ID, what each of TrustedNodeIDs proved itself with when it was approved.
 	// A node that later registers under the same ID with another secret is not believed.
 	NodeProofs  map[string]string `json:",omitempty" model:"server,secret"`
+	Hash        Blank[string]     `model:"server" cbor:"-"`
 	CreateTime  time.Time         `json:",omitzero" model:"server"`
 	ModifyTime  time.Time         `json:",omitzero" model:"server"`
 	CreateIndex uint64            `model:"server"`
@@ -45,32 +46,32 @@ type AuthMethod struct {
 // AuthMethodConfig has the settings of every type of method. Each refuses those of the others.
 type AuthMethodConfig struct {
 	// OIDCDiscoveryURL is the provider's issuer. A JWT method has it, JWKSURL or JWTValidationPubKeys.
-	OIDCDiscoveryURL     string   `json:",omitempty"`
-	DiscoveryCaPem       []string `json:",omitempty"`
-	JWKSURL              string   `json:",omitempty"`
-	JWKSCACert           string   `json:",omitempty"`
-	JWTValidationPubKeys []string `json:",omitempty"`
+	OIDCDiscoveryURL     string   `cbor:",omitempty"`
+	DiscoveryCaPem       []string `cbor:",omitempty"`
+	JWKSURL              string   `cbor:",omitempty"`
+	JWKSCACert           string   `cbor:",omitempty"`
+	JWTValidationPubKeys []string `cbor:",omitempty"`
 
-	OIDCClientID        string   `json:",omitempty"`
-	OIDCClientSecret    string   `json:",omitempty" model:"secret"`
-	OIDCScopes          []string `json:",omitempty"`
-	OIDCDisableUserInfo bool     `json:",omitempty"`
+	OIDCClientID        string   `cbor:",omitempty"`
+	OIDCClientSecret    string   `cbor:",omitempty" model:"secret"`
+	OIDCScopes          []string `cbor:",omitempty"`
+	OIDCDisableUserInfo bool     `cbor:",omitempty"`
 	// OIDCEnablePKCE changes nothing that it could ask for: PKCE is always used.
-	OIDCEnablePKCE      bool     `json:",omitempty"`
-	AllowedRedirectURIs []string `json:",omitempty"`
+	OIDCEnablePKCE      bool     `cbor:",omitempty"`
+	AllowedRedirectURIs []string `cbor:",omitempty"`
 
-	BoundAudiences   []string `json:",omitempty"`
-	BoundIssuer      []string `json:",omitempty"`
-	SigningAlgs      []string `json:",omitempty"`
-	ExpirationLeeway TTL      `json:",omitempty"`
-	NotBeforeLeeway  TTL      `json:",omitempty"`
-	ClockSkewLeeway  TTL      `json:",omitempty"`
+	BoundAudiences   []string `cbor:",omitempty"`
+	BoundIssuer      []string `cbor:",omitempty"`
+	SigningAlgs      []string `cbor:",omitempty"`
+	ExpirationLeeway TTL      `cbor:",omitempty"`
+	NotBeforeLeeway  TTL      `cbor:",omitempty"`
+	ClockSkewLeeway  TTL      `cbor:",omitempty"`
 
 	// UserClaim is the claim that is the user's name. Without it the name is METHOD:SUBJECT.
 	UserClaim string `json:",omitempty"`
 	// These map claims, by name or JSON pointer, to what binding rules know as value.NAME and list.NAME.
-	ClaimMappings     map[string]string `json:",omitempty"`
-	ListClaimMappings map[string]string `json:",omitempty"`
+	ClaimMappings     map[string]string `cbor:",omitempty"`
+	ListClaimMappings map[string]string `cbor:",omitempty"`
 
 	// A unix method believes the nodes that have one of these IDs, or a certificate with one of these DNS names.
 	TrustedNodeIDs          []string `json:",omitempty"`
@@ -99,10 +100,11 @@ type BindingRule struct {
 	BindType BindType
 	// BindName may refer to ${value.NAME}.
 	BindName    string
-	CreateTime  time.Time `json:",omitzero" model:"server"`
-	ModifyTime  time.Time `json:",omitzero" model:"server"`
-	CreateIndex uint64    `model:"server"`
-	ModifyIndex uint64    `model:"server"`
+	Hash        Blank[string] `model:"server" cbor:"-"`
+	CreateTime  time.Time     `json:",omitzero" model:"server"`
+	ModifyTime  time.Time     `json:",omitzero" model:"server"`
+	CreateIndex uint64        `model:"server"`
+	ModifyIndex uint64        `model:"server"`
 }
 
 // OIDCAuthURLRequest begins a login.

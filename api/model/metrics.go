@@ -7,6 +7,7 @@ type Metrics struct {
 	// Counters and Samples add up from when the agent started.
 	Counters []Total
 	Samples  []Total
+	Points   Blank[[0]Gauge]
 }
 
 // Gauge is a present value.
@@ -23,6 +24,9 @@ type Total struct {
 	Sum    float64
 	Mean   float64
 	Labels map[string]string
+
+	// Nomad computes these over its latest interval, and totals here have none.
+	Rate, Min, Max, Stddev Blank[float64]
 }
 
 // AgentHost describes the machine of an agent.

@@ -180,6 +180,8 @@ type NodeNetwork struct {
 
 // NodeAddress is an address at which ports are given out. Alias names its host network.
 type NodeAddress struct {
+	Gateway Blank[string] `model:"server" cbor:"-"`
+
 	Family        string
 	Alias         string
 	Address       string

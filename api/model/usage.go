@@ -68,6 +68,8 @@ type HostCPUStats struct {
 	User, System, Idle, Total float64
 	// TotalPercent is Total under its newer name.
 	TotalPercent float64
+	// TotalTicks is Total in MHz.
+	TotalTicks float64
 }
 
 // HostDiskStats describes one file system, in bytes.

@@ -29,6 +29,9 @@ const (
 	Tmp     = "tmp"
 )
 
+// APISocket is the name of the Task API's socket in a task's secrets folder.
+const APISocket = "api.sock"
+
 // ErrForbidden marks a path that leaves the folder or leads to secrets.
 var ErrForbidden = errors.New("forbidden path")
 

@@ -25,11 +25,8 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 )
 
-const (
-	socketName = "api.sock"
-	// maxConnections keeps one task from using up the agent's descriptors. Further ones wait.
-	maxConnections = 100
-)
+// maxConnections keeps one task from using up the agent's descriptors. Further ones wait.
+const maxConnections = 100
 
 // Guard returns the handler for all tasks' sockets. It passes requests on to api once the servers know their token.
 func Guard(api http.Handler, servers *nodeproto.Client) http.Handler {
@@ -57,7 +54,7 @@ func Guard(api http.Handler, servers *nodeproto.Client) http.Handler {
 func Serve(ctx context.Context, dir allocdir.Dir, task string, handler http.Handler) (stop func(), _ error) {
 	listener, err := listen(dir, task)
 	if err != nil {
-		return nil, fmt.Errorf("opening %s/%s: %w", allocdir.Secrets, socketName, err)
+		return nil, fmt.Errorf("opening %s/%s: %w", allocdir.Secrets, allocdir.APISocket, err)
 	}
 	server := &http.Server{
 		Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
@@ -85,15 +82,15 @@ func listen(dir allocdir.Dir, task string) (listener *net.UnixListener, _ error)
 			return err
 		}
 		defer folder.Close()
-		if err := secrets.Remove(socketName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := secrets.Remove(allocdir.APISocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName)})
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), allocdir.APISocket)})
 		if err != nil {
 			return err
 		}
 		listener.SetUnlinkOnClose(false) // by then the descriptor's number is another file's
-		if err := secrets.Chmod(socketName, 0o666); err != nil {
+		if err := secrets.Chmod(allocdir.APISocket, 0o666); err != nil {
 			return errors.Join(err, listener.Close())
 		}
 		return nil

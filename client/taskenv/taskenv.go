@@ -117,6 +117,7 @@ func (e *Env) addTask(in Input) {
 	e.set("NOMAD_ALLOC_DIR", shared+allocdir.Shared)
 	e.set("NOMAD_TASK_DIR", own+allocdir.Local)
 	e.set("NOMAD_SECRETS_DIR", own+allocdir.Secrets)
+	e.set("NOMAD_UNIX_ADDR", "unix://"+own+allocdir.Secrets+"/"+allocdir.APISocket)
 	if in.Isolation == driver.IsolationChroot {
 		e.set("TMPDIR", "/"+allocdir.Tmp) // the agent's own does not exist in there
 	}

@@ -48,5 +48,10 @@ func (a *agent) describeHost(w http.ResponseWriter, r *httpapi.Request) error {
 			data.Disk[p.Mountpoint] = model.DiskUsage{DiskMB: usage.Total >> 20, UsedMB: usage.Used >> 20}
 		}
 	}
-	return r.Reply(w, http.StatusOK, model.AgentHost{AgentID: cmp.Or(r.Param("node_id"), a.cfg.NodeName), HostData: data})
+	// Nomad's manual and client have the data under HostData, and an agent of Nomad that is asked about itself has it bare.
+	return r.Reply(w, http.StatusOK, struct {
+		AgentID string
+		Wrapped model.HostData `json:"HostData"`
+		model.HostData
+	}{cmp.Or(r.Param("node_id"), a.cfg.NodeName), data, data})
 }

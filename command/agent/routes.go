@@ -44,7 +44,8 @@ func (a *agent) self(*httpapi.Request) (*model.AgentSelf, error) {
 		self.Member, self.Stats = *a.server.Cluster.Self(), a.server.Cluster.Stats()
 	}
 	if a.client != nil {
-		self.Stats["client"] = map[string]string{"node_id": a.client.NodeID(), "known_servers": strings.Join(a.link.Servers(), ",")}
+		self.Stats["client"] = a.client.Stats()
+		self.Stats["client"]["known_servers"] = strings.Join(a.link.Servers(), ",")
 	}
 	self.Stats["runtime"] = map[string]string{
 		"kernel.name": runtime.GOOS, "arch": runtime.GOARCH, "version": runtime.Version(),

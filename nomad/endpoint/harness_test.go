@@ -82,6 +82,10 @@ func (c *soleServer) ToNode(w http.ResponseWriter, r *http.Request, node transpo
 
 func (c *soleServer) ServerAddrs() []string { return nil }
 
+func (c *soleServer) LeaderAddr() string { return "" }
+
+func (c *soleServer) Members() *model.Members { return new(model.Members) }
+
 func (c *soleServer) CatchUp(context.Context) bool { return false }
 
 // inProcess is a transport that calls a handler.

@@ -134,7 +134,7 @@ func readJobSummary(r *request, tx state.ReadTx) (*model.JobSummary, error) {
 	return job.Summary(), nil
 }
 
-func readJobSubmission(r *request, tx state.ReadTx) (*model.JobSubmission, error) {
+func readJobSubmission(r *request, tx state.ReadTx) (*submissionView, error) {
 	job, err := findJob(r, tx)
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func readJobSubmission(r *request, tx state.ReadTx) (*model.JobSubmission, error
 		}
 	}
 	if version, _ := job.Version(number); version.Submission != nil {
-		return version.Submission, nil
+		return showSubmission(version), nil
 	}
 	return nil, httpapi.NotFound("job source")
 }

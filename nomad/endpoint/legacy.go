@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 )
 
 // Nomad states resources twice, and its CLI still reads the older form. That form
@@ -73,22 +73,14 @@ func portsAsNetworks(a *model.Allocation, task string, asked []*model.Network) (
 	return networks
 }
 
-type nodeView struct {
-	*model.Node
-	Resources, Reserved flatResources
-
-	CgroupParent, ComputedClass                    model.Blank[string]
-	LastAllocUpdateIndex, LastMissedHeartbeatIndex model.Blank[int]
-	Links                                          model.Blank[any]
+// submissionView is a job's text, with the version that was made from it.
+type submissionView struct {
+	*model.JobSubmission
+	Namespace, JobID        string
+	Version, JobModifyIndex uint64
 }
 
-func showNode(node *model.Node) *nodeView {
-	all, kept := node.NodeResources, node.ReservedResources
-	shown := *jobspec.Redact(node)
-	shown.StatusDescription = node.Obstacle()
-	return &nodeView{
-		Node:      &shown,
-		Resources: flatResources{CPU: all.CPU.Shares, MemoryMB: all.Memory.MemoryMB, DiskMB: all.Disk.DiskMB, Networks: all.Networks},
-		Reserved:  flatResources{CPU: kept.CPU.Shares, MemoryMB: kept.Memory.MemoryMB, DiskMB: kept.Disk.DiskMB},
-	}
+func showSubmission(version jobstate.Version) *submissionView {
+	job := version.Spec
+	return &submissionView{version.Submission, job.Namespace, job.ID, job.Version, job.JobModifyIndex}
 }

@@ -2,8 +2,8 @@ package endpoint
 
 import "github.com/caravan-scheduler/nomad/api/model"
 
-// Nomad's task events repeat their message in a field for each type of event. Those fields would
-// triple the size of what nodes report, so they are derived here, for each reply.
+// Nomad's task events repeat their message in a field for each type of event, and in their details. That would
+// triple the size of what nodes report, so it is derived here, for each reply.
 
 type allocStubView struct {
 	*model.AllocListStub
@@ -18,6 +18,8 @@ type taskStateView struct {
 
 type taskEventView struct {
 	*model.TaskEvent
+	Details map[string]string
+
 	Message, DownloadError, DriverError, DriverMessage, KillReason, RestartReason string
 	SetupError, TaskSignalReason, ValidationError                                 string
 	// These have no counterpart here.
@@ -41,26 +43,29 @@ func showTaskStates(states map[string]*model.TaskState) map[string]taskStateView
 }
 
 func showTaskEvent(event *model.TaskEvent) taskEventView {
-	view, text := taskEventView{TaskEvent: event}, event.DisplayMessage
+	view := taskEventView{TaskEvent: event, Details: neverNull(event.Details)}
+	field, detail := &view.Message, "message"
 	switch event.Type {
 	case model.EventDownloadFailed:
-		view.DownloadError = text
+		field, detail = &view.DownloadError, "download_error"
 	case model.EventDriverFailure:
-		view.DriverError = text
+		field, detail = &view.DriverError, "driver_error"
 	case model.EventDriver:
-		view.DriverMessage = text
+		field, detail = &view.DriverMessage, "driver_message"
 	case model.EventKilling:
-		view.KillReason = text
+		field, detail = &view.KillReason, "kill_reason"
 	case model.EventRestarting, model.EventNotRestarting, model.EventRestartSignaled:
-		view.RestartReason = text
+		field, detail = &view.RestartReason, "restart_reason"
 	case model.EventSetupFailure:
-		view.SetupError = text
+		field, detail = &view.SetupError, "setup_error"
 	case model.EventSignaling:
-		view.TaskSignalReason = text
+		field, detail = &view.TaskSignalReason, "task_signal_reason"
 	case model.EventFailedValidation:
-		view.ValidationError = text
-	default:
-		view.Message = text
+		field, detail = &view.ValidationError, "validation_error"
+	}
+	*field, view.Details[detail] = event.DisplayMessage, event.DisplayMessage
+	if event.FailsTask {
+		view.Details["fails_task"] = "true"
 	}
 	return view
 }

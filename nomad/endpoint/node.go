@@ -41,13 +41,14 @@ func nodeListing(r *request) httpapi.Listing[*model.Node] {
 				Status: n.Status, StatusDescription: n.Obstacle(), Drivers: n.Drivers, HostVolumes: n.HostVolumes,
 				LastDrain: n.LastDrain, CreateIndex: n.CreateIndex, ModifyIndex: n.ModifyIndex,
 			}
+			view := nodeStubView{NodeListStub: stub}
 			if withResources {
-				stub.NodeResources, stub.ReservedResources = &n.NodeResources, &n.ReservedResources
+				stub.NodeResources, view.ReservedResources = &n.NodeResources, showReserved(n)
 			}
 			if withOS {
 				stub.Attributes = map[string]string{"os.name": n.Attributes["os.name"]}
 			}
-			return stub
+			return view
 		},
 		Subject: func(n *model.Node) any { return jobspec.Redact(n) },
 	}
@@ -98,10 +99,18 @@ func (s *Server) setHealth(r *request, in *model.ResourceHealth) (*model.NodeRes
 	return s.changeNode(r, state.SetNodeHealth{NodeID: r.PathValue("node"), Health: *in})
 }
 
-func (s *Server) evaluateNode(r *request) (*model.NodeResponse, error) {
-	return s.changeNode(r, state.EvaluateNode{NodeID: r.PathValue("node")})
+func (s *Server) evaluateNode(r *request) (*nodeUpdateView, error) {
+	reply, err := s.changeNode(r, state.EvaluateNode{NodeID: r.PathValue("node")})
+	if err != nil {
+		return nil, err
+	}
+	return s.showNodeUpdate(r.PathValue("node"), reply), nil
 }
 
-func (s *Server) purgeNode(r *request) (*model.NodeResponse, error) {
-	return s.changeNode(r, state.PurgeNodes{NodeIDs: []string{r.PathValue("node")}})
+func (s *Server) purgeNode(r *request) (*nodeUpdateView, error) {
+	reply, err := s.changeNode(r, state.PurgeNodes{NodeIDs: []string{r.PathValue("node")}})
+	if err != nil {
+		return nil, err
+	}
+	return s.showNodeUpdate(r.PathValue("node"), reply), nil
 }

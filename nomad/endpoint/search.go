@@ -222,9 +222,11 @@ func (s *Server) searchFuzzy(r *request, in *model.SearchRequest) (*model.Search
 		}
 	}
 	for context, source := range chosen {
+		reply.Truncations[context] = false
 		prefix := ""
 		if source.unnamed {
 			prefix = text
+			reply.Matches[context] = []model.FuzzyMatch{}
 		}
 		for h := range source.visible(r, tx, prefix) {
 			offer(context, h.name, h.namespace, h.id)

@@ -43,6 +43,8 @@ type Cluster interface {
 	Forward(w http.ResponseWriter, r *http.Request, region string, to httpapi.Target, local http.Handler)
 	ToNode(w http.ResponseWriter, r *http.Request, node transport.Identity)
 	ServerAddrs() []string
+	LeaderAddr() string
+	Members() *model.Members
 	// CatchUp waits briefly for a follower to apply what its leader has, and reports whether it did.
 	CatchUp(context.Context) bool
 }
