@@ -56,9 +56,9 @@ type Agent struct {
 	Transport http.RoundTripper
 	// SetServers, unless nil, is told the servers' addresses after each heartbeat.
 	SetServers func([]string)
-	// Consul and Vault are nil unless they are configured.
+	// Consul is nil unless it is configured. Vaults has those that are enabled, by name.
 	Consul *consul.Client
-	Vault  *vault.Client
+	Vaults map[string]*vault.Client
 	// API, unless nil, is the agent's HTTP API, which tasks reach through their sockets.
 	API http.Handler
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,7 @@ type fingerprinter func(context.Context) (map[string]string, error)
 
 // integrate adds Consul, Vault and the cloud, as far as they are configured and not on fingerprint.denylist.
 func (c *Client) integrate() {
-	c.host.Consul, c.host.Vault, c.integrations = c.agent.Consul, c.agent.Vault, map[string]fingerprinter{}
+	c.host.Consul, c.host.Vaults, c.integrations = c.agent.Consul, c.agent.Vaults, map[string]fingerprinter{}
 	denied := c.cfg.list("fingerprint.denylist", "")
 	if c.agent.Consul != nil && !slices.Contains(denied, "consul") {
 		c.integrations["consul"] = c.agent.Consul.Fingerprint
@@ -29,8 +30,10 @@ func (c *Client) integrate() {
 		c.consul = services.NewConsul(c.host.ConsulRegistry)
 		c.host.Services[model.ProviderConsul] = c.consul
 	}
-	if c.agent.Vault != nil && !slices.Contains(denied, "vault") {
-		c.integrations["vault"] = c.agent.Vault.Fingerprint
+	if !slices.Contains(denied, "vault") {
+		for name, vault := range c.agent.Vaults {
+			c.integrations[strings.TrimSuffix(model.VaultAttributes(name), ".")] = vault.Fingerprint
+		}
 	}
 	if c.cfg.Cloud != "" {
 		c.integrations[c.cfg.Cloud] = cloud.Fingerprints[c.cfg.Cloud]

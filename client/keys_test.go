@@ -147,7 +147,9 @@ func TestAVaultTokenArrivesAndIsReplacedAsItsBlockSays(t *testing.T) {
 		fmt.Fprint(w, `{"auth": {"lease_duration": 1}}`)
 	}))
 	t.Cleanup(server.Close)
-	r := newRig(t, func(r *rig) { r.vault = harness.Must(vault.New(vault.Config{Enabled: true, Address: server.URL}))(t) })
+	r := newRig(t, func(r *rig) {
+		r.vaults = map[string]*vault.Client{model.DefaultCluster: harness.Must(vault.New(vault.Config{Enabled: true, Address: server.URL}))(t)}
+	})
 	serve(r, nodeproto.IssueVaultToken, func(*nodeproto.TaskQuery) (*nodeproto.IdentityReply, bool) {
 		return &nodeproto.IdentityReply{Token: current.Load().(string)}, true
 	})

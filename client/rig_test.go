@@ -34,13 +34,13 @@ import (
 // rig is a real client with real processes, and a server that does only as the test says.
 type rig struct {
 	*Client
-	t     *testing.T
-	cfg   Config
-	acl   bool
-	vault *vault.Client
-	dir   string
-	stop  func()
-	mux   *http.ServeMux
+	t      *testing.T
+	cfg    Config
+	acl    bool
+	vaults map[string]*vault.Client
+	dir    string
+	stop   func()
+	mux    *http.ServeMux
 
 	mu       sync.Mutex
 	moved    chan struct{} // closed and replaced at every change
@@ -198,7 +198,7 @@ func (r *rig) logged() string {
 func (r *rig) start() {
 	r.t.Helper()
 	r.Client = harness.Must(New(r.cfg, Agent{
-		Name: "node", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r, Vault: r.vault,
+		Name: "node", Datacenter: "dc1", DataDir: r.dir, ACLEnabled: r.acl, Transport: r, Vaults: r.vaults,
 		Plugins: []drivers.Plugin{{Name: "raw_exec", Config: map[string]any{"enabled": true}}},
 		Logger:  hclog.New(&hclog.LoggerOptions{Output: r}),
 	}))(r.t)

@@ -150,6 +150,13 @@ func (s *Set) newDocker(cfg Config, client *supervisor.Client) (driver.Driver, e
 	if err != nil {
 		return nil, err
 	}
+	if s.checkingFiles {
+		daemon, err := config.Client()
+		if err != nil {
+			return nil, err
+		}
+		_ = daemon.Close() // it has not connected
+	}
 	if s.onlyChecking {
 		return nil, config.Validate()
 	}

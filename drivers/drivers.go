@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"runtime"
@@ -60,8 +61,8 @@ type Set struct {
 
 	builtIn builtInState
 	closers []func()
-	// onlyChecking is set by [Check].
-	onlyChecking bool
+	// onlyChecking is set by [Check] and [CheckFiles], and checkingFiles by the latter.
+	onlyChecking, checkingFiles bool
 }
 
 // Open configures the drivers and launches the plugins. A bad setting is an error; a driver
@@ -77,11 +78,21 @@ func Open(ctx context.Context, cfg Config) (*Set, error) {
 
 // Check finds the settings of built-in drivers that [Open] would refuse. It starts and writes nothing.
 // Only Linux has those drivers, so elsewhere it finds none.
-func Check(cfg Config) error {
+func Check(cfg Config) error { return (&Set{}).check(cfg) }
+
+// CheckFiles is [Check], and also reads the plugin folder and the certificates that the settings name.
+func CheckFiles(cfg Config) error {
+	if _, err := executables(cfg.PluginDir); err != nil && !errors.Is(err, fs.ErrPermission) { // the agent may be root where we are not
+		return fmt.Errorf("reading plugin_dir: %w", err)
+	}
+	return (&Set{checkingFiles: true}).check(cfg)
+}
+
+func (s *Set) check(cfg Config) error {
 	if runtime.GOOS != "linux" {
 		return nil
 	}
-	s := &Set{Drivers: map[string]driver.Driver{}, onlyChecking: true}
+	s.Drivers, s.onlyChecking = map[string]driver.Driver{}, true
 	defer s.Close()
 	cfg.Logger = hclog.NewNullLogger()
 	return s.addBuiltIn(cfg)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -91,6 +92,12 @@ func TestAJobWithNomadsNewerFeatures(t *testing.T) {
 	a.CLI("job", "start", "-detach", "web")
 	shows("third third")
 	harness.Contains(t, a.CLI("job", "history", "-diff-tag", "golden", "web"), "golden", "Stop")
+	if own := a.CLI("job", "history", "-p", "-version", "0", "-diff-tag", "golden", "web"); strings.Contains(own, "Job:") {
+		t.Errorf("a version differs from itself:\n%s", own)
+	}
+	if stopped := a.CLI("job", "history", "-version", "1", "-diff-tag", "golden", "web"); strings.Contains(stopped, "Task Group:") {
+		t.Errorf("a group that has not changed has a heading:\n%s", stopped)
+	}
 	harness.Contains(t, a.CLI("job", "revert", "-detach", "web", "golden"), "to version 0")
 	a.CLI("job", "tag", "unset", "-name", "golden", "web")
 }
@@ -108,7 +115,7 @@ func TestConfigValidateJudgesDriversAndNewerSettings(t *testing.T) {
 		"plugin \"docker\" {\nconfig { oom_score_adj = 5 }\n}":          {0, "oom_score_adj has no effect"},
 		"client { node_max_allocs = 5 }":                                {0, "node_max_allocs has no effect"},
 		"server {\nenabled = true\njob_max_priority = 7\n}":             {1, "job_max_priority must be from 100"},
-		"bind_addr = \"{{ GetInterfaceIP \\\"missing0\\\" }}\"":         {0, "on this machine the agent would not start"},
+		"bind_addr = \"{{ GetInterfaceIP \\\"missing0\\\" }}\"":         {1, "the http bind address"},
 	} {
 		file := harness.WriteFile(t, "agent.hcl", "data_dir = \"/data\"\nclient { enabled = true }\n"+settings)
 		harness.Contains(t, a.Try("", "config", "validate", file).Exits(want.code), want.text)

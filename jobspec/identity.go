@@ -29,6 +29,17 @@ func separateDefaultIdentity(t *model.Task) error {
 	return nil
 }
 
+type identityExtras struct {
+	ServiceName string `hcl:"service_name,optional"`
+}
+
+func finishIdentity(_ *model.WorkloadIdentity, extras *identityExtras) error {
+	if extras.ServiceName != "" {
+		return errors.New("service_name is always that of the identity's service, and Nomad's servers fill it in; remove it")
+	}
+	return nil
+}
+
 // setIdentityDefaults spells each default one way, as the zero value. Nomad's exports spell them
 // out, and running such a job must not restart the tasks of the same job from a file.
 func setIdentityDefaults(t *model.Task) {
@@ -115,7 +126,7 @@ func (r *report) taskIdentity(t *model.Task, identity *model.WorkloadIdentity) {
 	if identity.Env && identity.TTL > 0 && identity.ChangeMode != "restart" {
 		r.warn(`the token in the task's environment expires after %v; set change_mode = "restart", or read it from its file`, identity.TTL)
 	}
-	logsIn := identity.Name == model.ConsulIdentity || identity.Name == model.VaultIdentity && t.Vault != nil
+	logsIn := identity.Name == model.ConsulIdentity || identity.Name == t.VaultIdentity() && t.Vault != nil
 	r.noEffect(named && !identity.Exposed() && !logsIn, "it", "without env or file")
 }
 
@@ -129,7 +140,7 @@ func (r *report) token(identity *model.WorkloadIdentity) {
 }
 
 func (r *report) serviceIdentity(s *model.Service) {
-	r.cluster("Consul", s.Cluster)
+	r.consulCluster(s.Cluster)
 	identity := s.Identity
 	if identity == nil {
 		return
@@ -142,8 +153,11 @@ func (r *report) serviceIdentity(s *model.Service) {
 		"any key but name, aud and ttl", "in the identity of a service, which only its node uses")
 }
 
-func (r *report) cluster(product, name string) {
+func (r *report) consulCluster(name string) {
 	if name != "" {
-		r.fail("cluster %q: an agent has one %s, named %q; several are a feature of Nomad Enterprise that Caravan lacks", name, product, model.DefaultCluster)
+		r.fail("cluster %q: an agent has one Consul, named %q; several are a feature of Nomad Enterprise that Caravan lacks", name, model.DefaultCluster)
 	}
 }
+
+// ValidVaultName reports whether a Vault can have this name, which becomes part of an identity's.
+func ValidVaultName(name string) bool { return name != "" && identityName.MatchString("vault_"+name) }

@@ -31,7 +31,7 @@ func TestWhatIsSaidOfIdentities(t *testing.T) {
 		`identity { change_mode = "signal" }`:                                                          "needs a change_signal",
 		`identity {; file = true; change_mode = "restart"; }`:                                          "change_mode has no effect",
 		`service {; provider = "nomad"; identity {}; }`:                                                `no effect without provider = "consul"`,
-		`vault { cluster = "other" }`:                                                                  `cluster "other"`,
+		`vault { cluster = "an other" }`:                                                               "cluster must be a name",
 		`consul { cluster = "other" }`:                                                                 `cluster "other"`,
 	} {
 		job, err := jobWithTask(task)

@@ -42,6 +42,11 @@ func TestWhatAFileDoesNotSetIsPrintedAsNull(t *testing.T) {
 func TestNomadsNewerKeysAreNeverTakenForMistakes(t *testing.T) {
 	for _, c := range []struct{ group, task, config, want string }{
 		{task: `secret "a" { provider = "vault" }`, want: `refused: group "g" > task "t" > secret`},
+		{group: `secret "a" { provider = "vault" }`, want: `refused: group "g" > task "t" > secret`},
+		{group: "volume \"v\" {\ntype = \"host\"\nsource = \"s\"\naccess_mode = \"single-node-single-writer\"\n}", want: "dynamic host volumes are a feature of Nomad"},
+		{group: "volume \"v\" {\ntype = \"host\"\nsource = \"s\"\naccess_mode = \"single-node-writer\"\n}", want: "errors: <nil> warnings: []"},
+		{task: `vault { cluster = "prod" }`, want: "errors: <nil> warnings: []"},
+		{task: `consul { cluster = "prod" }`, want: "a feature of Nomad Enterprise"},
 		{task: `resources { secrets = 5 }`, want: "resources > secrets"},
 		{group: "network {\nport \"a\" {\nstatic = 80\nignore_collision = true\n}\n}", want: "ignore_collision"},
 		{config: `denied_envvars = ["A"]`, want: "denied_envvars is a feature of Nomad that Caravan lacks"},
@@ -117,5 +122,14 @@ func TestAJobExportedFromANewerNomadIsTakenAsItIs(t *testing.T) {
 	}
 	if g := job.TaskGroups[0]; len(g.Constraints) > 0 || g.MaxClientDisconnect != nil {
 		t.Errorf("no node could take the group, or it would not be lost with its node: %+v", g)
+	}
+}
+
+func TestAnIdentityCannotNameAService(t *testing.T) {
+	_, err := jobspec.Parse(jobWith(`service {
+ identity { service_name = "other" }
+}`, "", ""))
+	if err == nil || !strings.Contains(err.Error(), "Nomad's servers fill it in") {
+		t.Errorf("got %v, want the key to be known and refused", err)
 	}
 }

@@ -130,6 +130,7 @@ var jobDecoder = func() *hclfile.Decoder {
 	hclfile.Extend(d, finishJob)
 	hclfile.Extend(d, finishGroup)
 	hclfile.Extend(d, finishTask)
+	hclfile.Extend(d, finishIdentity)
 	hclfile.Extend(d, finishScaling)
 	hclfile.Extend(d, finishNetwork)
 	hclfile.Extend(d, finishConstraint)
@@ -147,6 +148,8 @@ type jobExtras struct {
 type groupExtras struct {
 	// Vault is for each task that has none.
 	Vault *model.Vault `hcl:"vault,block"`
+	// Secrets are for every task.
+	Secrets []*model.Secret `hcl:"secret,block"`
 }
 
 func finishJob(job *model.Job, extras *jobExtras) error {
@@ -157,7 +160,7 @@ func finishJob(job *model.Job, extras *jobExtras) error {
 	}
 	job.TaskGroups = append(implied, job.TaskGroups...)
 	for _, g := range job.TaskGroups {
-		shareVault(g, extras.Vault)
+		extras.share(g)
 	}
 	if job.Periodic != nil {
 		job.Periodic.SpecType = "cron"
@@ -166,7 +169,7 @@ func finishJob(job *model.Job, extras *jobExtras) error {
 }
 
 func finishGroup(g *model.TaskGroup, extras *groupExtras) error {
-	shareVault(g, extras.Vault)
+	extras.share(g)
 	if s := g.Scaling; s != nil {
 		if s.Type = cmp.Or(s.Type, scalingHorizontal); s.Type != scalingHorizontal {
 			return fmt.Errorf("the type of a group's scaling must be %q, not %q", scalingHorizontal, s.Type)
@@ -177,12 +180,14 @@ func finishGroup(g *model.TaskGroup, extras *groupExtras) error {
 	return nil
 }
 
-func shareVault(g *model.TaskGroup, vault *model.Vault) {
+// share gives a group's tasks what was written once for all of them.
+func (e *groupExtras) share(g *model.TaskGroup) {
 	for _, t := range g.Tasks {
+		t.Secrets = append(t.Secrets, e.Secrets...)
 		if t.Vault != nil {
 			inherit(&t.Vault, defaultVault)
-		} else if vault != nil {
-			inherit(&t.Vault, vault, defaultVault)
+		} else if e.Vault != nil {
+			inherit(&t.Vault, e.Vault, defaultVault)
 		}
 	}
 }

@@ -21,8 +21,7 @@ func (r *report) csiCapability(c model.CSICapability) {
 // csiRequest checks what a group's volume block says for, or against, its type.
 func (r *report) csiRequest(job *model.Job, g *model.TaskGroup, v *model.VolumeRequest) {
 	if !v.IsCSI() {
-		r.require(v.AccessMode == "" && v.AttachmentMode == "" && v.MountOptions == nil,
-			`access_mode, attachment_mode and mount_options need type = "csi"`)
+		r.hostVolumeModes(v)
 		return
 	}
 	use := v.Use()
@@ -41,6 +40,17 @@ func (r *report) csiRequest(job *model.Job, g *model.TaskGroup, v *model.VolumeR
 	if g.Update != nil && *g.Update.Canary > 0 {
 		r.warn("with access_mode %q a canary cannot start while the member before it runs", v.AccessMode)
 	}
+}
+
+// hostVolumeModes lets a file spell out the modes that every host volume has, and ask for no others.
+func (r *report) hostVolumeModes(v *model.VolumeRequest) {
+	usual := "single-node-writer"
+	if v.ReadOnly {
+		usual = "single-node-reader-only"
+	}
+	r.require(v.MountOptions == nil, `mount_options needs type = "csi"`)
+	r.require((v.AccessMode == "" || v.AccessMode == usual) && (v.AttachmentMode == "" || v.AttachmentMode == "file-system"),
+		`this access_mode and attachment_mode need type = "csi"; dynamic host volumes are a feature of Nomad that Caravan lacks`)
 }
 
 func (r *report) csiPlugin(p *model.CSIPluginConfig) {

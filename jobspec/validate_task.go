@@ -36,7 +36,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	r.terminal(t.Terminal)
 	r.vault(t.Vault)
 	r.identities(t)
-	r.cluster("Consul", cmp.Or(model.Value(t.Consul).Cluster, model.Value(g.Consul).Cluster))
+	r.consulCluster(cmp.Or(model.Value(t.Consul).Cluster, model.Value(g.Consul).Cluster))
 	r.csiPlugin(t.CSIPluginConfig)
 	if t.Lifecycle != nil {
 		oneOf(r, "lifecycle hook", t.Lifecycle.Hook, model.HookPrestart, model.HookPoststart, model.HookPoststop)
@@ -259,7 +259,7 @@ func (r *report) vault(v *model.Vault) {
 	}
 	r.enter("vault", "")
 	defer r.leave()
-	r.cluster("Vault", v.Cluster)
+	r.require(v.Cluster == "" || ValidVaultName(v.Cluster), `cluster must be a name of letters, digits, "-" and "_"`)
 	r.atMost("policies", len(v.Policies), maxBlocks)
 	for _, policy := range v.Policies {
 		r.require(policy != "" && policy == strings.TrimSpace(policy), "a policy's name cannot be empty, or have a space at either end")

@@ -67,7 +67,7 @@ func TestVolumeBlocksThatCouldNotWorkAreRefused(t *testing.T) {
 		"the same source":           {group: csiVolume("v", asFiles) + csiVolume("w", asFiles)},
 		"takes no mount_options":    {group: csiVolume("v", "attachment_mode = \"block-device\"\nmount_options {}")},
 		"per_alloc cannot be used":  {job: `type = "system"`, group: csiVolume("v", asFiles+"\nper_alloc = true")},
-		`need type = "csi"`:         {group: "volume \"v\" {\nsource = \"s\"\n" + asFiles + "\n}"},
+		`need type = "csi"`:         {group: "volume \"v\" {\nsource = \"s\"\nattachment_mode = \"block-device\"\n}"},
 		"must be absolute":          {task: "csi_plugin {\nid = \"p\"\ntype = \"node\"\nmount_dir = \"csi\"\n}"},
 	} {
 		if _, err := jobspec.Validate(p.build(t)); err == nil || !strings.Contains(err.Error(), want) {

@@ -21,12 +21,15 @@ const (
 const loginTTL = time.Hour
 
 // identities gathers the settings for workload identities, which are spread over three blocks.
-func (c *Config) identities(secrets vault.Config, catalog consul.Config) identity.Config {
-	settings := identity.Config{URL: c.OIDCIssuer, KeyLifetime: c.RootKeyRotationThreshold}
-	if secrets.Enabled {
-		block := model.Value(secrets.DefaultIdentity)
-		settings.Vault = loginIdentity(vaultAudience, model.WorkloadIdentity{Audience: block.Audience, TTL: block.TTL, Env: block.Env, File: block.File})
-		settings.VaultClaims = block.ExtraClaims
+func (c *Config) identities(vaults map[string]vault.Config, catalog consul.Config) identity.Config {
+	settings := identity.Config{URL: c.OIDCIssuer, KeyLifetime: c.RootKeyRotationThreshold, Vaults: map[string]identity.Vault{}}
+	for name, secrets := range vaults {
+		if block := model.Value(secrets.DefaultIdentity); secrets.Enabled {
+			settings.Vaults[name] = identity.Vault{
+				Identity: loginIdentity(vaultAudience, model.WorkloadIdentity{Audience: block.Audience, TTL: block.TTL, Env: block.Env, File: block.File}),
+				Claims:   block.ExtraClaims,
+			}
+		}
 	}
 	if block := catalog.TaskIdentity; block != nil {
 		settings.ConsulTasks = loginIdentity(consulAudience, model.WorkloadIdentity{Audience: block.Audience, TTL: block.TTL, Env: block.Env, File: block.File})
@@ -49,7 +52,7 @@ func loginIdentity(audience string, block model.WorkloadIdentity) *model.Workloa
 }
 
 // CheckIdentities reports what is wrong with the settings for workload identities.
-func (c *Config) CheckIdentities(secrets vault.Config) error {
+func (c *Config) CheckIdentities(vaults map[string]vault.Config) error {
 	if c.OIDCIssuer != "" {
 		issuer, err := url.Parse(c.OIDCIssuer)
 		if err != nil || issuer.Scheme != "https" && issuer.Scheme != "http" || issuer.Host == "" || issuer.RawQuery+issuer.Fragment != "" {
@@ -59,8 +62,10 @@ func (c *Config) CheckIdentities(secrets vault.Config) error {
 	if lifetime := c.RootKeyRotationThreshold; lifetime > 0 && lifetime < time.Minute {
 		return fmt.Errorf("server.root_key_rotation_threshold must be at least 1m, not %v", lifetime)
 	}
-	if err := identity.CheckClaims(model.Value(secrets.DefaultIdentity).ExtraClaims); err != nil {
-		return fmt.Errorf("vault.default_identity.extra_claims: %w", err)
+	for _, secrets := range vaults {
+		if err := identity.CheckClaims(model.Value(secrets.DefaultIdentity).ExtraClaims); err != nil {
+			return fmt.Errorf("%s.default_identity.extra_claims: %w", secrets.Title(), err)
+		}
 	}
 	return nil
 }

@@ -44,13 +44,13 @@ type Server struct {
 }
 
 // New opens a server's state and gossip port. The caller must then call Run, or close its Cluster.
-func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, catalog consul.Config, place cluster.Config) (*Server, error) {
+func New(cfg Config, acls ACLConfig, vaults map[string]vaultconfig.Config, catalog consul.Config, place cluster.Config) (*Server, error) {
 	s := &Server{cfg: cfg, log: place.Logger, store: state.New(), activity: telemetry.NewActivity()}
 	var err error
 	if s.Cluster, err = cluster.New(cfg.place(place), s.store); err != nil {
 		return nil, err
 	}
-	if s.vault, err = vault.New(secrets, s.store, s.Cluster.Commit, s.log.Named("vault")); err != nil {
+	if s.vault, err = vault.New(vaults[model.DefaultCluster], s.store, s.Cluster.Commit, s.log.Named("vault")); err != nil {
 		s.Cluster.Close()
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func New(cfg Config, acls ACLConfig, secrets vaultconfig.Config, catalog consul.
 	s.duties = leader.New(duties)
 	s.api = endpoint.New(endpoint.Config{
 		Store: s.store, History: s.Cluster.History, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
-		Identity: cfg.identities(secrets, catalog), Vault: s.vault, DefaultServiceProvider: cfg.DefaultServiceProvider, Jobs: cfg.JobConfig,
+		Identity: cfg.identities(vaults, catalog), Vault: s.vault, DefaultServiceProvider: cfg.DefaultServiceProvider, Jobs: cfg.JobConfig,
 		Notifications: cfg.NotifyChannels,
 		ACL: endpoint.ACLConfig{
 			Enabled: acls.Enabled, AuthoritativeRegion: authority,

@@ -170,10 +170,9 @@ func readAgent(t *testing.T, text string) error {
 		}
 	}
 	var out, said bytes.Buffer
-	code := cli.Main(t.Context(), agent.Commands, []string{"config", "validate", dir}, cli.Streams{Stdout: &out, Stderr: &said})
-	// The last warning may be of certificates and addresses that only the reader's machine has.
-	faults, _, _ := strings.Cut(said.String(), "Warning: on this machine")
-	if code != 0 || faults != "" {
+	// Only the reader's machine has the certificates and addresses.
+	args := []string{"config", "validate", "-machine=other", dir}
+	if code := cli.Main(t.Context(), agent.Commands, args, cli.Streams{Stdout: &out, Stderr: &said}); code != 0 || said.Len() > 0 {
 		return errors.New(said.String())
 	}
 	return nil

@@ -1,20 +1,22 @@
 package model
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // The identities that have a meaning by their name.
 const (
 	// DefaultIdentity is the task's token for the cluster's own API.
 	DefaultIdentity = "default"
-	// A task that has VaultIdentity logs in to Vault with it, and one that has ConsulIdentity to Consul.
-	VaultIdentity  = "vault_" + DefaultCluster
+	// A task that has ConsulIdentity logs in to Consul with it. For Vault, see [Task.VaultIdentity].
 	ConsulIdentity = "consul_" + DefaultCluster
 )
 
 // APIAudience is the audience of the tokens that the cluster's own API accepts.
 const APIAudience = "nomadproject.io"
 
-// DefaultCluster is the name of an agent's one Vault, and of its one Consul.
+// DefaultCluster names the Vault of a block or task that names none, and an agent's one Consul.
 const DefaultCluster = "default"
 
 // WorkloadIdentity asks for a signed token that says which task or service its holder is.
@@ -51,6 +53,25 @@ func (t *Task) IdentityNamed(name string) *WorkloadIdentity {
 		}
 	}
 	return nil
+}
+
+// VaultCluster returns the name of the task's Vault.
+func (t *Task) VaultCluster() string { return cmp.Or(Value(t.Vault).Cluster, DefaultCluster) }
+
+// VaultIdentity returns the name of the identity with which the task logs in to its Vault, if it has that identity.
+func (t *Task) VaultIdentity() string { return "vault_" + t.VaultCluster() }
+
+// LogsInToVault reports whether the task gets its Vault token with an identity, and not from the servers.
+func (t *Task) LogsInToVault() bool {
+	return t.Vault != nil && t.IdentityNamed(t.VaultIdentity()) != nil
+}
+
+// VaultAttributes returns how the names of the node attributes that describe a Vault begin.
+func VaultAttributes(cluster string) string {
+	if cluster == DefaultCluster {
+		return "vault."
+	}
+	return "vault." + cluster + "."
 }
 
 // ExposedIdentities returns the identities whose tokens the task is given.

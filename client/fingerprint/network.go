@@ -45,6 +45,12 @@ func links() (all []link, _ error) {
 	return all, err
 }
 
+// CheckNetwork reports a setting that names an interface or a network which [Run] would not find.
+func CheckNetwork(cfg Config) error {
+	p := prober{Config: cfg, node: &model.Node{Attributes: map[string]string{}}}
+	return p.network()
+}
+
 func (p prober) network() error {
 	all, err := links()
 	if err != nil {

@@ -59,9 +59,9 @@ type Host struct {
 	Artifacts *artifact.Fetcher
 	// Services holds the providers of service discovery, by the name that jobs use.
 	Services map[string]services.Provider
-	// Consul and Vault are nil unless they are configured.
+	// Consul is nil unless it is configured. Vaults has those that are enabled, by name.
 	Consul *consul.Client
-	Vault  *vault.Client
+	Vaults map[string]*vault.Client
 	// ConsulRegistry is nil unless the node takes Consul services.
 	ConsulRegistry *consul.Registry
 	// TaskAPI, unless nil, answers on each task's socket.

@@ -2,7 +2,7 @@ package runner
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"sync"
@@ -57,13 +57,18 @@ func (k *vaultKeeper) keep(ctx, _ context.Context, run *runSetup) error {
 	if spec.Vault == nil || k.token != nil {
 		return nil
 	}
-	if a.host.Vault == nil {
-		return errors.New("the task has a vault block, and Vault is not enabled in this node's configuration")
+	cluster := a.host.Vaults[spec.VaultCluster()]
+	if cluster == nil {
+		return fmt.Errorf("the task has a vault block, and Vault is not enabled in this node's configuration under the name %q", spec.VaultCluster())
+	}
+	var identity string
+	if spec.LogsInToVault() {
+		identity = spec.VaultIdentity()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	token := vault.New(vault.Config{
-		Vault: a.host.Vault, Servers: a.host.Servers, AllocID: a.ID, Task: t.name, Namespace: spec.Vault.Namespace,
-		LogsIn: spec.IdentityNamed(model.VaultIdentity) != nil, Role: spec.Vault.Role, MayExpire: spec.Vault.AllowTokenExpiration,
+		Vault: cluster, Servers: a.host.Servers, AllocID: a.ID, Task: t.name, Namespace: spec.Vault.Namespace,
+		Identity: identity, Role: spec.Vault.Role, MayExpire: spec.Vault.AllowTokenExpiration,
 		Stored: run.record.Tasks[t.name].VaultToken,
 		Store: func(token string) error {
 			a.change(func() { t.record.VaultToken = token })
@@ -98,10 +103,14 @@ func (k *vaultKeeper) tearDown() {
 // If Vault is away, the token is left to expire.
 func (t *task) revokeVaultToken(ctx context.Context, spec *model.Task, token string) {
 	host := t.alloc.host
-	if token == "" || host.Vault == nil || spec.IdentityNamed(model.VaultIdentity) == nil {
+	if token == "" || !spec.LogsInToVault() {
 		return
 	}
-	if err := host.Vault.As(token, spec.Vault.Namespace).Revoke(ctx); err != nil && ctx.Err() == nil {
+	cluster := host.Vaults[spec.VaultCluster()]
+	if cluster == nil {
+		return
+	}
+	if err := cluster.As(token, spec.Vault.Namespace).Revoke(ctx); err != nil && ctx.Err() == nil {
 		host.Logger.Warn("a task's Vault token cannot be revoked, and is left to expire", "alloc", t.alloc.ID, "task", t.name, "error", err)
 	}
 }

@@ -44,6 +44,8 @@ func (p *pass) services(name string) ([]*model.ServiceRegistration, error) {
 	return registrations, err
 }
 
+var errOtherNamespace = errors.New(`asking for the services of another namespace, with "?ns=", is a feature of Nomad that Caravan lacks`)
+
 // nomadService takes "[tag.]name", or a count, a key and that. The key picks the
 // same few instances for as long as they last, and spreads different keys evenly.
 func (p *pass) nomadService(args ...any) ([]*instance, error) {
@@ -51,6 +53,9 @@ func (p *pass) nomadService(args ...any) ([]*instance, error) {
 		return nil, errors.New(`it takes "[tag.]name", or a count, a key and "[tag.]name"`)
 	}
 	tag, name := "", fmt.Sprint(args[len(args)-1])
+	if strings.Contains(name, "?ns=") {
+		return nil, errOtherNamespace
+	}
 	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
 		tag, name = name[:dot], name[dot+1:]
 	}
@@ -79,7 +84,10 @@ func (p *pass) nomadService(args ...any) ([]*instance, error) {
 	return instances, err
 }
 
-func (p *pass) nomadServices() ([]*serviceName, error) {
+func (p *pass) nomadServices(query ...string) ([]*serviceName, error) {
+	if strings.Join(query, "") != "" {
+		return nil, errOtherNamespace
+	}
 	registrations, err := p.services("")
 	tags := map[string][]string{}
 	for _, r := range registrations {

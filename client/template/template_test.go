@@ -155,6 +155,8 @@ func TestSubmissionKnowsExactlyTheFunctionsThatExist(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
+		`{{ nomadService "db?ns=other" }}`:   "a feature of Nomad that Caravan lacks",
+		`{{ nomadServices "?ns=other" }}`:    "a feature of Nomad that Caravan lacks",
 		`{{ nonesuch }}`:                     `"nonesuch" not defined`,
 		`{{ toUpper 1 }}`:                    "it takes string, not int",
 		`{{ key "a" }}`:                      "needs Consul",

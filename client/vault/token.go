@@ -21,9 +21,9 @@ type Config struct {
 	Servers *nodeproto.Client
 	// Namespace is Vault's.
 	AllocID, Task, Namespace string
-	// LogsIn is set for a task that logs in with its identity, under Role. Otherwise the servers issue its token.
-	LogsIn bool
-	Role   string
+	// Identity names the one with which the task logs in, under Role. If it is empty, the servers issue the token.
+	Identity string
+	Role     string
 	// MayExpire is set for a token that is neither renewed nor replaced.
 	MayExpire bool
 	// Stored is the token that the task had before the agent restarted, if any.
@@ -150,11 +150,11 @@ func (t *Token) issue(ctx context.Context) (*vault.Client, error) {
 // request makes one attempt. Each login has a new identity, so none is too old and none is kept.
 func (t *Token) request(ctx context.Context) (string, error) {
 	query := &nodeproto.TaskQuery{AllocID: t.AllocID, Task: t.Task}
-	if !t.LogsIn {
+	if t.Identity == "" {
 		reply, err := nodeproto.IssueVaultToken.Call(ctx, t.Servers, query)
 		return model.Value(reply).Token, err
 	}
-	query.Name = model.VaultIdentity
+	query.Name = t.Identity
 	identity, err := nodeproto.SignIdentity.Call(ctx, t.Servers, query)
 	if err != nil {
 		return "", err

@@ -44,13 +44,15 @@ func (c *Config) resolve(name, address, advertise string, port int) (endpoint, e
 	return e, nil
 }
 
+var errNoPrivateAddress = errors.New("this machine has no private address to advertise; set bind_addr or the advertise block")
+
 func advertised(setting string, bind netip.AddrPort) (addr string, err error) {
 	switch {
 	case setting != "":
 		addr, err = template.Parse(setting)
 	case bind.Addr().IsUnspecified():
 		if addr, err = sockaddr.GetPrivateIP(); err == nil && addr == "" {
-			err = errors.New("this machine has no private address to advertise; set bind_addr or the advertise block")
+			err = errNoPrivateAddress
 		}
 	default:
 		addr = bind.String()
@@ -64,6 +66,15 @@ func advertised(setting string, bind netip.AddrPort) (addr string, err error) {
 	addr = transport.WithPort(strings.TrimSpace(addr), int(bind.Port()))
 	if parsed, err := netip.ParseAddrPort(addr); err == nil && parsed.Addr().IsUnspecified() {
 		return "", fmt.Errorf("no one can dial %s", addr)
+	}
+	return addr, nil
+}
+
+// advertisedForGossip resolves the advertised address, since gossip carries no names.
+func (e endpoint) advertisedForGossip() (netip.AddrPort, error) {
+	addr, err := lookup(e.advertise)
+	if err != nil {
+		return addr, fmt.Errorf("advertise.serf: %w", err)
 	}
 	return addr, nil
 }

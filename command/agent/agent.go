@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ type agent struct {
 	client *client.Client // or nil
 	link   *transport.Link
 	consul *consul.Client // or nil
-	vault  *vault.Client  // or nil
+	vaults map[string]*vault.Client
 
 	// scratch is the data folder of -dev, which goes when the agent does.
 	scratch string
@@ -67,12 +66,8 @@ func newAgent(cfg *Config, log *agentlog.Log) (*agent, error) {
 
 func (a *agent) open() (err error) {
 	cfg := a.cfg
-	// This is not for Config.check: a laptop may validate the files of a Linux client.
-	if cfg.Client.Enabled && runtime.GOOS != "linux" {
-		return fmt.Errorf("a client needs Linux, and this is %s; for a server alone, add -client=false", runtime.GOOS)
-	}
-	if cfg.SocketPath != "" && runtime.GOOS != "linux" {
-		return fmt.Errorf("socket_path needs Linux, and this is %s", runtime.GOOS)
+	if err := cfg.checkSystem(); err != nil {
+		return err
 	}
 	if a.tls, err = transport.NewTLS(cfg.Region, cfg.TLSConfig); err != nil {
 		return err
@@ -86,10 +81,8 @@ func (a *agent) open() (err error) {
 	if a.consul, err = consul.New(cfg.Consul); err != nil {
 		return err
 	}
-	if cfg.Client.Enabled || cfg.Vault.HasAddress() {
-		if a.vault, err = vault.New(cfg.Vault); err != nil {
-			return err
-		}
+	if a.vaults, err = cfg.vaultClients(); err != nil {
+		return err
 	}
 	if a.http, err = cfg.resolve("http", cfg.Addresses.HTTP, cfg.AdvertiseAddrs.HTTP, cfg.Ports.HTTP); err != nil {
 		return err
@@ -160,14 +153,14 @@ func (a *agent) openServer() (err error) {
 		Autopilot:  cfg.Autopilot,
 		Logger:     a.log.Named("server"),
 	}
-	if place.GossipAdvertise, err = lookup(a.serf.advertise); err != nil {
-		return fmt.Errorf("advertise.serf: %w", err)
+	if place.GossipAdvertise, err = a.serf.advertisedForGossip(); err != nil {
+		return err
 	}
 	if place.RPC, err = a.listen("rpc", a.rpc.binds[0], cfg.Limits.RPCMaxConnsPerClient); err != nil {
 		return err
 	}
 	cfg.ACL.HasSocket, cfg.ACL.Dev = cfg.SocketPath != "", cfg.DevMode
-	if a.server, err = nomad.New(cfg.Server, cfg.ACL, cfg.Vault, cfg.Consul, place); err != nil {
+	if a.server, err = nomad.New(cfg.Server, cfg.ACL, cfg.vaults(), cfg.Consul, place); err != nil {
 		return err
 	}
 	a.mux = a.server.Mux
@@ -190,9 +183,9 @@ func (a *agent) openClient() (err error) {
 	a.link = transport.NewLink(transport.LinkConfig{Servers: servers.Addresses(), OwnServer: ownServer, TLS: a.tls, Logger: a.log.Named("rpc")})
 	if a.client, err = client.New(cfg.Client, client.Agent{
 		Name: cfg.NodeName, Datacenter: cfg.Datacenter,
-		DataDir: cfg.DataDir, PluginDir: cmp.Or(cfg.PluginDir, filepath.Join(cfg.DataDir, "plugins")), Plugins: cfg.Plugins,
+		DataDir: cfg.DataDir, PluginDir: cfg.pluginDir(), Plugins: cfg.Plugins,
 		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
-		Logger: a.log, Audit: a.auditLogger(), Transport: a.link, SetServers: a.link.SetServers, Consul: a.consul, Vault: a.vault,
+		Logger: a.log, Audit: a.auditLogger(), Transport: a.link, SetServers: a.link.SetServers, Consul: a.consul, Vaults: a.vaults,
 		API: refuseSessions(http.HandlerFunc(a.route)),
 	}); err != nil {
 		return err

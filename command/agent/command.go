@@ -37,15 +37,7 @@ override them. SIGHUP reloads the log level and the tls block.`,
 	},
 	monitorCommand,
 	{Name: "config", Summary: "Work with agent configuration"},
-	{
-		Name:    "config validate",
-		Args:    "<file>...",
-		Summary: "Check an agent's configuration without starting it",
-		Help:    "Takes files and folders, and merges them as the agent would. It opens no port and no certificate.",
-		Example: "nomad config validate /etc/nomad.d",
-		Local:   true,
-		Setup:   func(*cli.Flags) cli.Run { return validate },
-	},
+	validateCommand,
 }
 
 func run(ctx context.Context, from sources, c *cli.Call) error {

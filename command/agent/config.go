@@ -58,6 +58,8 @@ type Config struct {
 	UI        ui.Config             `hcl:"ui,block"`
 	Consul    consul.Config         `hcl:"consul,block"`
 	Vault     vault.Config          `hcl:"vault,block"`
+	// OtherVaults are the vault blocks that have a name of their own.
+	OtherVaults []vault.Config `json:",omitempty"`
 	// Plugins are not shown by the API: only a plugin knows which of its settings are secret.
 	Plugins []drivers.Plugin `hcl:"plugin,block" json:"-"`
 
@@ -137,7 +139,11 @@ func (s sources) load() (*Config, error) {
 		cfg.Warnings = append(cfg.Warnings, ignored[name].Errorf("%s has no effect in Caravan", name).Error())
 	}
 	// Decoding the files as one is what merges them.
-	errs = append(errs, (&hclfile.Decoder{Lenient: true, MergeBlocks: true}).Decode(body, cfg))
+	decoder := &hclfile.Decoder{Lenient: true, MergeBlocks: true}
+	body, named := separateVaults(body)
+	var vaultsErr error
+	cfg.OtherVaults, vaultsErr = decodeVaults(decoder, named)
+	errs = append(errs, decoder.Decode(body, cfg), vaultsErr)
 	if err := errors.Join(errs...); err != nil {
 		return cfg, err
 	}
@@ -153,9 +159,7 @@ func (s sources) load() (*Config, error) {
 	if cfg.Consul.LacksAddress() {
 		cfg.Warnings = append(cfg.Warnings, `the consul block has no effect without an address, such as "127.0.0.1:8500"`)
 	}
-	if !cfg.Vault.Enabled && !reflect.ValueOf(cfg.Vault).IsZero() {
-		cfg.Warnings = append(cfg.Warnings, "the vault block has no effect without enabled = true")
-	}
+	cfg.Warnings = append(cfg.Warnings, cfg.vaultWarnings()...)
 	return cfg, cfg.check()
 }
 
@@ -221,18 +225,21 @@ func (c *Config) check() error {
 	for i, port := range []int{c.Ports.HTTP, c.Ports.RPC, c.Ports.Serf} {
 		refuse(port < 1 || port > 65535, "ports.%s must be from 1 to 65535, not %d", []string{"http", "rpc", "serf"}[i], port)
 	}
+	refuse(c.Server.Enabled && c.Ports.RPC == c.Ports.Serf && c.Addresses.RPC == c.Addresses.Serf, "ports.rpc and ports.serf must differ")
+	refuse(c.Server.Enabled && c.Ports.HTTP == c.Ports.RPC && c.Addresses.HTTP == c.Addresses.RPC, "ports.http and ports.rpc must differ")
+	refuse(c.Server.Enabled && c.Ports.HTTP == c.Ports.Serf && c.Addresses.HTTP == c.Addresses.Serf, "ports.http and ports.serf must differ")
 	for _, name := range negatives(reflect.ValueOf(*c), "") {
 		refuse(true, "%s must not be negative", name)
 	}
 	errs = append(errs, c.Server.JoinAddrs().Check(), c.clientServers().Check())
 	_, err := agentlog.ParseLevel(c.LogLevel)
-	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check(), c.Vault.Check(), c.Telemetry.check())
+	errs = append(errs, err, c.TLSConfig.Check(), c.UI.Check(), c.Consul.Check(), c.checkVaults(), c.Telemetry.check())
 	if c.Server.Enabled {
-		errs = append(errs, c.Server.Check(), c.Server.CheckIdentities(c.Vault), c.Vault.CheckServer())
+		errs = append(errs, c.Server.Check(), c.Server.CheckIdentities(c.vaults()), c.Vault.CheckServer())
 	}
 	if c.Client.Enabled {
 		errs = append(errs, c.Client.Validate(), new(model.Value(c.Client.Artifact)).Check())
-		errs = append(errs, drivers.Check(drivers.Config{DataDir: c.DataDir, Plugins: c.Plugins, Options: c.Client.Options, ChrootEnv: c.Client.ChrootEnv}))
+		errs = append(errs, drivers.Check(c.driverConfig()))
 	}
 	return errors.Join(errs...)
 }

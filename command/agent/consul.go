@@ -107,6 +107,10 @@ func (a *agent) ownService(name, role, port string, at endpoint, checkName strin
 		target = at.advertise
 	}
 	check := &api.AgentServiceCheck{CheckID: id, Name: checkName, Interval: "10s", Timeout: "5s"}
+	check.FailuresBeforeWarning, check.FailuresBeforeCritical = a.cfg.Consul.ClientFailuresBeforeWarning, a.cfg.Consul.ClientFailuresBeforeCritical
+	if role == "server" {
+		check.FailuresBeforeWarning, check.FailuresBeforeCritical = a.cfg.Consul.ServerFailuresBeforeWarning, a.cfg.Consul.ServerFailuresBeforeCritical
+	}
 	switch tls, health := a.cfg.TLSConfig, target+"/v1/agent/health?type="+role; {
 	case port != "http", tls.HTTP && tls.VerifyHTTPSClient: // Consul has no certificate of this cluster
 		check.TCP = target

@@ -30,7 +30,6 @@ var unreadKeys = map[string]string{
 	"docker > auth > email":                           "gets a warning",
 	"job > group > task > consul > cluster":           `is "default", or refused`,
 	"job > group > task > service > cluster":          `is "default", or refused`,
-	"job > group > task > vault > cluster":            `is "default", or refused`,
 	"job > update":                                    "passes to the groups",
 	"job > reschedule":                                "passes to the groups",
 	"job > migrate":                                   "passes to the groups",

@@ -3,6 +3,7 @@ package agent
 import (
 	"net/http"
 
+	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/consul"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/vault"
@@ -14,12 +15,19 @@ func (a *agent) integrations(w http.ResponseWriter, r *httpapi.Request) error {
 	var reply struct {
 		Consul *consul.State `json:",omitempty"`
 		Vault  *vault.State  `json:",omitempty"`
+		// OtherVaults has those with a name of their own.
+		OtherVaults map[string]*vault.State `json:",omitempty"`
 	}
 	if a.consul != nil {
 		reply.Consul = a.consul.State(r.Context())
 	}
-	if a.vault != nil {
-		reply.Vault = a.vault.State(r.Context())
+	reply.OtherVaults = map[string]*vault.State{}
+	for name, client := range a.vaults {
+		if name == model.DefaultCluster {
+			reply.Vault = client.State(r.Context())
+		} else {
+			reply.OtherVaults[name] = client.State(r.Context())
+		}
 	}
 	return r.Reply(w, http.StatusOK, reply)
 }

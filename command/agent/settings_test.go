@@ -248,3 +248,20 @@ func TestHowAnAgentListsItselfInConsulAndCallsDocker(t *testing.T) {
 	awaitText(t, p.log, "/info", `"Name":"brains","Tags":["rpc","own"]`, `"Name":"hands"`, `"HTTP":"http://agent.example:`,
 		`"Name":"c1"`, `"Name":"c2"`, `"Name":"c3"`, `"Name":"c4"`)
 }
+
+func TestConsulsAddressAndTheAgentsOwnChecks(t *testing.T) {
+	registered := make(chan string, 1)
+	catalog := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.HasSuffix(r.URL.Path, "/register") { // a body that is cut short fails the test
+			select {
+			case registered <- string(body):
+			default:
+			}
+		}
+		fmt.Fprint(w, "{}")
+	}))
+	t.Cleanup(catalog.Close)
+	launch(t, fmt.Sprintf(`consul { address = "{{ \"%s\" }}"; server_failures_before_warning = 2; server_failures_before_critical = 3; client_failures_before_critical = 9 }`,
+		catalog.Listener.Addr()))
+	harness.Contains(t, <-registered, `"FailuresBeforeWarning":2`, `"FailuresBeforeCritical":3`)
+}

@@ -25,7 +25,10 @@ var unused = map[string]string{
 	"client.server_join.": `retry_interval retry_max start_join`,
 	"client.template.": `block_query_wait consul_retry function_blacklist max_stale nomad_retry use_client_consul_token
 		vault_retry wait wait_bounds`,
-	"consul.": `grpc_address grpc_ca_file share_ssl`,
+	"consul.":                  `grpc_address grpc_ca_file share_ssl`,
+	"consul.service_identity.": `change_mode change_signal env extra_claims file filepath name`,
+	"consul.task_identity.":    `change_mode change_signal extra_claims filepath name`,
+	"vault.default_identity.":  `change_mode change_signal filepath name`,
 	"server.": `csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold
 		deploy_query_rate_limit enable_event_broker enabled_schedulers event_buffer_size license_path non_voting_server
 		num_schedulers plan_rejection_tracker raft_boltdb raft_protocol redundancy_zone root_key_gc_interval

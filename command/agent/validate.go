@@ -3,14 +3,39 @@ package agent
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"net"
+	"path/filepath"
+	"regexp"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/transport"
-	"github.com/caravan-scheduler/nomad/internal/vault"
 )
 
-func validate(_ context.Context, c *cli.Call) error {
+// The values of -machine.
+const (
+	thisMachine  = "this"
+	otherMachine = "other"
+)
+
+var validateCommand = cli.Command{
+	Name:    "config validate",
+	Args:    "<file>...",
+	Summary: "Check an agent's configuration without starting it",
+	Help: `Takes files and folders, and merges them as the agent would. It also reads the
+certificates, and tries the addresses and paths on this machine. What may be
+different by the time that the agent starts gets only a warning: a missing host
+volume, a relative path, a host name without a domain, and the lack of a private
+address. With -machine=this those fail too. With -machine=other, it only reads
+the configuration.`,
+	Example: "nomad config validate /etc/nomad.d",
+	Local:   true,
+	Setup: func(f *cli.Flags) cli.Run {
+		machine := f.Choice("machine", "Where the agent is to run", thisMachine, otherMachine)
+		return func(_ context.Context, c *cli.Call) error { return validate(c, *machine) }
+	},
+}
+
+func validate(c *cli.Call, machine string) error {
 	cfg, err := sources{paths: c.Args}.load()
 	for _, warning := range cfg.Warnings {
 		c.Warn(warning)
@@ -18,24 +43,30 @@ func validate(_ context.Context, c *cli.Call) error {
 	if err != nil {
 		return err
 	}
-	// The files may be meant for another machine, which has other certificates and addresses.
-	if err := cfg.tryHere(); err != nil {
-		c.Warn("on this machine the agent would not start: " + err.Error())
+	var faults []error
+	if machine != otherMachine {
+		for _, obstacle := range cfg.obstacles() {
+			if machine != thisMachine && mayPass(obstacle) {
+				c.Warn("as this machine is now, the agent would not start: " + obstacle.Error())
+			} else {
+				faults = append(faults, obstacle)
+			}
+		}
 	}
-	c.Printf("Configuration is valid!")
-	return nil
+	return c.Done(errors.Join(faults...), "Configuration is valid!")
 }
 
-// tryHere reads the certificates and works out the addresses as a starting agent does. It listens on nothing.
-func (c *Config) tryHere() error {
-	_, tlsErr := transport.NewTLS(c.Region, c.TLSConfig)
-	_, consulErr := consul.New(c.Consul)
-	_, vaultErr := vault.New(c.Vault)
-	_, httpErr := c.resolve("http", c.Addresses.HTTP, c.AdvertiseAddrs.HTTP, c.Ports.HTTP)
-	if err := errors.Join(tlsErr, consulErr, vaultErr, httpErr); err != nil || !c.Server.Enabled {
-		return err
+var shortHostName = regexp.MustCompile(`^[\w-]+$`)
+
+// mayPass reports whether an obstacle lies in what the agent finds around it as it starts: its working
+// folder, its search domains, and the network and mounts that come up during a boot.
+func mayPass(obstacle error) bool {
+	if lookup, ok := errors.AsType[*net.DNSError](obstacle); ok {
+		return shortHostName.MatchString(lookup.Name)
 	}
-	_, rpcErr := c.resolve("rpc", c.Addresses.RPC, c.AdvertiseAddrs.RPC, c.Ports.RPC)
-	_, serfErr := c.resolve("serf", c.Addresses.Serf, c.AdvertiseAddrs.Serf, c.Ports.Serf)
-	return errors.Join(rpcErr, serfErr)
+	if errors.Is(obstacle, errNoPrivateAddress) || errors.Is(obstacle, errNoHostVolume) {
+		return true
+	}
+	file, ok := errors.AsType[*fs.PathError](obstacle)
+	return ok && errors.Is(file, fs.ErrNotExist) && !filepath.IsAbs(file.Path)
 }

@@ -40,6 +40,22 @@ func ParseLevel(name string) (hclog.Level, error) {
 	return level, nil
 }
 
+func (c Config) openLocalSyslog() (levelWriteCloser, error) {
+	return openSyslog("", "", cmp.Or(c.SyslogFacility, "LOCAL0"))
+}
+
+// TrySyslog reports why [Open] could not log to syslog, if it is to. It logs nothing.
+func (c Config) TrySyslog() error {
+	if !c.EnableSyslog {
+		return nil
+	}
+	daemon, err := c.openLocalSyslog()
+	if err != nil {
+		return err
+	}
+	return daemon.Close()
+}
+
 // Log is an agent's root logger.
 type Log struct {
 	hclog.InterceptLogger
@@ -54,7 +70,7 @@ func Open(cfg Config, stdout io.Writer) (*Log, error) {
 		out.file, err = openFile(cfg, time.Now)
 	}
 	if err == nil && cfg.EnableSyslog {
-		out.syslog, err = openSyslog("", "", cmp.Or(cfg.SyslogFacility, "LOCAL0"))
+		out.syslog, err = cfg.openLocalSyslog()
 	}
 	return &Log{outputs: out, InterceptLogger: hclog.NewInterceptLogger(&hclog.LoggerOptions{
 		Level: level, JSONFormat: cfg.LogJSON, IncludeLocation: cfg.LogIncludeLocation, Output: out,

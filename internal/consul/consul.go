@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
+	sockaddr "github.com/hashicorp/go-sockaddr/template"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 )
@@ -50,6 +51,12 @@ type Config struct {
 	ServerSerfCheckName string   `hcl:"server_serf_check_name,optional"`
 	ClientServiceName   string   `hcl:"client_service_name,optional"`
 	ClientHTTPCheckName string   `hcl:"client_http_check_name,optional"`
+
+	// The agent's own checks change their state after this many failures in a row.
+	ServerFailuresBeforeWarning  int `hcl:"server_failures_before_warning,optional"`
+	ServerFailuresBeforeCritical int `hcl:"server_failures_before_critical,optional"`
+	ClientFailuresBeforeWarning  int `hcl:"client_failures_before_warning,optional"`
+	ClientFailuresBeforeCritical int `hcl:"client_failures_before_critical,optional"`
 
 	// Names has the name of each consul block, since the blocks of all files are merged.
 	Names []string `hcl:"name,optional"`
@@ -118,8 +125,15 @@ func New(c Config) (*Client, error) {
 	if c.address() == "" {
 		return nil, nil
 	}
+	address, err := sockaddr.Parse(c.address())
+	if err != nil {
+		return nil, fmt.Errorf("consul.address: %w", err)
+	}
+	if len(strings.Fields(address)) != 1 {
+		return nil, fmt.Errorf("consul.address: %q must give one address, not %q", c.address(), address)
+	}
 	settings := api.DefaultConfig() // what the block leaves out comes from Consul's own variables
-	settings.Address, settings.Token, settings.Namespace = c.address(), c.Token, c.Namespace
+	settings.Address, settings.Token, settings.Namespace = strings.TrimSpace(address), c.Token, c.Namespace
 	settings.TLSConfig = api.TLSConfig{CAFile: c.CAFile, CAPath: c.CAPath, CertFile: c.CertFile, KeyFile: c.KeyFile, InsecureSkipVerify: !On(c.VerifySSL)}
 	settings.Transport.MaxConnsPerHost, settings.Transport.MaxIdleConnsPerHost = maxConnections, 2*maxBrief
 	if c.SSL {

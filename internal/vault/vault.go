@@ -1,6 +1,6 @@
-// Package vault is what servers and clients share of Vault: the agent's vault block, and a client made from it.
+// Package vault is what servers and clients share of Vault: the agent's vault blocks, and a client made from each.
 //
-// Invariant: unless the block is enabled, there is no client and no request.
+// Invariant: unless a block is enabled, there is no client and no request.
 package vault
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// Config is the vault block of an agent's configuration. A zero value means the default.
+// Config is the vault blocks of one name in an agent's configuration. A zero value means the default.
 type Config struct {
 	Enabled   bool   `hcl:"enabled,optional"`
 	Address   string `hcl:"address,optional"`
@@ -32,8 +32,8 @@ type Config struct {
 	TLSServerName string `hcl:"tls_server_name,optional"`
 	TLSSkipVerify bool   `hcl:"tls_skip_verify,optional"`
 
-	// Names has the name of each vault block, since the blocks of all files are merged.
-	Names []string `hcl:"name,optional"`
+	// Name is what jobs call this Vault. The default one needs none.
+	Name string `hcl:"name,optional"`
 	// LoginPath is where the JWT auth method is mounted.
 	LoginPath string `hcl:"jwt_auth_backend_path,optional"`
 	// Role is the token role with which servers issue tokens, and on a client the default role for logins.
@@ -55,20 +55,37 @@ type Identity struct {
 	ExtraClaims map[string]string `hcl:"extra_claims,block"`
 }
 
+// Cluster returns the Vault's name.
+func (c *Config) Cluster() string { return cmp.Or(c.Name, model.DefaultCluster) }
+
+// Title names the block in a message.
+func (c *Config) Title() string {
+	if c.Cluster() == model.DefaultCluster {
+		return "vault"
+	}
+	return fmt.Sprintf("vault %q", c.Name)
+}
+
+// orVariable returns a setting, or else one of Vault's own variables, which describe only the default Vault.
+func (c *Config) orVariable(setting, variable string) string {
+	if c.Cluster() != model.DefaultCluster {
+		return setting
+	}
+	return cmp.Or(setting, os.Getenv(variable))
+}
+
 // HasAddress reports whether the agent is told where Vault is. A server whose tasks all log in need not be.
-func (c *Config) HasAddress() bool { return cmp.Or(c.Address, os.Getenv(api.EnvVaultAddress)) != "" }
+func (c *Config) HasAddress() bool { return c.orVariable(c.Address, api.EnvVaultAddress) != "" }
 
 // ServerToken returns the token with which a server issues those of tasks, if it has one.
 func (c *Config) ServerToken() string {
-	return strings.TrimSpace(cmp.Or(c.Token, os.Getenv(api.EnvVaultToken)))
+	return strings.TrimSpace(c.orVariable(c.Token, api.EnvVaultToken))
 }
 
 // Check reports what is wrong with the settings.
 func (c *Config) Check() error {
-	for _, name := range c.Names {
-		if name != model.DefaultCluster {
-			return fmt.Errorf("vault.name must be %q, not %q: several Vault clusters are a feature of Nomad Enterprise that Caravan lacks", model.DefaultCluster, name)
-		}
+	if c.Cluster() != model.DefaultCluster && (c.Token != "" || c.TaskTokenTTL != 0 || c.AllowUnauthenticated != nil) {
+		return fmt.Errorf("%s: token, task_token_ttl and allow_unauthenticated are only for the default Vault; tasks log in to any other", c.Title())
 	}
 	return nil
 }
@@ -87,7 +104,7 @@ const requestTimeout = 30 * time.Second
 // Client calls Vault.
 type Client struct {
 	*api.Client
-	loginPath, defaultRole string
+	cluster, loginPath, defaultRole string
 }
 
 // New returns a client that has no token and has sent nothing yet, or nil if Vault is not enabled.
@@ -95,9 +112,10 @@ func New(c Config) (*Client, error) {
 	if !c.Enabled {
 		return nil, nil
 	}
-	settings := api.DefaultConfig() // what the block leaves out comes from Vault's own variables
-	if settings.Address = cmp.Or(c.Address, os.Getenv(api.EnvVaultAddress)); settings.Address == "" {
-		return nil, errors.New("vault is enabled, and has no address")
+	settings := api.DefaultConfig() // what the block leaves out of TLS comes from Vault's own variables
+	settings.Address, settings.AgentAddress = c.orVariable(c.Address, api.EnvVaultAddress), c.orVariable("", api.EnvVaultAgentAddr)
+	if settings.Address == "" {
+		return nil, fmt.Errorf("%s is enabled, and has no address", c.Title())
 	}
 	// Callers retry, since they know whether a request may be repeated.
 	settings.MaxRetries, settings.Timeout = 0, requestTimeout
@@ -105,20 +123,21 @@ func New(c Config) (*Client, error) {
 		CACert: c.CAFile, CAPath: c.CAPath, ClientCert: c.CertFile, ClientKey: c.KeyFile, TLSServerName: c.TLSServerName, Insecure: c.TLSSkipVerify,
 	}))
 	if err != nil {
-		return nil, fmt.Errorf("vault: %w", err)
+		return nil, fmt.Errorf("%s: %w", c.Title(), err)
 	}
 	client, err := api.NewClient(settings)
 	if err != nil {
-		return nil, fmt.Errorf("vault: %w", err)
+		return nil, fmt.Errorf("%s: %w", c.Title(), err)
 	}
-	return (&Client{client, c.LoginPath, c.Role}).As("", c.Namespace), nil
+	client = client.WithNamespace(c.orVariable(c.Namespace, api.EnvVaultNamespace))
+	return (&Client{client, c.Cluster(), c.LoginPath, c.Role}).As("", ""), nil
 }
 
 // As returns a client that sends this token. An empty namespace leaves it as it is.
 func (c *Client) As(token, namespace string) *Client {
 	other := c.WithNamespace(cmp.Or(namespace, c.Namespace()))
 	other.SetToken(token)
-	return &Client{other, c.loginPath, c.defaultRole}
+	return &Client{other, c.cluster, c.loginPath, c.defaultRole}
 }
 
 // Fingerprint returns the node attributes that describe Vault.
@@ -130,8 +149,9 @@ func (c *Client) Fingerprint(ctx context.Context) (map[string]string, error) {
 	if status.Sealed {
 		return nil, errors.New("it is sealed")
 	}
+	prefix := model.VaultAttributes(c.cluster)
 	return map[string]string{
-		"vault.accessible": "true", "vault.version": status.Version, "vault.cluster_id": status.ClusterID, "vault.cluster_name": status.ClusterName,
+		prefix + "accessible": "true", prefix + "version": status.Version, prefix + "cluster_id": status.ClusterID, prefix + "cluster_name": status.ClusterName,
 	}, nil
 }
 

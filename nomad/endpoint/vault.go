@@ -18,7 +18,7 @@ var errNoVault = httpapi.BadRequest("the job has a vault block, and Vault is not
 
 // whyNoIssuer explains why a task that does not log in to Vault cannot have a token.
 func (s *Server) whyNoIssuer() error {
-	if s.Identity.Vault == nil {
+	if _, enabled := s.Identity.Vaults[model.DefaultCluster]; !enabled {
 		return errNoVault
 	}
 	return httpapi.BadRequest("this version of the job needs a Vault token from the servers, which have none any more; run the job again, and its tasks will log in")
@@ -42,8 +42,12 @@ func (s *Server) permitVault(r *request, job *model.Job, token string) error {
 			if task.Vault == nil {
 				continue
 			}
-			if s.Identity.Vault != nil && task.IdentityNamed(model.VaultIdentity) != nil {
-				continue // it logs in, and Vault's role says what it may have
+			_, enabled := s.Identity.Vaults[task.VaultCluster()]
+			if enabled && task.LogsInToVault() {
+				continue // Vault's role says what it may have
+			}
+			if task.VaultCluster() != model.DefaultCluster {
+				return httpapi.BadRequest("task %q asks for the Vault cluster %q, and the servers' configuration enables no vault block of that name", task.Name, task.VaultCluster())
 			}
 			if s.Vault == nil {
 				return s.whyNoIssuer()

@@ -122,7 +122,7 @@ func beyond(policies, allowed []string) []string {
 func (i *Issuer) Issue(ctx context.Context, a *model.Allocation, task string) (string, error) {
 	asked := a.Group().Task(task).Vault
 	// Without a policy, Vault would give the task all of the server's. Nobody has vouched for those of a task that logs in.
-	if asked == nil || len(asked.Policies) == 0 || a.Group().Task(task).IdentityNamed(model.VaultIdentity) != nil {
+	if asked == nil || len(asked.Policies) == 0 || a.Group().Task(task).LogsInToVault() {
 		return "", fmt.Errorf("%w: task %q does not ask the servers for one", ErrRefused, task)
 	}
 	ttl := cmp.Or(i.cfg.TaskTokenTTL, defaultTTL).String()

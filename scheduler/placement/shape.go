@@ -200,8 +200,10 @@ func (s *Shape) addNetworks(networks []*model.Network, task string) {
 // NeedsConsul is the constraint that a service registered in Consul implies.
 var NeedsConsul = model.Constraint{LTarget: "${attr.consul.version}", Operand: model.OpIsSet}
 
-// needsVault is the constraint that a vault block implies.
-var needsVault = model.Constraint{LTarget: "${attr.vault.version}", Operand: model.OpIsSet}
+// needsVault returns the constraint that a task's vault block implies.
+func needsVault(task *model.Task) model.Constraint {
+	return model.Constraint{LTarget: "${attr." + model.VaultAttributes(task.VaultCluster()) + "version}", Operand: model.OpIsSet}
+}
 
 func (s *Shape) addServices(services []*model.Service) {
 	if slices.ContainsFunc(services, func(service *model.Service) bool { return service.Provider == model.ProviderConsul }) {
@@ -226,7 +228,7 @@ func (s *Shape) addTask(task *model.Task, oversubscribe bool) {
 	s.addNetworks(asked.Networks, task.Name)
 	s.addServices(task.Services)
 	if task.Vault != nil {
-		s.constraints = append(s.constraints, &rule{Constraint: needsVault})
+		s.constraints = append(s.constraints, &rule{Constraint: needsVault(task)})
 	}
 }
 

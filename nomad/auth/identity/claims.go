@@ -69,11 +69,11 @@ func (i *Issuer) ForTask(ctx context.Context, a *model.Allocation, node *model.N
 		claims.Audience = append([]string{model.APIAudience}, asked.Audience...)
 	case model.ConsulIdentity:
 		claims.ConsulNamespace = a.Group().ConsulNamespace(task.Name)
-	case model.VaultIdentity:
+	case task.VaultIdentity():
 		vault := model.Value(task.Vault)
 		claims.VaultRole, claims.VaultNamespace = vault.Role, vault.Namespace
 		values := claimValues(a, node, task, i.Region)
-		for claim, template := range i.VaultClaims {
+		for claim, template := range i.Vaults[task.VaultCluster()].Claims {
 			extra[claim] = reference.ReplaceAllStringFunc(template, func(name string) string { return values[name] })
 		}
 	}
@@ -116,7 +116,7 @@ func claimValues(a *model.Allocation, node *model.Node, task *model.Task, region
 		"${job.region}": region, "${job.namespace}": a.Namespace, "${job.id}": jobName(a), "${job.node_pool}": a.Job.NodePool,
 		"${group.name}": a.TaskGroup, "${alloc.id}": a.ID, "${task.name}": task.Name,
 		"${node.id}": node.ID, "${node.datacenter}": node.Datacenter, "${node.pool}": node.NodePool, "${node.class}": node.NodeClass,
-		"${vault.cluster}": model.DefaultCluster, "${vault.namespace}": vault.Namespace, "${vault.role}": vault.Role,
+		"${vault.cluster}": task.VaultCluster(), "${vault.namespace}": vault.Namespace, "${vault.role}": vault.Role,
 	}
 }
 

@@ -68,13 +68,15 @@ func claimsIn(token string, keys jose.JSONWebKeySet) (claims map[string]any, _ e
 func TestAnotherSystemReadsATasksClaims(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := newIssuer(Config{
-			URL: "https://nomad.example", Vault: &model.WorkloadIdentity{Audience: []string{"vault.io"}, TTL: time.Hour},
-			VaultClaims: map[string]string{"place": "${job.region}/${node.datacenter}", "nomad_task": "another"},
+			URL: "https://nomad.example", Vaults: map[string]Vault{model.DefaultCluster: {
+				Identity: &model.WorkloadIdentity{Audience: []string{"vault.io"}, TTL: time.Hour},
+				Claims:   map[string]string{"place": "${job.region}/${node.datacenter}", "nomad_task": "another"},
+			}},
 		})
 		a := allocWith(t, `vault { role = "reader" }`)
 		i.AddImplicit(a.Job, false)
 		keys := published(t, i) // before the token exists
-		got := harness.Must(claimsIn(signed(t, i, a, model.VaultIdentity), keys))(t)
+		got := harness.Must(claimsIn(signed(t, i, a, "vault_default"), keys))(t)
 		now := float64(time.Now().Unix())
 		want := map[string]any{
 			"iss": "https://nomad.example", "sub": "west:lab:etl:g:main:vault_default", "aud": "vault.io", "jti": got["jti"],
@@ -126,7 +128,7 @@ func TestTheAPITakesOnlyLiveTokensThatAreMeantForIt(t *testing.T) {
 		if _, err := i.Verify(t.Context(), own); !errors.Is(err, ErrExpired) {
 			t.Errorf("after its ttl: %v", err)
 		}
-		if _, err := i.ForTask(t.Context(), a, nil, a.Group().Task("main"), model.VaultIdentity); !errors.Is(err, ErrNotAsked) {
+		if _, err := i.ForTask(t.Context(), a, nil, a.Group().Task("main"), "vault_default"); !errors.Is(err, ErrNotAsked) {
 			t.Errorf("an identity that the job lacks: %v", err)
 		}
 	})
@@ -199,7 +201,7 @@ func TestAKeyStaysWhileATaskMayHoldItsToken(t *testing.T) {
 }
 
 func TestWhichTasksLogInToVault(t *testing.T) {
-	cfg := Config{Vault: &model.WorkloadIdentity{Audience: []string{"vault.io"}}}
+	cfg := Config{Vaults: map[string]Vault{model.DefaultCluster: {Identity: &model.WorkloadIdentity{Audience: []string{"vault.io"}}}}}
 	for _, c := range []struct {
 		task                        string
 		serversIssue, logsIn, warns bool

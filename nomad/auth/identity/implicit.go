@@ -10,7 +10,7 @@ import (
 // they will log in to Vault and Consul. So the stored job says all that a node needs to know, and a
 // change to the servers' configuration reaches a job when it is next run.
 //
-// serversIssue says that the servers have a Vault token with which to issue those of tasks.
+// serversIssue says that the servers have a token of the default Vault with which to issue those of tasks.
 func (c *Config) AddImplicit(job *model.Job, serversIssue bool) (warnings []string) {
 	for _, group := range job.TaskGroups {
 		c.addToServices(group.Services)
@@ -23,10 +23,10 @@ func (c *Config) AddImplicit(job *model.Job, serversIssue bool) (warnings []stri
 				continue
 			}
 			hasPolicies := len(task.Vault.Policies) > 0
-			if !hasPolicies || task.Vault.Role != "" || !serversIssue {
-				addToTask(task, model.VaultIdentity, c.Vault)
+			if !hasPolicies || task.Vault.Role != "" || !serversIssue || task.VaultCluster() != model.DefaultCluster {
+				addToTask(task, task.VaultIdentity(), c.Vaults[task.VaultCluster()].Identity)
 			}
-			if hasPolicies && task.IdentityNamed(model.VaultIdentity) != nil {
+			if hasPolicies && task.LogsInToVault() {
 				warnings = append(warnings, fmt.Sprintf(
 					"group %q > task %q > vault: policies has no effect, since the task logs in to Vault and gets those of its role", group.Name, task.Name))
 			}

@@ -37,11 +37,18 @@ type Config struct {
 	URL string
 	// KeyLifetime is how long one key signs.
 	KeyLifetime time.Duration
-	// Vault, ConsulTasks and ConsulServices are for the workloads that log in and have no identity for it.
-	// Vault is nil unless Vault is enabled.
-	Vault, ConsulTasks, ConsulServices *model.WorkloadIdentity
-	// VaultClaims are added to the tokens for Vault.
-	VaultClaims map[string]string
+	// ConsulTasks and ConsulServices are for the workloads that log in and have no identity for it.
+	ConsulTasks, ConsulServices *model.WorkloadIdentity
+	// Vaults has those that are enabled, by name.
+	Vaults map[string]Vault
+}
+
+// Vault says with what tasks log in to one Vault.
+type Vault struct {
+	// Identity is for the tasks that have none for it.
+	Identity *model.WorkloadIdentity
+	// Claims are added to the tokens.
+	Claims map[string]string
 }
 
 // Issuer is one server's signer and verifier. Its exported fields are set before it is used.
