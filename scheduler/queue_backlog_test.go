@@ -119,3 +119,21 @@ func BenchmarkRefill(b *testing.B) {
 		}
 	}
 }
+
+func TestWaitingJobsShareWhatTheyAskFor(t *testing.T) {
+	b := newBacklog(t, 1, 4)
+	for _, when := range []string{"as they were stored", "after a restore"} {
+		asks := map[*model.WorkloadGroup]bool{}
+		for w := range state.Workloads.All(b.Store.Read()) {
+			if w.Phase == model.WorkloadQueued {
+				asks[&w.Groups[0]] = true
+			}
+		}
+		if len(asks) != 1 {
+			t.Errorf("%s, equal requests are in memory %d times", when, len(asks))
+		}
+		if err := b.Restart(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -46,3 +46,33 @@ func (like likeGroups) share(spec *model.Job) {
 		like[key] = g
 	}
 }
+
+// likeWorkloads does for workloads what [likeGroups] does for jobs. Unshared, what one asks
+// for and the words for why it waits are a tenth of all that a waiting job takes.
+type likeWorkloads map[workloadOutline]*model.Workload
+
+type workloadOutline struct {
+	queue, group  string
+	count         int
+	cpu, memoryMB int64
+}
+
+// share makes a waiting workload that is not stored yet use the memory of a like one.
+func (like likeWorkloads) share(w *model.Workload) {
+	if w.Admission != nil || len(w.Groups) == 0 {
+		return
+	}
+	first := w.Groups[0]
+	key := workloadOutline{w.LocalQueue, first.Name, first.Count, first.Requests[model.ResourceCPU], first.Requests[model.ResourceMemory]}
+	if known := like[key]; known != nil {
+		share(&w.Groups, known.Groups)
+		share(&w.Waiting, known.Waiting)
+		share(&w.Namespace, known.Namespace)
+		share(&w.LocalQueue, known.LocalQueue)
+		share(&w.Phase, known.Phase)
+		share(&w.Reason, known.Reason)
+	} else if len(like) == maxLikeGroups {
+		clear(like)
+	}
+	like[key] = w
+}

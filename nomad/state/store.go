@@ -53,6 +53,7 @@ type Store struct {
 	mu          sync.Mutex // serializes writers
 	idempotency idempotencyCache
 	groups      likeGroups
+	workloads   likeWorkloads
 }
 
 // marks are the indexes that describe one version of the state.
@@ -148,8 +149,9 @@ func (s *Store) begin(v version, from marks) *Txn {
 	from.Tables = maps.Collect(maps.All(from.Tables))
 	if s.groups == nil {
 		s.groups = likeGroups{}
+		s.workloads = likeWorkloads{}
 	}
-	return &Txn{ReadTx: ReadTx{version: v, marks: &from, buffers: buffers{}}, groups: s.groups}
+	return &Txn{ReadTx: ReadTx{version: v, marks: &from, buffers: buffers{}}, groups: s.groups, workloads: s.workloads}
 }
 
 func (tx *Txn) finish() *Batch {

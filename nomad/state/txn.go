@@ -36,6 +36,7 @@ type Txn struct {
 	collected []*jobstate.Record
 	touched   []stripe
 	groups    likeGroups
+	workloads likeWorkloads
 
 	// These belong to the command being applied.
 	now     time.Time

@@ -48,6 +48,7 @@ func roleAsks(check string) string    { return Key("asks", check) }
 func init() {
 	register[SuspendWorkload]("workload-suspend")
 	register[AnswerCheck]("check-answer")
+	Workloads.restored = func(tx *Txn, w *model.Workload) { tx.workloads.share(w) }
 }
 
 // Workload returns a job's workload, or nil.
@@ -216,7 +217,10 @@ func (tx *Txn) storeWorkloads(jobPlan *plan.JobPlan) {
 		if old == nil {
 			continue // dropped by an earlier job plan
 		}
-		tx.updateWorkload(old, func(w *model.Workload) { *w = *next })
+		tx.updateWorkload(old, func(w *model.Workload) {
+			*w = *next
+			tx.workloads.share(w)
+		})
 		job := Job(tx, next.Key())
 		switch {
 		case job == nil:

@@ -52,7 +52,10 @@ type Queue struct {
 	// stalled has the blocked head of each inactive queue whose order may change.
 	stalled map[*ClusterQueue]*Entry
 
+	// watched has the values of watches again. Each cycle goes through them several
+	// times, and with a thousand cohorts a map is too slow for that.
 	watches map[Source]*watch
+	watched []*watch
 	retries *heaps.Keyed[*Class, time.Time]
 	// foundBySweep counts the jobs that started although no version had moved.
 	foundBySweep int

@@ -44,6 +44,7 @@ type Failure struct {
 
 // watch is the classes that are blocked on one source.
 type watch struct {
+	source Source
 	// version is the one that the classes were last checked against.
 	version uint64
 	classes map[*Class]bool
@@ -58,8 +59,9 @@ func (q *Queue) Block(c *Class, failure Failure) {
 	for _, reading := range failure.Readings {
 		w := q.watches[reading.Source]
 		if w == nil {
-			w = &watch{version: reading.Version, classes: map[*Class]bool{}}
+			w = &watch{source: reading.Source, version: reading.Version, classes: map[*Class]bool{}}
 			q.watches[reading.Source] = w
+			q.watched = append(q.watched, w)
 		}
 		w.classes[c] = true
 	}
@@ -129,17 +131,22 @@ func (q *Queue) Wake(now time.Time) {
 
 // WakeChanged is [Queue.Wake] for the versions alone.
 func (q *Queue) WakeChanged() {
-	for source, w := range q.watches {
-		switch {
-		case len(w.classes) == 0:
-			delete(q.watches, source)
-		case w.version != source.Version():
-			w.version = source.Version()
+	kept := q.watched[:0]
+	for _, w := range q.watched {
+		if len(w.classes) == 0 {
+			delete(q.watches, w.source)
+			continue
+		}
+		kept = append(kept, w)
+		if version := w.source.Version(); version != w.version {
+			w.version = version
 			for c := range w.classes {
-				q.recheck(c, source)
+				q.recheck(c, w.source)
 			}
 		}
 	}
+	clear(q.watched[len(kept):])
+	q.watched = kept
 }
 
 // recheck retries a blocked class if a change of the source could help its head.
