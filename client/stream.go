@@ -102,7 +102,7 @@ func (c *Client) inventory(withHistory bool) (*nodeproto.Inventory, error) {
 	has := &nodeproto.Inventory{Seen: max(c.streamIndex, c.lease.Load().Index)}
 	listed := map[string]bool{}
 	for _, e := range c.entries() {
-		has.Allocs = append(has.Allocs, inventory.Of(e.Spec(), e.Status()))
+		has.Allocs = append(has.Allocs, c.describeAlloc(e.Spec(), e.Status()))
 		listed[e.ID] = true
 	}
 	if !withHistory {
@@ -115,6 +115,18 @@ func (c *Client) inventory(withHistory bool) (*nodeproto.Inventory, error) {
 		}
 	}
 	return has, err
+}
+
+// describeAlloc adds the volumes, whose claims a restore may have made the servers forget.
+func (c *Client) describeAlloc(a *model.Allocation, status *model.AllocUpdate) *inventory.Alloc {
+	described := inventory.Of(a, status)
+	for _, request := range a.Group().CSIVolumes() {
+		described.Volumes = append(described.Volumes, request.SourceFor(a.Index()))
+		if c.host.CSI.Granted(a.ID, request.Name) {
+			described.Mounts = append(described.Mounts, request.Name)
+		}
+	}
+	return described
 }
 
 // awaitInventoryDue returns when the servers ask for an inventory, or the strays that they wait for have all ended.

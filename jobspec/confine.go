@@ -60,9 +60,9 @@ func Confine(job *model.Job) error {
 			}
 		}
 		for _, volume := range group.CSIVolumes() {
-			// Either would let a task past the permissions of the volume's files.
-			if volume.AttachmentMode == model.AttachBlockDevice || volume.MountOptions != nil {
-				errs = append(errs, fmt.Errorf("volume %q cannot be a block device or have mount_options", volume.Name))
+			// Each would let a task past the permissions of the volume's files.
+			if volume.AttachmentMode == model.AttachBlockDevice || volume.MountOptions != nil || SharesMounts(group, volume.Name) {
+				errs = append(errs, fmt.Errorf("volume %q cannot be a block device or have mount_options, nor be mounted as bidirectional", volume.Name))
 			}
 		}
 		if label := forwardedStaticPort(group); label != "" {

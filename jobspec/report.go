@@ -23,6 +23,10 @@ type report struct {
 	path     []step
 	errs     []error
 	warnings []string
+
+	// forPlan sends the mistakes in tasks' configs to configErrs.
+	forPlan    bool
+	configErrs []error
 }
 
 type step struct{ kind, name string }

@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,6 +36,26 @@ func Validate(job *model.Job) (warnings []string, err error) { return ValidateUp
 // ValidateUpTo is [Validate] with another highest priority.
 func ValidateUpTo(job *model.Job, maxPriority int) (warnings []string, err error) {
 	r := &report{path: make([]step, 0, 4)}
+	r.job(job, maxPriority)
+	return r.warnings, r.err()
+}
+
+// ValidateForPlan is [ValidateUpTo] for a job that is only planned. Scheduling reads no task's
+// config, so a plan can be shown in spite of mistakes there. They are the first warnings.
+func ValidateForPlan(job *model.Job, maxPriority int) (warnings []string, err error) {
+	r := &report{forPlan: true}
+	r.job(job, maxPriority)
+	mistakes := r.configErrs[:min(len(r.configErrs), maxErrors)]
+	if len(r.errs) > 0 {
+		return r.warnings, errors.Join(append(r.errs, mistakes...)...)
+	}
+	for _, mistake := range mistakes {
+		warnings = append(warnings, `"job run" will refuse this job: `+mistake.Error())
+	}
+	return append(warnings, r.warnings...), nil
+}
+
+func (r *report) job(job *model.Job, maxPriority int) {
 	r.text("job ID", job.ID)
 	r.require(!strings.Contains(job.ID, " "), "job ID has a space")
 	r.require(!slices.ContainsFunc(strings.Split(job.ID, "/"), isDots), `job ID has a "." or ".." part`)
@@ -68,7 +89,6 @@ func ValidateUpTo(job *model.Job, maxPriority int) (warnings []string, err error
 		r.atMost("members in all groups", members, MaxMembers)
 	}
 	r.unused(job)
-	return r.warnings, r.err()
 }
 
 // isDots reports whether a name would not survive as a part of a path.

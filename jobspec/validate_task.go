@@ -23,7 +23,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	r.require(!strings.ContainsAny(t.Name, `/\`) && !isDots(t.Name) && t.Name != "alloc", `name cannot have a slash, or be "alloc", "." or ".."`)
 	r.text("driver", t.Driver)
 	r.nesting("config", t.Config)
-	r.config(t, ports)
+	r.driverConfig(t, ports)
 	for name, value := range t.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
 			r.fail(`env %q: a name cannot be empty or have "=", and neither part can have a NUL`, name)
@@ -93,6 +93,16 @@ const isLacking = "is a feature of Nomad that Caravan lacks"
 
 func (r *report) workDir(dir string) {
 	r.require(dir == "" || path.IsAbs(dir) || isInterpolated(dir), "work_dir must be an absolute path")
+}
+
+// driverConfig checks a task's config. For a plan, what is wrong with it is kept apart from the errors.
+func (r *report) driverConfig(t *model.Task, ports *portSet) {
+	before := len(r.errs)
+	r.config(t, ports)
+	if r.forPlan {
+		r.configErrs = append(r.configErrs, r.errs[before:]...)
+		r.errs = r.errs[:before]
+	}
 }
 
 func (r *report) config(t *model.Task, ports *portSet) {
@@ -215,6 +225,7 @@ func (r *report) inputs(g *model.TaskGroup, t *model.Task) {
 		r.require(g.Volumes[m.Volume] != nil, "the group has no volume of that name")
 		r.require(m.Destination != "", "destination is missing")
 		oneOf(r, "propagation_mode", m.PropagationMode, "private", "host-to-task", "bidirectional")
+		r.require(m.PropagationMode == "private" || model.Value(g.Volumes[m.Volume]).AttachmentMode != model.AttachBlockDevice, "a block device takes no propagation_mode")
 		r.leave()
 	}
 }

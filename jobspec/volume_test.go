@@ -59,6 +59,8 @@ func csiVolume(name, more string) string {
 	return "volume \"" + name + "\" {\ntype = \"csi\"\nsource = \"s\"\naccess_mode = \"single-node-writer\"\n" + more + "\n}\n"
 }
 
+const sharedMount = "volume_mount {\nvolume = \"v\"\ndestination = \"/v\"\npropagation_mode = \"bidirectional\"\n}"
+
 func TestVolumeBlocksThatCouldNotWorkAreRefused(t *testing.T) {
 	const asFiles = `attachment_mode = "file-system"`
 	for want, p := range map[string]parts{
@@ -68,6 +70,7 @@ func TestVolumeBlocksThatCouldNotWorkAreRefused(t *testing.T) {
 		"takes no mount_options":    {group: csiVolume("v", "attachment_mode = \"block-device\"\nmount_options {}")},
 		"per_alloc cannot be used":  {job: `type = "system"`, group: csiVolume("v", asFiles+"\nper_alloc = true")},
 		`need type = "csi"`:         {group: "volume \"v\" {\nsource = \"s\"\nattachment_mode = \"block-device\"\n}"},
+		"takes no propagation_mode": {group: csiVolume("v", `attachment_mode = "block-device"`), task: sharedMount},
 		"must be absolute":          {task: "csi_plugin {\nid = \"p\"\ntype = \"node\"\nmount_dir = \"csi\"\n}"},
 	} {
 		if _, err := jobspec.Validate(p.build(t)); err == nil || !strings.Contains(err.Error(), want) {
@@ -80,6 +83,7 @@ func TestAConfinedJobGainsNothingThroughCSI(t *testing.T) {
 	for want, p := range map[string]parts{
 		"cannot be a csi_plugin": {task: "csi_plugin {\nid = \"p\"\ntype = \"controller\"\n}"},
 		"block device":           {group: csiVolume("v", `attachment_mode = "block-device"`)},
+		"bidirectional":          {group: csiVolume("v", `attachment_mode = "file-system"`), task: sharedMount},
 		"mount_options":          {group: csiVolume("v", "attachment_mode = \"file-system\"\nmount_options { mount_flags = [\"uid=1000\"] }")},
 	} {
 		if err := jobspec.Confine(p.build(t)); err == nil || !strings.Contains(err.Error(), want) {

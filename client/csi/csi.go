@@ -12,6 +12,7 @@
 //   - A mount is recorded before a plugin is asked for it, and until the plugin has undone it.
 //   - Calls about one volume take turns.
 //   - Nothing below volumes/ is ever removed recursively.
+//   - No link that a plugin has made is followed out of its folder.
 package csi
 
 import (

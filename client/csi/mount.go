@@ -105,7 +105,7 @@ func (m *Manager) publish(ctx context.Context, allocID string, request *model.Vo
 		}
 	}
 	host := m.pluginDir(r.PluginID)
-	if err := errors.Join(m.save(r), openFolder(filepath.Dir(r.target(host)))); err != nil {
+	if err := errors.Join(m.save(r), openFolder(host, filepath.Dir(r.target("")))); err != nil {
 		return err
 	}
 
@@ -113,7 +113,7 @@ func (m *Manager) publish(ctx context.Context, allocID string, request *model.Vo
 	capability := csiproto.Capability(use.CSICapability, volume.MountOptions)
 	// A plugin may refuse to stage a volume again with another allocation's mount options.
 	if p.info.NodeInfo.RequiresNodeStageVolume && !slices.ContainsFunc(m.siblings(r), m.mounted) {
-		if err := openFolder(r.staging(host)); err != nil {
+		if err := openFolder(host, r.staging("")); err != nil {
 			return err
 		}
 		_, err := node.NodeStageVolume(ctx, &csi.NodeStageVolumeRequest{

@@ -67,30 +67,16 @@ func (m *Manager) pluginDir(pluginID string) string {
 	return filepath.Join(m.Dir, "volumes", digest(pluginID, ""))
 }
 
-// openFolder makes a folder that a plugin can write to, whichever user it runs as. On the
-// host, the agent's state folder keeps everyone else out.
-func openFolder(folder string) error {
-	if err := os.MkdirAll(filepath.Dir(folder), 0o755); err != nil {
-		return err
-	}
-	if err := os.Mkdir(folder, 0o777); errors.Is(err, os.ErrExist) {
-		return nil // it may be the root of a mounted volume, whose mode is not ours to set
-	} else if err != nil {
-		return err
-	}
-	return os.Chmod(folder, 0o777)
-}
-
 // Prepare makes the folders that a plugin's task needs before each run, and returns them as its mounts.
 func (m *Manager) Prepare(t *Task) ([]driver.Mount, error) {
 	m.sharing.Lock()
 	defer m.sharing.Unlock()
 	sockets := m.socketDir(t)
-	if err := openFolder(sockets); err != nil {
+	if err := openFolder(filepath.Split(sockets)); err != nil {
 		return nil, err
 	}
 	// Many plugins cannot listen where a killed one has left its socket.
-	if err := os.RemoveAll(filepath.Join(sockets, socketName)); err != nil {
+	if err := removeSockets(filepath.Join(sockets, socketName)); err != nil {
 		return nil, err
 	}
 	needs := []driver.Mount{{HostPath: sockets, TaskPath: t.Config.MountDir}}
@@ -98,7 +84,7 @@ func (m *Manager) Prepare(t *Task) ([]driver.Mount, error) {
 		return needs, nil
 	}
 	volumes := m.pluginDir(t.Config.ID)
-	if err := errors.Join(openFolder(volumes), mounts.Share(volumes)); err != nil {
+	if err := errors.Join(openFolder(filepath.Split(volumes)), mounts.Share(volumes)); err != nil {
 		return nil, fmt.Errorf("a node plugin needs an agent that may mount: %w", err)
 	}
 	return append(needs, driver.Mount{HostPath: volumes, TaskPath: t.Config.StagePublishBaseDir, Propagation: "bidirectional"}), nil
@@ -106,7 +92,7 @@ func (m *Manager) Prepare(t *Task) ([]driver.Mount, error) {
 
 // Discard removes what [Manager.Prepare] made, after the task's last run.
 func (m *Manager) Discard(t *Task) error {
-	return errors.Join(os.RemoveAll(m.socketDir(t)), m.unshare(m.pluginDir(t.Config.ID)))
+	return errors.Join(removeSockets(m.socketDir(t)), m.unshare(m.pluginDir(t.Config.ID)))
 }
 
 // discardAllBut is [Manager.Discard] for the tasks of allocations that the client does not know.
@@ -116,7 +102,7 @@ func (m *Manager) discardAllBut(known map[string]bool) error {
 	for _, folder := range folders {
 		if allocID, _, _ := strings.Cut(path.Base(folder), "."); !known[allocID] {
 			volumes := filepath.Join(m.Dir, "volumes", path.Base(path.Dir(folder)))
-			err = errors.Join(err, os.RemoveAll(filepath.Join(m.Dir, folder)), m.unshare(volumes))
+			err = errors.Join(err, removeSockets(filepath.Join(m.Dir, folder)), m.unshare(volumes))
 		}
 	}
 	return err
@@ -166,20 +152,6 @@ func (m *Manager) Watch(ctx context.Context, t *Task) (stop func(), _ error) {
 		m.change(func() { m.instances = slices.DeleteFunc(m.instances, func(other *instance) bool { return other == p }) })
 		_ = conn.Close() // it fails only if it has been closed
 	}, nil
-}
-
-// dial goes through a descriptor of the folder, since a socket's path may have only 107 bytes.
-func dial(ctx context.Context, folder string) (net.Conn, error) {
-	dir, err := os.Open(folder)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("%s: %w", socketName, failure.Err) // without the descriptor, which differs each time
-	}
-	return conn, err
 }
 
 func (m *Manager) change(f func()) {

@@ -8,8 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-
-	"github.com/caravan-scheduler/nomad/internal/mounts"
 )
 
 // mountKey names an allocation's mount of a volume. The volume is a [digest].
@@ -39,8 +37,8 @@ func (m *Manager) hostTarget(r mount) string { return r.target(m.pluginDir(r.Plu
 
 // mounted reports whether the volume is there. After a reboot the record is, and the volume is not.
 func (m *Manager) mounted(r mount) bool {
-	points, _ := mounts.Under(m.hostTarget(r)) // if it cannot be told, the plugin is asked again
-	return r.Published && !r.Abandoned && len(points) > 0
+	there, _ := isMountPoint(m.pluginDir(r.PluginID), r.target("")) // if it cannot be told, the plugin is asked again
+	return r.Published && !r.Abandoned && there
 }
 
 func (m *Manager) recordDir() string { return filepath.Join(m.Dir, "mounts") }
@@ -124,6 +122,11 @@ func (m *Manager) siblings(r mount) []mount {
 	return m.records(func(other mount) bool {
 		return other.AllocID != r.AllocID && other.PluginID == r.PluginID && other.ExternalID == r.ExternalID
 	})
+}
+
+// Granted reports whether the node has begun to mount the volume of one of an allocation's volume blocks.
+func (m *Manager) Granted(allocID, request string) bool {
+	return len(m.records(func(r mount) bool { return r.AllocID == allocID && r.Request == request })) > 0
 }
 
 // Path returns where the volume of one of an allocation's volume blocks is mounted, if it is.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/csiproto"
-	"github.com/caravan-scheduler/nomad/internal/mounts"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 )
@@ -126,19 +123,10 @@ func gone(r mount, err error) bool {
 // clear unmounts what is left of a mount, and with staging of the whole volume, and removes the empty folders.
 func (m *Manager) clear(r mount, staging bool) error {
 	host := m.pluginDir(r.PluginID)
-	points := []string{r.target(host)}
-	if staging {
-		points = append(points, r.staging(host))
+	if err := clearMountPoint(host, r.target("")); err != nil || !staging {
+		return err
 	}
-	for _, point := range points {
-		if err := mounts.Unmount(point); err != nil {
-			return err
-		}
-		// These fail if a folder is not empty, and what is in it may be someone's data.
-		_ = os.Remove(point)
-		_ = os.Remove(filepath.Dir(point))
-	}
-	return nil
+	return clearMountPoint(host, r.staging(""))
 }
 
 // abandon unmounts a volume without its plugin. The record stays until the plugin has been told.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
@@ -28,6 +29,11 @@ func (t *task) mountVolumes(_, _ context.Context, run *runSetup) error {
 		}
 		destination, readOnly = filepath.Join("/", destination), readOnly || mount.ReadOnly
 		if request.AttachmentMode == model.AttachBlockDevice {
+			// Without an image, any other path is on the node's disk. The device's file would outlast
+			// the attachment there, and its number may then stand for another volume.
+			if t.driver.Capabilities().Isolation != driver.IsolationImage && !strings.HasPrefix(destination, "/dev/") {
+				return fmt.Errorf("%w: volume %q is a block device, so its destination must be below /dev, not %q", driver.ErrInvalid, mount.Volume, destination)
+			}
 			run.task.Devices = append(run.task.Devices, blockDevice(source, destination, readOnly))
 			continue
 		}

@@ -16,7 +16,8 @@ var plan = cli.Command{
 	Help: fileHelp + `
 
 The exit code is 0 if no allocation would be created or destroyed, 1 if some
-would, and 255 after an error.`,
+would, and 255 after an error. A mistake in a task's config is only a warning
+here, although "job validate" and "job run" refuse the job for it.`,
 	Example:     "nomad job plan web.nomad.hcl",
 	FailureCode: 255,
 	Setup: func(f *cli.Flags) cli.Run {

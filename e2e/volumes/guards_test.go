@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -51,8 +52,26 @@ func TestPluginsAndVolumesInJobsNeedTheirCapabilities(t *testing.T) {
 	s.CLI("job", "run", "-detach", user)
 	harness.Contains(t, s.Fails(1, "job", "run", "-detach", plugin), "csi-register-plugin")
 	harness.Contains(t, s.Fails(1, "volume", "create", example(t, "volume.hcl")), "plugin:read")
+	text := string(harness.Must(os.ReadFile(user))(t))
+	changed := func(key, more string) string {
+		return harness.WriteFile(t, "job.nomad.hcl", strings.Replace(text, key, more+"\n"+key, 1))
+	}
+	reaching := []string{
+		changed("attachment_mode", `mount_options { fs_type = "devtmpfs" }`),
+		changed("attachment_mode", `mount_options { mount_flags = ["ro,bind"] }`),
+		changed("destination", `propagation_mode = "bidirectional"`),
+	}
+	for _, file := range reaching {
+		harness.Contains(t, s.Fails(1, "job", "run", "-detach", file), "csi-register-plugin")
+	}
+	s.CLI("job", "run", "-detach", changed("attachment_mode", `mount_options { mount_flags = ["noatime"] }`))
+	become("create", "namespace \"default\" { policy = \"write\" }\nplugin { policy = \"read\" }")
+	harness.Contains(t, s.Fails(1, "volume", "create", s.volumeFile("v", `mount_options { fs_type = "proc" }`)), "csi-register-plugin")
 	become("operate", "namespace \"default\" {\n policy = \"write\"\n capabilities = [\"csi-register-plugin\"]\n}\nplugin { policy = \"read\" }")
 	s.CLI("job", "run", "-detach", plugin)
+	for _, file := range reaching {
+		s.CLI("job", "run", "-detach", file)
+	}
 	harness.Contains(t, s.Fails(1, "volume", "create", s.volumeFile("v", `namespace = "other"`)), `csi-write-volume for "other"`)
 }
 
@@ -89,4 +108,27 @@ func TestANamespaceCannotCopyTheVolumesOfAnother(t *testing.T) {
 		t.Fatalf("the namespace sees the snapshots %q, want only its own", visible)
 	}
 	s.CLI("volume", "create", "-namespace=other", s.volumeFile("copy", fmt.Sprintf("snapshot_id = %q", visible[0])))
+}
+
+func TestAPlanWarnsOfAConfigThatARunIsRefusedFor(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true})
+	file := func(inGroup string) string {
+		return harness.WriteFile(t, "job.nomad.hcl", `job "plugin" {
+		  group "g" {
+		    `+inGroup+`
+		    task "t" {
+		      driver = "docker"
+		      csi_plugin {
+		        id   = "p"
+		        type = "monolith"
+		      }
+		    }
+		  }
+		}`)
+	}
+	harness.Contains(t, a.Fails(1, "job", "plan", file("")), "Scheduler dry-run", `"job run" will refuse this job: group "g" > task "t" > config:`, "image")
+	harness.Contains(t, a.Fails(1, "job", "validate", file("")), "image")
+	harness.Contains(t, a.Fails(1, "job", "run", file("")), "the job is invalid", "image")
+	harness.Contains(t, a.Fails(255, "job", "plan", file("count = -1")), "count", "image")
 }

@@ -163,12 +163,16 @@ func TestWithoutAControllerOnlyAnOperatorTakesAVolumeFromALostNode(t *testing.T)
 	s.awaitAllReleased()
 }
 
-func TestDockerRunsAControllerANodePluginAndTheirVolume(t *testing.T) {
+func newDockerSite(t *testing.T) *site {
 	engine := dockerd.Start(t)
-	s := newSite(t, 1, 1, harness.Config{
+	return newSite(t, 1, 1, harness.Config{
 		Env: []string{"DOCKER_HOST=" + engine.Host},
 		HCL: "plugin \"docker\" {\n config {\n allow_privileged = true\n allow_caps = [\"all\"]\n volumes { enabled = true }\n}\n}",
 	})
+}
+
+// runDockerPlugin runs a controller, and a node plugin whose config has more.
+func (s *site) runDockerPlugin(more string) {
 	plugin := func(kind, rights string) string {
 		return fmt.Sprintf(`task %q {
 			driver = "docker"
@@ -188,13 +192,19 @@ func TestDockerRunsAControllerANodePluginAndTheirVolume(t *testing.T) {
 	}
 	// Not "privileged", which fails wherever root itself lacks a capability.
 	const mayMount = "cap_add = [\"sys_admin\"]\nsecurity_opt = [\"seccomp=unconfined\", \"apparmor=unconfined\"]"
-	s.CLI("job", "run", "-detach", harness.WriteFile(t, "plugin.nomad.hcl",
-		"job \"folders\" {\ngroup \"g\" {\n"+plugin("controller", "")+"\n"+plugin("node", mayMount)+"\n}\n}"))
+	s.CLI("job", "run", "-detach", harness.WriteFile(s.t, "plugin.nomad.hcl",
+		"job \"folders\" {\ngroup \"g\" {\n"+plugin("controller", "")+"\n"+plugin("node", mayMount+more)+"\n}\n}"))
 	s.awaitPlugin(1)
+}
+
+func TestDockerRunsAControllerANodePluginAndTheirVolume(t *testing.T) {
+	t.Parallel()
+	s := newDockerSite(t)
+	s.runDockerPlugin("")
 	s.CLI("volume", "create", s.volumeFile("v", ""))
 
 	text := string(harness.Must(os.ReadFile(s.jobFile(job{id: "j", kind: "batch", volume: "v", mode: model.SingleNodeWriter, script: "echo from docker > /data/file"})))(t))
-	text = strings.NewReplacer(`"exec"`, `"docker"`, "command =", fmt.Sprintf("image = %q\nnetwork_mode = \"none\"\ncommand =", dockerd.Image)).Replace(text)
+	text = strings.NewReplacer(underDocker...).Replace(text)
 	s.CLI("job", "run", "-detach", harness.WriteFile(t, "job.nomad.hcl", text))
 	s.AwaitAllocs("j", model.ClientComplete, 1)
 	s.awaitAllReleased()

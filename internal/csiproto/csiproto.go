@@ -70,12 +70,19 @@ func Failure(call string, err error, volume *model.CSIVolume) error {
 	return &Error{call, answer.Code(), strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")}
 }
 
+// minSecretBytes keeps the value of a flag such as vers=3 from being blanked out of every number.
+const minSecretBytes = 6
+
 // hidden returns what must not be shown of a volume, longest first so that no part of one is left.
 func hidden(volume model.CSIVolume) []string {
 	all := slices.Collect(maps.Values(volume.Secrets))
-	for _, flag := range model.Value(volume.MountOptions).MountFlags {
-		if strings.Contains(flag, "=") { // such as password=..., but not ro
+	for flag := range strings.SplitSeq(strings.Join(model.Value(volume.MountOptions).MountFlags, ","), ",") {
+		_, value, hasValue := strings.Cut(flag, "=")
+		if hasValue { // such as password=..., but not ro
 			all = append(all, flag)
+		}
+		if len(value) >= minSecretBytes { // a plugin may quote it without its name
+			all = append(all, value)
 		}
 	}
 	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })

@@ -18,6 +18,10 @@ type Alloc struct {
 	// ParentID is set for a job that another launched, and Run for a member of a gang.
 	ParentID string `json:",omitempty" cbor:",omitempty"`
 	Run      int    `json:",omitempty" cbor:",omitempty"`
+	// Volumes are the IDs of its CSI volumes, and Mounts name the volume blocks that the node has
+	// been allowed to mount. Neither is kept once the allocation's folder is gone.
+	Volumes []string `json:",omitempty" cbor:",omitempty"`
+	Mounts  []string `json:",omitempty" cbor:",omitempty"`
 }
 
 // Of describes an allocation, as its node was sent it, in the status that it has there.

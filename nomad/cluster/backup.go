@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -55,8 +56,11 @@ func (c *Cluster) Restore(ctx context.Context, archive io.Reader, check func(sta
 	if err := check(trial.Read()); err != nil {
 		return err
 	}
+	running := c.store.Read()
 	for _, command := range []state.Command{
-		state.MarkRestored{ClusterID: state.Cluster(c.store.Read()).ID, LastJobNumber: c.store.Read().LastJobNumber()},
+		state.MarkRestored{
+			ClusterID: state.Cluster(running).ID, LastJobNumber: running.LastJobNumber(), PluginNodes: slices.Collect(state.NodesWithPlugins(running)),
+		},
 		state.InitCluster{Format: state.FormatVersion},
 	} {
 		if err := trial.Execute(state.NewEntry(command)).Err; err != nil {

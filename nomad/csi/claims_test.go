@@ -2,6 +2,7 @@ package csi_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -15,6 +16,8 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
+
+var seeds = flag.Int("seeds", 60, "how many seeded runs of faults to make; a third as many have restores")
 
 var (
 	nodeIDs   = []string{"n1", "n2", "n3"}
@@ -34,6 +37,8 @@ type world struct {
 	// attached holds the nodes that the provider has attached its volume to.
 	attached map[string]bool
 	mounts   int
+	// restores says that snapshots are restored, whose pending calls to the controller are out of date.
+	restores bool
 }
 
 func pick[T any](w *world, from []T) T { return from[w.rng.IntN(len(from))] }
@@ -53,10 +58,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		running: map[string]*model.Allocation{}, mounted: map[string]bool{}, attached: map[string]bool{},
 	}
 	for _, id := range nodeIDs {
-		node := simulate.NewNode(id, 4000, 4000)
-		node.CSINodePlugins = map[string]*model.CSIInfo{"p": {Healthy: true, NodeInfo: &model.CSINodeInfo{ID: id}}}
-		node.CSIControllerPlugins = node.CSINodePlugins
-		w.must(w.Do(state.RegisterNode{Node: node}))
+		w.register(id)
 	}
 	for _, id := range volumeIDs {
 		v := &model.CSIVolume{Namespace: model.DefaultNamespace, ID: id, ExternalID: id, PluginID: "p", RequiresAttach: id == "attached"}
@@ -66,6 +68,13 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.must(w.Do(state.PutVolume{Volume: v}))
 	}
 	return w
+}
+
+func (w *world) register(nodeID string) {
+	node := simulate.NewNode(nodeID, 4000, 4000)
+	node.CSINodePlugins = map[string]*model.CSIInfo{"p": {Healthy: true, NodeInfo: &model.CSINodeInfo{ID: nodeID}}}
+	node.CSIControllerPlugins = node.CSINodePlugins
+	w.must(w.Do(state.RegisterNode{Node: node}))
 }
 
 func (w *world) submit() {
@@ -120,6 +129,14 @@ func (w *world) work(nodeID string) {
 	if !w.ready(nodeID) {
 		return
 	}
+	if state.OwesInventory(w.Store.Read(), state.Nodes.Get(w.Store.Read(), nodeID)) {
+		w.reconnect(nodeID) // a stream opens with it
+	}
+	for _, stray := range state.Nodes.Get(w.Store.Read(), nodeID).Strays {
+		if a := w.running[stray.AllocID]; a != nil {
+			w.kill(a)
+		}
+	}
 	for a := range state.AllocsOfNode(w.Store.Read(), nodeID) {
 		switch {
 		case a.Hold != nil:
@@ -138,6 +155,9 @@ func (w *world) work(nodeID string) {
 }
 
 func (w *world) start(a *model.Allocation) {
+	if claim := state.ClaimOf(w.Store.Read(), a, requestOf(a)); state.NeedsFence(w.Store.Read(), claim) {
+		w.must(w.Do(state.FenceVolume{Claim: state.Claims.KeyOf(claim)}))
+	}
 	if w.Do(state.HoldClaim{AllocID: a.ID, Request: "v"}).Err != nil {
 		return
 	}
@@ -157,7 +177,9 @@ func (w *world) start(a *model.Allocation) {
 func (w *world) reconnect(nodeID string) {
 	command := state.ReconcileNode{NodeID: nodeID, Seen: w.Store.Read().Index()}
 	for _, a := range w.runningOn(nodeID) {
-		command.Allocs = append(command.Allocs, inventory.Of(a, &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning}))
+		has := inventory.Of(a, &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning})
+		has.Volumes, has.Mounts = []string{requestOf(a).Source}, []string{"v"}
+		command.Allocs = append(command.Allocs, has)
 	}
 	w.must(w.Do(command))
 }
@@ -166,7 +188,7 @@ func (w *world) reconnect(nodeID string) {
 func (w *world) control(faults bool) {
 	for attachment := range state.AttachmentsDue(w.Store.Read()) {
 		result := state.RecordAttachment{Key: state.Attachments.KeyOf(attachment), StateIndex: attachment.StateIndex}
-		if faults && w.rng.IntN(4) == 0 {
+		if w.restores && w.refuses(attachment) || faults && w.rng.IntN(4) == 0 {
 			result.Error, result.Final = "refused", w.rng.IntN(3) == 0
 			w.must(w.Do(result))
 			continue
@@ -182,6 +204,12 @@ func (w *world) control(faults bool) {
 	}
 }
 
+// refuses reports whether the provider has the volume on another node, and so will not attach it for one alone.
+func (w *world) refuses(attachment *model.CSIAttachment) bool {
+	elsewhere := slices.ContainsFunc(nodeIDs, func(id string) bool { return id != attachment.NodeID && w.attached[id] })
+	return attachment.State == model.Attaching && attachment.SingleNode() && elsewhere
+}
+
 func (w *world) attach(attachment *model.CSIAttachment) {
 	w.attached[attachment.NodeID] = true
 	if attachment.SingleNode() && len(w.attached) > 1 {
@@ -195,7 +223,7 @@ func (w *world) detach(attachment *model.CSIAttachment) {
 		if !w.mounted[a.ID] || requestOf(a).Source != attachment.VolumeID {
 			continue
 		}
-		if !attachment.Forced {
+		if !attachment.Forced && !w.restores {
 			w.t.Fatalf("the volume is detached from under allocation %s, without the plugin being told so", a.ID)
 		}
 		delete(w.mounted, a.ID)
@@ -267,7 +295,7 @@ func (w *world) heal() {
 
 func TestSeededFaultsLeaveNoSecondWriterAndNoClaim(t *testing.T) {
 	mounts := 0
-	for seed := range uint64(60) {
+	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			for range 200 {

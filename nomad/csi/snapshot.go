@@ -2,6 +2,7 @@ package csi
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -53,4 +54,27 @@ func (c *Controller) Snapshots(ctx context.Context, id string, size int32, token
 		page.Snapshots = append(page.Snapshots, c.snapshotOf(entry.Snapshot))
 	}
 	return page, csiproto.Failure("ListSnapshots", err, &model.CSIVolume{Secrets: secrets})
+}
+
+// maxSnapshotPages stops a list that never ends. Providers keep at most some thousand snapshots of a volume.
+const maxSnapshotPages = 100
+
+// SnapshotsOf returns the IDs of a volume's snapshots. After an error they are those listed so far.
+func (c *Controller) SnapshotsOf(ctx context.Context, v *model.CSIVolume) (ids []string, _ error) {
+	if !c.SupportsListSnapshots {
+		return nil, c.lacks("list snapshots")
+	}
+	request := &csi.ListSnapshotsRequest{SourceVolumeId: v.ExternalID, Secrets: v.Secrets}
+	for range maxSnapshotPages {
+		reply, err := c.about("").ListSnapshots(ctx, request)
+		for _, entry := range reply.GetEntries() {
+			if snapshot := entry.GetSnapshot(); snapshot.GetSourceVolumeId() == v.ExternalID { // a plugin may ignore the filter
+				ids = append(ids, snapshot.GetSnapshotId())
+			}
+		}
+		if request.StartingToken = reply.GetNextToken(); request.StartingToken == "" {
+			return ids, csiproto.Failure("ListSnapshots", err, v)
+		}
+	}
+	return ids, fmt.Errorf("ListSnapshots gave more than %d pages", maxSnapshotPages)
 }

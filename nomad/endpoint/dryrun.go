@@ -13,7 +13,7 @@ import (
 )
 
 func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, error) {
-	warnings, err := s.admit(r, in.Job, in.Envelope)
+	warnings, err := s.admit(r, in.Job, in.Envelope, jobspec.ValidateForPlan)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func (s *Server) vetGuest(job *model.Job) error {
 	if fields := jobspec.Unsupported(job); len(fields) > 0 {
 		return fmt.Errorf("it does not support: %s", strings.Join(fields, "; "))
 	}
-	if _, err := s.validate(tx, job); err != nil {
+	if _, err := s.validate(tx, job, jobspec.ValidateUpTo); err != nil {
 		return err
 	}
 	if err := s.permitVault(submitter, job, ""); errors.Is(err, errNoVault) {

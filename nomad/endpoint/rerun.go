@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/codec"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -85,7 +86,7 @@ func copyOf(stored *model.Job) (*model.Job, error) {
 // readmit is admit for a copy of a stored version. A child keeps what its parent gave it.
 func (s *Server) readmit(r *request, job *model.Job) ([]string, error) {
 	was := *job
-	warnings, err := s.admit(r, job, Envelope{})
+	warnings, err := s.admit(r, job, Envelope{}, jobspec.ValidateUpTo)
 	job.ParentID, job.Dispatched, job.Payload = was.ParentID, was.Dispatched, was.Payload
 	return warnings, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -105,15 +104,18 @@ func (s *Server) receive(r *request, job *model.Job, envelope Envelope) error {
 	return nil
 }
 
+// A validator checks a job's own rules: [jobspec.ValidateUpTo], or [jobspec.ValidateForPlan].
+type validator func(job *model.Job, maxPriority int) (warnings []string, err error)
+
 // admit is all that a job goes through between arriving and being stored or planned.
-func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings []string, err error) {
+func (s *Server) admit(r *request, job *model.Job, envelope Envelope, check validator) (warnings []string, err error) {
 	if err := s.receive(r, job, envelope); err != nil {
 		return nil, err
 	}
 	if fields := jobspec.Unsupported(job); len(fields) > 0 {
 		return nil, httpapi.BadRequest("Caravan does not support: %s", strings.Join(fields, "; "))
 	}
-	if warnings, err = s.validateNew(job); err != nil {
+	if warnings, err = s.validateNew(job, check); err != nil {
 		return nil, httpapi.BadRequest("the job is invalid: %w", err)
 	}
 	vaultToken, secretEnv, personal := job.VaultToken, job.SecretEnv, jobspec.IsPersonal(job)
@@ -138,19 +140,19 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope) (warnings 
 }
 
 // validateNew settles the providers and identities of a job that has just arrived, and validates it.
-func (s *Server) validateNew(job *model.Job) ([]string, error) {
+func (s *Server) validateNew(job *model.Job, check validator) ([]string, error) {
 	changes, err := s.useNativeServices(job)
 	if err != nil {
 		return nil, err
 	}
 	changes = append(changes, s.Identity.AddImplicit(job, s.Vault != nil)...)
-	warnings, err := s.validate(s.Store.Read(), job)
+	warnings, err := s.validate(s.Store.Read(), job, check)
 	return append(changes, warnings...), err
 }
 
 // validate adds the rules of the job's namespace and of the cluster to the job's own.
-func (s *Server) validate(tx state.ReadTx, job *model.Job) (warnings []string, err error) {
-	if warnings, err = jobspec.ValidateUpTo(job, s.Jobs.JobMaxPriority); err != nil {
+func (s *Server) validate(tx state.ReadTx, job *model.Job, check validator) (warnings []string, err error) {
+	if warnings, err = check(job, s.Jobs.JobMaxPriority); err != nil {
 		return warnings, err
 	}
 	for _, group := range job.TaskGroups {
@@ -186,7 +188,7 @@ func permitVolumes(r *request, job *model.Job) error {
 				continue
 			}
 			need := acl.MountReadWrite
-			if volume.ReadOnly && !mountsOntoHost(group, name) {
+			if volume.ReadOnly && !jobspec.SharesMounts(group, name) {
 				need = acl.MountReadOnly
 			}
 			if err := r.Require(volume.Source, need); err != nil {
@@ -195,15 +197,6 @@ func permitVolumes(r *request, job *model.Job) error {
 		}
 	}
 	return nil
-}
-
-// mountsOntoHost reports whether a task's own mounts inside the volume would appear on its node.
-func mountsOntoHost(group *model.TaskGroup, volume string) bool {
-	return slices.ContainsFunc(group.Tasks, func(task *model.Task) bool {
-		return slices.ContainsFunc(task.VolumeMounts, func(m *model.VolumeMount) bool {
-			return m.PropagationMode == "bidirectional" && (m.Volume == volume || strings.Contains(m.Volume, "${"))
-		})
-	})
 }
 
 // checkOpen applies reject_job_registration, which only a management token gets past.
@@ -233,7 +226,7 @@ func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidat
 	if err := s.receive(r, in.Job, in.Envelope); err != nil {
 		return nil, err
 	}
-	warnings, err := s.validateNew(in.Job)
+	warnings, err := s.validateNew(in.Job, jobspec.ValidateUpTo)
 	for _, field := range jobspec.Unsupported(in.Job) {
 		warnings = append(warnings, field+" is not supported, so the job would be refused")
 	}
@@ -249,7 +242,7 @@ func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobRespons
 	if in.CoresAsShares {
 		coresToShares(s.Store.Read(), in.Job)
 	}
-	warnings, err := s.admit(r, in.Job, in.Envelope)
+	warnings, err := s.admit(r, in.Job, in.Envelope, jobspec.ValidateUpTo)
 	if err := cmp.Or(err, s.checkOpen(r), s.checkEvalPriority(in.EvalPriority)); err != nil {
 		return nil, err
 	}
@@ -340,7 +333,7 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 		if err := r.ACL.CheckActing(version.Spec, acl.SubmitJob); err != nil {
 			return nil, err
 		}
-		if _, err := s.validate(tx, version.Spec); err != nil {
+		if _, err := s.validate(tx, version.Spec, jobspec.ValidateUpTo); err != nil {
 			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
 		}
 		if err := cmp.Or(permitVolumes(r, version.Spec), s.permitPriority(r, tx, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r)); err != nil {

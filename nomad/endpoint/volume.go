@@ -1,12 +1,15 @@
 package endpoint
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -34,8 +37,28 @@ func permitCSI(r *request, job *model.Job, group *model.TaskGroup) error {
 			return err
 		}
 	}
-	if len(group.CSIVolumes()) > 0 {
-		return r.Require(job.Namespace, acl.CSIMountVolume)
+	for _, volume := range group.CSIVolumes() {
+		if err := cmp.Or(r.Require(job.Namespace, acl.CSIMountVolume), permitMountOptions(r, job.Namespace, volume.MountOptions)); err != nil {
+			return err
+		}
+		// The task's mounts would reach the plugin's, and through those the volume's other users.
+		if jobspec.SharesMounts(group, volume.Name) {
+			if err := r.Require(job.Namespace, acl.CSIRegisterPlugin); err != nil {
+				return fmt.Errorf("%w, since volume %q is mounted as bidirectional", err, volume.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// permitMountOptions keeps the options that reach a node for those who could run a plugin there anyway.
+func permitMountOptions(r *request, namespace string, options *model.CSIMountOptions) error {
+	option := jobspec.ReachesNode(options)
+	if option == "" {
+		return nil
+	}
+	if err := r.Require(namespace, acl.CSIRegisterPlugin); err != nil {
+		return fmt.Errorf("%w, since %s could reach a node's own files", err, option)
 	}
 	return nil
 }

@@ -34,6 +34,10 @@ func (s *Server) claimVolume(r *request, node *model.Node, in *nodeproto.VolumeQ
 		switch {
 		case err != nil:
 			return nil, err
+		case state.NeedsFence(tx, claim):
+			if _, err := s.commit(r, state.FenceVolume{Claim: state.Claims.KeyOf(claim)}); err != nil {
+				return nil, err
+			}
 		case waiting == "" && claim.State == model.ClaimReserved:
 			if _, err := s.commit(r, state.HoldClaim{AllocID: in.AllocID, Request: in.Request}); err != nil && !errors.Is(err, state.ErrConflict) {
 				return nil, err
@@ -62,8 +66,8 @@ func ownClaim(tx state.ReadTx, node *model.Node, in *nodeproto.VolumeQuery) (*mo
 
 // awaited says what must happen before a claim's volume is mounted, besides the claim being held.
 func awaited(tx state.ReadTx, claim *model.CSIClaim) (string, error) {
-	if claim.State == model.ClaimReserved {
-		return state.ClaimObstacle(tx, claim), nil
+	if obstacle := state.ClaimObstacle(tx, claim); obstacle != "" || claim.State == model.ClaimReserved {
+		return obstacle, nil
 	}
 	switch attachment := state.AttachmentOf(tx, claim); {
 	case attachment == nil || attachment.State == model.Attached:

@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -102,36 +101,8 @@ func (s *Server) listSnapshots(r *request) (*model.CSISnapshots, error) {
 	if err != nil {
 		return nil, pluginFailure(err)
 	}
-	page.Snapshots = slices.DeleteFunc(page.Snapshots, func(one *model.CSISnapshot) bool { return s.hiddenFrom(r, one.ExternalSourceVolumeID) })
+	page.Snapshots = slices.DeleteFunc(page.Snapshots, func(one *model.CSISnapshot) bool { return !s.mayListSnapshot(r, one) })
 	return page, nil
-}
-
-// permitSnapshot is [Server.permitExternal] for the volume that a snapshot was taken of.
-func (s *Server) permitSnapshot(r *request, controller *csi.Controller, pluginID, id string, secrets map[string]string, permitted string) error {
-	if r.ACL.Management {
-		return nil
-	}
-	if controller.SupportsListSnapshots {
-		found, err := controller.Snapshots(r.Context(), id, 0, "", secrets)
-		if err != nil {
-			return err
-		}
-		for _, snapshot := range found.Snapshots {
-			if snapshot.ID == id && snapshot.ExternalSourceVolumeID != "" {
-				return s.permitExternal(r, pluginID, snapshot.ExternalSourceVolumeID, permitted)
-			}
-		}
-	}
-	// The provider does not say where the snapshot is from, so it may be of any of the plugin's volumes.
-	for v := range state.Volumes.All(s.Store.Read()) {
-		if v.PluginID != pluginID || v.Namespace == permitted {
-			continue
-		}
-		if err := r.Require(v.Namespace, acl.CSIWriteVolume); err != nil {
-			return fmt.Errorf("%w, since plugin %q does not list snapshot %.200q, which may be of a volume there", err, pluginID, id)
-		}
-	}
-	return nil
 }
 
 func (s *Server) createSnapshots(r *request, in *snapshotsRequest) (*model.CSISnapshots, error) {
@@ -171,7 +142,11 @@ func (s *Server) createSnapshot(r *request, wanted *model.CSISnapshot) (*model.C
 	if err != nil {
 		return nil, err
 	}
-	return controller.CreateSnapshot(r.Context(), v, wanted.Name, wanted.Parameters)
+	snapshot, err := controller.CreateSnapshot(r.Context(), v, wanted.Name, wanted.Parameters)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot, s.ownSnapshot(r, v, snapshot)
 }
 
 func (s *Server) deleteSnapshot(r *request) (nothing, error) {
@@ -184,8 +159,11 @@ func (s *Server) deleteSnapshot(r *request) (nothing, error) {
 	if id == "" {
 		return nil, httpapi.BadRequest("name the snapshot with ?snapshot_id")
 	}
-	if err := s.permitSnapshot(r, controller, r.Param("plugin_id"), id, secrets, r.Namespace); err != nil {
+	if err := s.permitSnapshot(r, controller, r.Param("plugin_id"), id, secrets); err != nil {
 		return nil, pluginFailure(err)
 	}
-	return nil, pluginFailure(controller.DeleteSnapshot(r.Context(), id, secrets))
+	if err := controller.DeleteSnapshot(r.Context(), id, secrets); err != nil {
+		return nil, pluginFailure(err)
+	}
+	return s.write(r, state.ForgetSnapshot{PluginID: r.Param("plugin_id"), SnapshotID: id})
 }

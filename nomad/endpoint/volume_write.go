@@ -65,6 +65,9 @@ func receiveVolumes(r *request, in *volumesRequest) error {
 		if err := jobspec.ValidateVolume(v); err != nil {
 			return httpapi.BadRequest("the volume is invalid: %w", err)
 		}
+		if err := permitMountOptions(r, v.Namespace, v.MountOptions); err != nil {
+			return err
+		}
 	}
 	if id := r.PathValue("volume"); len(in.Volumes) == 1 && id != in.Volumes[0].ID {
 		return httpapi.BadRequest("the URL names volume %q, and the body %q", id, in.Volumes[0].ID)
@@ -179,15 +182,10 @@ func (s *Server) createVolume(r *request, v *model.CSIVolume, controller *csi.Co
 // permitSource refuses to fill a volume from one that is registered where the caller could not mount it.
 func (s *Server) permitSource(r *request, v *model.CSIVolume, controller *csi.Controller) error {
 	if v.SnapshotID != "" {
-		return s.permitSnapshot(r, controller, v.PluginID, v.SnapshotID, v.Secrets, v.Namespace)
+		return s.permitSnapshot(r, controller, v.PluginID, v.SnapshotID, v.Secrets)
 	}
-	return s.permitExternal(r, v.PluginID, v.CloneID, v.Namespace)
-}
-
-// permitExternal refuses a caller who may not write to the namespace in which a provider's volume is registered.
-func (s *Server) permitExternal(r *request, pluginID, externalID, permitted string) error {
-	if owner := state.VolumeWithExternalID(s.Store.Read(), pluginID, externalID); owner != nil && owner.Namespace != permitted {
-		return r.Require(owner.Namespace, acl.CSIWriteVolume)
+	if source := state.VolumeWithExternalID(s.Store.Read(), v.PluginID, v.CloneID); source != nil {
+		return r.Require(source.Namespace, acl.CSIWriteVolume)
 	}
 	return nil
 }
@@ -267,6 +265,9 @@ func (s *Server) deleteVolume(r *request) (nothing, error) {
 		return nil, pluginFailure(err)
 	}
 	s.awaitDetached(r.Context(), v, "") // the command names what is left
+	if err := s.keepSnapshots(r, controller, v); err != nil {
+		return nil, err
+	}
 	if _, err := s.commit(r, state.MarkVolumeDeleting{Namespace: v.Namespace, ID: v.ID, Deleting: true}); err != nil {
 		return nil, err
 	}

@@ -89,7 +89,7 @@ func (r Retention) Step(tx state.ReadTx, now time.Time) (due []state.Command, ne
 		return older(d.ModifyTime, r.Deployments) && state.DeploymentIsGarbage(tx, d)
 	}), func(ids []string) state.Command { return state.Collect{Deployments: ids} })
 	collect(keysWhere(tx, state.Nodes, func(n *model.Node) bool {
-		return n.Status == model.NodeDown && older(n.StatusUpdatedAt*int64(time.Second), r.Nodes)
+		return n.Status == model.NodeDown && older(n.StatusUpdatedAt*int64(time.Second), r.Nodes) && !state.IsUnaccounted(tx, n.ID)
 	}), func(ids []string) state.Command { return state.PurgeNodes{NodeIDs: ids, OnlyDown: true} })
 	collect(keysWhere(tx, state.Services, func(s *model.ServiceRegistration) bool {
 		a := state.Allocs.Get(tx, s.AllocID)

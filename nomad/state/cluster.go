@@ -48,6 +48,8 @@ type MarkRestored struct {
 	ClusterID string
 	// LastJobNumber is the running cluster's, so that no number is given twice.
 	LastJobNumber uint64 `cbor:",omitempty"`
+	// PluginNodes are the running cluster's nodes with CSI plugins, of which the snapshot may not know.
+	PluginNodes []*model.Node `cbor:",omitempty"`
 }
 
 func (c MarkRestored) apply(tx *Txn) error {
@@ -56,7 +58,10 @@ func (c MarkRestored) apply(tx *Txn) error {
 	tx.marks.LastJobNumber = max(tx.marks.LastJobNumber, c.LastJobNumber)
 	info.RestoreIndex, info.RestoredAt = tx.Index(), tx.now
 	clusterInfo.put(tx, &info)
-	return nil
+	if info.ID != c.ClusterID { // those nodes will not obey this state
+		return tx.doubtAllNodes(nil)
+	}
+	return tx.doubtAllNodes(c.PluginNodes)
 }
 
 // OwesInventory reports whether the rows of a node may differ from what it runs:

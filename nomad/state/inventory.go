@@ -44,7 +44,8 @@ func (c ReconcileNode) Essential(r Reader) (essential ReconcileNode, needed bool
 	needed = OwesInventory(r, node) || len(node.Strays) > 0 || len(c.vanished(r)) > 0
 	for _, has := range c.Allocs {
 		row := Allocs.Get(r, has.Status.ID)
-		if has.Ended() && !endIsNews(r, node, row, has) && (row == nil || !runEndIsNews(row, has.Status)) {
+		mayBeAttached := len(has.Volumes) > 0 && IsUnaccounted(r, node.ID)
+		if has.Ended() && !mayBeAttached && !endIsNews(r, node, row, has) && (row == nil || !runEndIsNews(row, has.Status)) {
 			continue
 		}
 		essential.Allocs = append(essential.Allocs, has)
@@ -120,6 +121,7 @@ func (c ReconcileNode) apply(tx *Txn) error {
 			strays = append(strays, model.Stray{AllocID: has.Status.ID, Job: has.Job})
 		}
 	}
+	tx.accountFor(old.ID, c.Allocs, strays)
 
 	node := edit(old)
 	node.Status, node.Unheard, node.InventoryIndex = model.NodeReady, false, tx.Index()

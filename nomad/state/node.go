@@ -101,6 +101,9 @@ func (c RegisterNode) apply(tx *Txn) error {
 	if NodePools.Get(tx, node.NodePool) == nil {
 		NodePools.put(tx, &model.NodePool{Name: node.NodePool, CreateIndex: tx.Index(), ModifyIndex: tx.Index()})
 	}
+	if predatesRestore(tx, node) {
+		tx.doubtNode(node)
+	}
 	tx.storeNode(old, node, "Cluster", event)
 	return nil
 }
@@ -250,13 +253,16 @@ func (c SetNodeDrain) apply(tx *Txn) error {
 // PurgeNodes forgets nodes. What ran on them is lost.
 type PurgeNodes struct {
 	NodeIDs []string
-	// OnlyDown passes over nodes that have come back, as garbage collection must.
+	// OnlyDown passes over nodes that have come back or may use volumes, as garbage collection must.
 	OnlyDown bool `cbor:",omitempty"`
 }
 
 func (c PurgeNodes) apply(tx *Txn) error {
 	for _, id := range c.NodeIDs {
-		if node := Nodes.Get(tx, id); node != nil && (!c.OnlyDown || node.Status == model.NodeDown) {
+		if node := Nodes.Get(tx, id); node != nil && (!c.OnlyDown || node.Status == model.NodeDown && !IsUnaccounted(tx, id)) {
+			for _, row := range unaccountedOf(tx, id) {
+				unaccounted.delete(tx, row)
+			}
 			tx.abandonAllocs(id, false)
 			tx.setStrays(edit(node), nil)
 			Nodes.delete(tx, node)

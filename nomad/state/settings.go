@@ -69,6 +69,7 @@ func (c DeleteNamespace) apply(tx *Txn) error {
 	if v := firstOf(Volumes.Prefix(tx, Key(c.Name, ""))); v != nil {
 		return fmt.Errorf("%w: namespace %q still has volume %q; deregister it first", ErrInvalid, c.Name, v.ID)
 	}
+	tx.disownSnapshots(c.Name)
 	Namespaces.delete(tx, ns)
 	return nil
 }

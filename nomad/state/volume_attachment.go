@@ -138,6 +138,7 @@ func (c RecordAttachment) apply(tx *Txn) error {
 	if old.State == model.Detaching && c.Error == "" {
 		Attachments.delete(tx, old)
 		tx.dropLostClaims(old.Namespace, old.VolumeID, old.NodeID)
+		tx.clearNode(old.NodeID, Volumes.Get(tx, Key(old.Namespace, old.VolumeID)))
 		return nil
 	}
 	attachment := edit(old)
@@ -193,16 +194,22 @@ func (c DetachVolume) apply(tx *Txn) error {
 		}
 	}
 	tx.dropLostClaims(c.Namespace, c.ID, c.NodeID)
+	tx.clearNode(c.NodeID, volume)
 	plugin := pluginOn(tx, c.NodeID, volume)
 	switch {
 	case attachment != nil && attachment.Refused:
 		Attachments.delete(tx, attachment)
 	case attachment == nil && volume.RequiresAttach && plugin != nil:
-		Attachments.put(tx, &model.CSIAttachment{
-			Namespace: c.Namespace, VolumeID: c.ID, NodeID: c.NodeID, ExternalNodeID: plugin.ID,
-			CSICapability: model.Value(firstOf(AttachmentsOfVolume(tx, c.Namespace, c.ID))).CSICapability,
-			State:         model.Detaching, StateIndex: tx.Index(), Forced: true,
-		})
+		tx.detachUnrecorded(volume, c.NodeID, plugin.ID)
 	}
 	return nil
+}
+
+// detachUnrecorded has a volume detached from a node that it is not known to be attached to.
+func (tx *Txn) detachUnrecorded(volume *model.CSIVolume, nodeID, externalNodeID string) {
+	Attachments.put(tx, &model.CSIAttachment{
+		Namespace: volume.Namespace, VolumeID: volume.ID, NodeID: nodeID, ExternalNodeID: externalNodeID,
+		CSICapability: model.Value(firstOf(AttachmentsOfVolume(tx, volume.Namespace, volume.ID))).CSICapability,
+		State:         model.Detaching, StateIndex: tx.Index(), Forced: true, Used: true,
+	})
 }

@@ -139,8 +139,12 @@ func keepsVolumes(r Reader, a *model.Allocation) bool {
 	return true
 }
 
-// ClaimObstacle says what a reserved claim waits for. It is empty if the claim can be held now.
+// ClaimObstacle says what a claim waits for before its volume is mounted, besides being attached. It is empty if nothing.
 func ClaimObstacle(r Reader, claim *model.CSIClaim) string {
+	volume := Volumes.Get(r, Key(claim.Namespace, claim.VolumeID))
+	if claim.State == model.ClaimHeld { // as a restored snapshot has it, it may long have passed to another
+		return forgottenUser(r, claim, volume)
+	}
 	// Claims in force have one mode, so one writer and one reader stand for them all.
 	for _, writers := range []bool{true, false} {
 		holder := firstOf(claimsInForce.Find(r, usersKey(claim.Namespace, claim.VolumeID, writers)))
@@ -151,34 +155,10 @@ func ClaimObstacle(r Reader, claim *model.CSIClaim) string {
 	if obstacle := attachmentObstacle(r, claim); obstacle != "" {
 		return obstacle
 	}
-	volume := Volumes.Get(r, Key(claim.Namespace, claim.VolumeID))
 	if pluginOn(r, claim.NodeID, volume) == nil {
 		return fmt.Sprintf("plugin %q is not running on this node", volume.PluginID)
 	}
-	if claim.Excludes(claim.CSIUse) {
-		return forgottenUser(r, volume)
-	}
-	return ""
-}
-
-// forgottenUser names an allocation that may use the volume without a claim: one that was
-// placed after the snapshot which the servers have been restored from, and is being stopped.
-// Until a node has said what it runs, it may have such an allocation.
-func forgottenUser(r Reader, volume *model.CSIVolume) string {
-	if Cluster(r).RestoreIndex == 0 {
-		return ""
-	}
-	for node := range NodesWithPlugin(r, model.CSINode, volume.PluginID) {
-		if node.Status == model.NodeReady && predatesRestore(r, node) {
-			return fmt.Sprintf("node %s has not said what it runs since a snapshot was restored", node.Name)
-		}
-		for _, stray := range node.Strays {
-			if row := Allocs.Get(r, stray.AllocID); row == nil || row.StartTime == 0 {
-				return fmt.Sprintf("allocation %.8s on node %s, which the servers had forgotten, is still stopping", stray.AllocID, node.Name)
-			}
-		}
-	}
-	return ""
+	return forgottenUser(r, claim, volume)
 }
 
 // HoldClaim lets a node mount a volume, once it is attached if it must be. It fails with
@@ -199,11 +179,11 @@ func (c HoldClaim) apply(tx *Txn) error {
 	if claim == nil {
 		return fmt.Errorf("%w: allocation %q has no claim on volume %q", ErrInvalid, c.AllocID, c.Request)
 	}
-	if claim.State == model.ClaimHeld {
-		return nil
-	}
 	if obstacle := ClaimObstacle(tx, claim); obstacle != "" {
 		return fmt.Errorf("%w: %s", ErrConflict, obstacle)
+	}
+	if claim.State == model.ClaimHeld {
+		return nil
 	}
 	tx.setClaimState(claim, model.ClaimHeld)
 	tx.attach(claim, request.MountOptions)

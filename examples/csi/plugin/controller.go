@@ -34,11 +34,11 @@ func (p *plugin) ControllerGetCapabilities(context.Context, *csi.ControllerGetCa
 	return reply, nil
 }
 
-// checkCapabilities refuses block devices, and mount flags that the plugin does not know.
+// checkCapabilities refuses a capability without a type of access, and mount flags that the plugin does not know.
 func checkCapabilities(capabilities ...*csi.VolumeCapability) error {
 	for _, capability := range capabilities {
-		if capability.GetMount() == nil {
-			return status.Error(codes.InvalidArgument, "a folder can only be mounted as a file system")
+		if capability.GetAccessType() == nil {
+			return status.Error(codes.InvalidArgument, "a capability must be for a file system or a block device")
 		}
 		if _, err := mountAttributes(capability); err != nil {
 			return err

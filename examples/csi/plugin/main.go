@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command plugin is a small CSI plugin whose volumes are folders. Its instances share one
-// folder, such as an NFS export, in which they keep the volumes and a record of them.
+// Command plugin is a small CSI plugin whose volumes are folders or loop devices. Its instances
+// share one folder, such as an NFS export, in which they keep the volumes and a record of them.
 //
 // It is strict, so that it can judge an orchestrator: a call that the specification does not
 // allow at that point fails, and is added to the file "violations" in the shared folder.

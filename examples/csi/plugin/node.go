@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -75,6 +76,10 @@ func (p *plugin) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRe
 		if err := p.checkAlone(v, r); err != nil {
 			return nil, err
 		}
+		u.Targets[r.TargetPath] = r.Readonly
+		if r.VolumeCapability.GetBlock() != nil {
+			return &csi.NodePublishVolumeResponse{}, p.publishDisk(v, r.TargetPath, r.Readonly)
+		}
 		if err := os.Mkdir(r.TargetPath, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
@@ -82,7 +87,6 @@ func (p *plugin) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRe
 		if r.Readonly {
 			attributes |= mountFlags["ro"]
 		}
-		u.Targets[r.TargetPath] = r.Readonly
 		return &csi.NodePublishVolumeResponse{}, bind(u.Staging, r.TargetPath, attributes)
 	})
 }
@@ -115,6 +119,9 @@ func (p *plugin) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolu
 		}
 		// The mount may be there without a record, if the node was cut off or the plugin was killed.
 		if err := unbind(r.TargetPath); err != nil {
+			return nil, err
+		}
+		if err := controlLoop(p.loopLabel(r.TargetPath), unix.LOOP_CLR_FD); err != nil {
 			return nil, err
 		}
 		if err := os.Remove(r.TargetPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -155,6 +162,9 @@ func (p *plugin) NodeExpandVolume(_ context.Context, r *csi.NodeExpandVolumeRequ
 			return nil, p.violation("NodeExpandVolume of %s on %s, where it is not staged", v.ID, p.node)
 		}
 		v.NodeBytes = v.Bytes
-		return &csi.NodeExpandVolumeResponse{CapacityBytes: v.NodeBytes}, nil
+		if findLoop(p.loopLabel(r.VolumePath)) != "" {
+			err = p.growDisk(v)
+		}
+		return &csi.NodeExpandVolumeResponse{CapacityBytes: v.NodeBytes}, err
 	})
 }

@@ -34,7 +34,7 @@ type catalog struct {
 
 type volume struct {
 	ID string
-	// Bytes is only a number: a folder has no size. NodeBytes is what a node has last grown it to.
+	// Bytes is the size of the disk, and for a folder only a number. NodeBytes is what a node has last grown it to.
 	Bytes, NodeBytes int64
 	// Zone is empty for a volume that every node can use.
 	Zone string
