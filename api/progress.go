@@ -19,6 +19,8 @@ type ProgressFilter struct {
 	// Unfinished leaves out the jobs that have a result, and Since those that had it before then.
 	Unfinished bool
 	Since      time.Time
+	// Steps has each member's steps listed too.
+	Steps bool
 }
 
 // JobProgress lists jobs with the state of each member, in order of their numbers.
@@ -28,7 +30,7 @@ func (c *Client) JobProgress(f ProgressFilter) Query[[]*model.JobProgress] {
 		numbers[i] = strconv.FormatUint(number, 10)
 	}
 	route := V1("jobs", "progress").With("numbers", strings.Join(numbers, ",")).With("job", f.JobID).
-		With("user", f.User).With("name", f.Name).With("unfinished", f.Unfinished)
+		With("user", f.User).With("name", f.Name).With("unfinished", f.Unfinished).With("steps", f.Steps)
 	if !f.Since.IsZero() {
 		route = route.With("since", f.Since.UTC().Format(time.RFC3339))
 	}

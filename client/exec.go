@@ -135,7 +135,7 @@ func (c *Client) admitExec(conn *websocket.Conn, r *httpapi.Request) (*entry, er
 	if c.cfg.DisableRemoteExec {
 		return nil, fmt.Errorf("%w: this node has disable_remote_exec set", acl.ErrDenied)
 	}
-	if alloc.Job.Confined() { // the caller could have run the same command as the job's task
+	if alloc.Job.Confined() || r.ACL.RunsStepsIn(alloc.Job) { // the caller could have run the same command as the job's task
 		return e, nil
 	}
 	// Without isolation, a command in the task is a command on the node.

@@ -80,7 +80,7 @@ func stock(t *testing.T, a *harness.Agent) map[string][]string {
 		"acl auth-method info": {"accounts"}, "acl binding-rule info": {rule},
 		"alloc checks,alloc status": {alloc.ID}, "alloc fs": {alloc.ID, "main/local"},
 		"deployment status": {field("{{(index . 0).ID}}", "deployment", "list")}, "eval status": {alloc.EvalID},
-		"job allocs,job deployments,job history,job inspect,job scaling-events,job status,job why,service info,status": {"web"},
+		"job allocs,job deployments,job history,job inspect,job scaling-events,job status,job step list,job why,service info,status": {"web"},
 		"job plan": {job}, "namespace inspect,namespace status": {"lab"},
 		"node config": {"-servers"}, "node health,node status,node taint": {node}, "node pool info,node pool jobs,node pool nodes": {"default"},
 		"operator keyring": {"-list"}, "operator simulate": {"-snapshot", snapshot, queues}, "operator snapshot inspect": {snapshot},

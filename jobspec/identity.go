@@ -116,6 +116,7 @@ func (r *report) taskIdentity(t *model.Task, identity *model.WorkloadIdentity) {
 	if named && len(identity.Audience) == 0 {
 		r.warn("without aud, any system that is shown the token can pass it on to another")
 	}
+	r.require(!identity.Steps || !named && identity.Exposed(), "steps is for the default identity, and needs env or file")
 	r.require(identity.Filepath == "" || identity.File, "filepath needs file = true")
 	r.inside("filepath", identity.Filepath)
 	oneOf(r, "change_mode", cmp.Or(identity.ChangeMode, "noop"), "noop", "restart", "signal")
@@ -149,7 +150,7 @@ func (r *report) serviceIdentity(s *model.Service) {
 	defer r.leave()
 	r.token(identity)
 	r.noEffect(s.Provider != model.ProviderConsul, "it", `without provider = "consul"`)
-	r.noEffect(identity.Exposed() || identity.Filepath+identity.ChangeMode+identity.ChangeSignal != "",
+	r.noEffect(identity.Exposed() || identity.Steps || identity.Filepath+identity.ChangeMode+identity.ChangeSignal != "",
 		"any key but name, aud and ttl", "in the identity of a service, which only its node uses")
 }
 

@@ -140,6 +140,7 @@ func (r *report) launch(job *model.Job) {
 		r.require(job.Type == model.JobBatch && !job.IsParent(), "hold, start_at and singleton are for batch jobs that are neither periodic nor parameterized")
 		r.require(job.StartAt == "" || !job.StartTime().IsZero(), `start_at must be a time such as "2030-01-31T18:00:00Z"`)
 	}
+	r.require(!job.Exclusive || !job.Type.PerNode(), "exclusive is not for system and sysbatch jobs, which run on every node")
 	r.atMost("after blocks", len(job.After), maxBlocks)
 	unique(r, "after", job.After, func(d *model.Dependency) string { return d.JobID })
 	for _, d := range job.After {

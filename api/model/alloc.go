@@ -85,6 +85,8 @@ type Allocation struct {
 	Run      Span         `cbor:",omitzero" json:",omitzero"`
 	Account  *Account     `json:",omitempty"`
 	Activity *GPUActivity `json:",omitempty"`
+	// Steps are in order of their numbers.
+	Steps []*Step `json:",omitempty"`
 
 	DeploymentID     string                 `cbor:",omitempty"`
 	DeploymentStatus *AllocDeploymentStatus `cbor:",omitempty"`

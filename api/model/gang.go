@@ -165,6 +165,8 @@ type GangStatus struct {
 	Roster  *Roster   `json:",omitempty"`
 	// Failure says why a gang is held or has failed.
 	Failure string `json:",omitempty"`
+	// TimedOut says that it has failed by running out of time.
+	TimedOut bool `json:",omitempty"`
 	// Events holds the latest transitions, oldest first.
 	Events []GangEvent
 }

@@ -35,6 +35,9 @@ type WorkloadIdentity struct {
 	ChangeSignal string   `hcl:"change_signal,optional" json:",omitempty"`
 	ExtraClaims  []string `hcl:"extra_claims,optional" model:"unsupported" json:",omitempty"`
 
+	// Steps lets the default identity run steps, which are commands inside the tasks of its own job.
+	Steps bool `hcl:"steps,optional" json:",omitempty"`
+
 	// ServiceName is in the jobs that Nomad exports, where it repeats the name of the identity's service.
 	ServiceName string `json:",omitempty" model:"server"`
 }

@@ -106,6 +106,9 @@ type Job struct {
 	StartAt   string `hcl:"start_at,optional" model:"inplace" json:",omitempty"`
 	Singleton bool   `hcl:"singleton,optional" model:"inplace" json:",omitempty"`
 
+	// Exclusive gives each member a node to itself, but for system and sysbatch jobs.
+	Exclusive bool `hcl:"exclusive,optional" json:",omitempty"`
+
 	Notify []*Notify `hcl:"notify,block" model:"inplace" json:",omitempty"`
 	// SecretEnv holds variables for every task, which only the job's nodes can read back. A job
 	// that has them runs as its owner.

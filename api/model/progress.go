@@ -10,6 +10,7 @@ type JobProgress struct {
 	MemberNumbers       int `json:",omitempty"`
 	Type                JobType
 	Singleton           bool `json:",omitempty"`
+	Exclusive           bool `json:",omitempty"`
 	Owner, OwnerAccount string
 	// Queue is the one that the job's local queue leads to.
 	Queue         string
@@ -67,6 +68,8 @@ type MemberRun struct {
 	Signal       int  `json:",omitempty"`
 	OutOfMemory  bool `json:",omitempty"`
 	Predecessors int  `json:",omitempty"`
+	// Steps are listed only on request.
+	Steps []*Step `json:",omitempty"`
 }
 
 // NodeOccupancy says what a node offers to jobs, and how much of that is taken.
@@ -76,6 +79,8 @@ type NodeOccupancy struct {
 	Closed      bool              // ineligible or draining
 	Description string            `json:",omitempty"`
 	Meta        map[string]string `json:",omitempty"`
+	// Exclusive says that one job has the node to itself.
+	Exclusive bool `json:",omitempty"`
 	// Queues are those that have a flavor which suits it.
 	Queues []string `json:",omitempty"`
 	// TotalMHz includes what the node keeps for itself.

@@ -16,6 +16,8 @@ var Commands = []cli.Command{
 	scale, scalingEvents, dispatch, suspend, resume,
 	{Name: "job periodic", Summary: "Act on periodic jobs"},
 	periodicForce,
+	{Name: "job step", Summary: "Run and list commands inside a job's members"},
+	stepRun, stepList, stepStop,
 	{Name: "job tag", Summary: "Name versions of a job"},
 	tagApply, tagUnset,
 }

@@ -31,6 +31,8 @@ type ACL struct {
 	// Unproven means that the caller has Management only because ACLs are off.
 	Unproven bool `json:",omitempty"`
 	Rules    Rules
+	// StepsIn is set for a task that may run commands inside the tasks of its own job.
+	StepsIn *JobRef `json:",omitempty"`
 }
 
 // Unrestricted is the ACL of every caller while ACLs are off.
@@ -99,7 +101,7 @@ func (a *ACL) Allows(scope string, need Capability) bool {
 
 // AllowsSomewhere reports whether the caller holds one of the capabilities in any scope.
 func (a *ACL) AllowsSomewhere(need Capability) bool {
-	if a.outright(need) {
+	if a.outright(need) || a.StepsIn != nil && need&AllocExec != 0 {
 		return true
 	}
 	for _, k := range kinds {

@@ -23,17 +23,32 @@ func (a *ACL) Owns(job *model.Job) bool {
 	return job != nil && a.User != "" && a.User == job.Owner && (job.OwnerAccount == "" || job.OwnerAccount == a.Account)
 }
 
+// JobRef tells a job from a later one with its ID, and from a version that runs as somebody else.
+type JobRef struct {
+	Key         model.JobKey
+	CreateIndex uint64
+	RunsAs      model.RunsAs
+}
+
+// RefOf returns the reference to a job.
+func RefOf(job *model.Job) *JobRef { return &JobRef{job.Key(), job.CreateIndex, job.RunsAs} }
+
+// RunsStepsIn reports whether the caller is one of the job's own tasks, and may run commands in the others.
+func (a *ACL) RunsStepsIn(job *model.Job) bool { return a.StepsIn != nil && *a.StepsIn == *RefOf(job) }
+
 // AllowsJob reports whether the caller holds one of the capabilities over a job:
-// throughout its namespace, or as its owner.
+// throughout its namespace, as its owner, or as one of its tasks.
 func (a *ACL) AllowsJob(job *model.Job, need Capability) bool {
-	return a.Allows(job.Namespace, need&^OwnJobs) || need&OverOwnJobs != 0 && a.Owns(job) && a.Allows(job.Namespace, OwnJobs)
+	return a.Allows(job.Namespace, need&^OwnJobs) ||
+		need&OverOwnJobs != 0 && a.Owns(job) && a.Allows(job.Namespace, OwnJobs) ||
+		need&AllocExec != 0 && a.RunsStepsIn(job)
 }
 
 // CheckActing refuses a caller who, by changing, dispatching or entering a job with one of the
 // capabilities, would get to run commands as somebody else.
 func (a *ACL) CheckActing(job *model.Job, need Capability) error {
 	switch {
-	case a.Administrator(), job.Confined() && a.Owns(job):
+	case a.Administrator(), job.Confined() && a.Owns(job), need&^OwnJobs&^PerObject == AllocExec && a.RunsStepsIn(job):
 		return nil
 	case job.Confined():
 		return fmt.Errorf("%w: job %q runs as its owner, %s, so only they or an administrator may change, dispatch or enter it",

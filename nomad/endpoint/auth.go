@@ -124,7 +124,11 @@ func (s *Server) taskACL(tx state.ReadTx, a *model.Allocation, task string) *acl
 			rules.Grant(acl.VariableScope(a.Namespace, path), acl.ReadVariable|acl.ListVariables)
 		}
 	}
-	return &acl.ACL{Accessor: "alloc:" + a.ID, Rules: rules}
+	rights := &acl.ACL{Accessor: "alloc:" + a.ID, Rules: rules}
+	if own := a.Group().Task(task); own != nil && model.Value(own.Identity).Steps {
+		rights.StepsIn = acl.RefOf(a.Job)
+	}
+	return rights
 }
 
 // compile adds up policies. A name with no policy grants nothing.

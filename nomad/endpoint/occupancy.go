@@ -42,6 +42,7 @@ func occupancyOf(tx state.ReadTx, node *model.Node) *model.NodeOccupancy {
 			continue
 		}
 		addHeld(&o.Used, a.AllocatedResources)
+		o.Exclusive = o.Exclusive || a.Job.Exclusive
 		if a.Job.Type == model.JobSystem {
 			addHeld(&o.System, a.AllocatedResources)
 		}

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,7 +18,8 @@ import (
 )
 
 func (s *Server) progressRoutes() {
-	query(s, "GET /v1/jobs/progress", acl.ListJobs, s.listProgress, httpapi.Params("numbers", "job", "user", "name", "unfinished", "since"))
+	query(s, "GET /v1/jobs/progress", acl.ListJobs, s.listProgress, httpapi.Params("numbers", "job", "user", "name", "unfinished", "since", "steps"))
+	query(s, "GET /v1/job/{job}/progress", acl.ReadJob|acl.AllocExec, readProgress)
 	query(s, "GET /v1/nodes/occupancy", acl.ReadNode, listOccupancy)
 }
 
@@ -64,19 +66,19 @@ func (s *Server) listProgress(r *request, tx state.ReadTx) (*page, error) {
 		return nil, err
 	}
 	r.Index = state.Jobs.Index(tx)
-	var jobs []*jobstate.Record
-	if f.jobID == "" {
-		jobs = slices.Collect(where(state.Jobs.Prefix(tx, keyPrefix(r)), f.picks))
-	} else if job := state.Job(tx, model.JobKey{Namespace: r.Namespace, ID: f.jobID}); job != nil && f.picks(job) {
-		jobs, r.Index = append(jobs, job), job.ModifyIndex
+	candidates, finished := s.candidatesFor(r, tx, &f)
+	jobs := slices.Collect(where(candidates, f.picks))
+	if f.jobID != "" && len(jobs) > 0 {
+		r.Index = jobs[0].ModifyIndex
 	}
 	// Most listings want few of the jobs, so a job's members are looked at only as it is sent.
 	collected := map[*jobstate.Record][]model.MemberRun{}
-	if found := len(f.numbers) > 0 && len(jobs) == len(f.numbers); !f.unfinished && f.jobID == "" && !found {
-		if collected, err = s.collectedJobs(r, tx, &f); err != nil {
+	if !f.unfinished && f.jobID == "" {
+		if collected, err = s.collectedJobs(r, tx, &f, finished); err != nil {
 			return nil, err
 		}
 	}
+	withSteps := r.Flag("steps")
 	return httpapi.List(r, httpapi.Listing[*jobstate.Record]{
 		Key: func(job *jobstate.Record) httpapi.Key {
 			return httpapi.Key{Order: job.Spec().Number, Namespace: job.Spec().Namespace, ID: job.Spec().ID}
@@ -86,7 +88,7 @@ func (s *Server) listProgress(r *request, tx state.ReadTx) (*page, error) {
 			if runs, gone := collected[job]; gone {
 				p.Runs = runs
 			} else {
-				p.Runs = latestRuns(tx, job)
+				p.Runs = latestRuns(tx, job, withSteps)
 			}
 			if !r.ACL.AllowsJob(job.Spec(), acl.ReadJob) {
 				hideDetails(p)
@@ -96,18 +98,53 @@ func (s *Server) listProgress(r *request, tx state.ReadTx) (*page, error) {
 	}, slices.Values(slices.AppendSeq(jobs, maps.Keys(collected))))
 }
 
+// candidatesFor returns as few jobs, and records of finished ones, as are sure to include those that a filter picks.
+func (s *Server) candidatesFor(r *request, tx state.ReadTx, f *progressFilter) (iter.Seq[*jobstate.Record], iter.Seq[*model.FinishedJob]) {
+	switch {
+	case f.jobID != "":
+		job := state.Job(tx, model.JobKey{Namespace: r.Namespace, ID: f.jobID})
+		return where(slices.Values([]*jobstate.Record{job}), func(job *jobstate.Record) bool { return job != nil }), nil
+	case len(f.numbers) > 0:
+		jobs, finished := s.Store.JobsNumbered(tx, f.numbers)
+		return slices.Values(jobs), slices.Values(finished)
+	case f.user != "":
+		return s.Store.JobsOfUser(tx, f.user), state.FinishedJobs.Prefix(tx, keyPrefix(r))
+	default:
+		return state.Jobs.Prefix(tx, keyPrefix(r)), state.FinishedJobs.Prefix(tx, keyPrefix(r))
+	}
+}
+
+// readProgress is also open to whoever may run commands in the job, since they must find its members.
+func readProgress(r *request, tx state.ReadTx) (*model.JobProgress, error) {
+	key, err := jobKey(r)
+	if err != nil {
+		return nil, err
+	}
+	job, err := find(r, tx, state.Jobs, "job", state.Key(key.Namespace, key.ID))
+	if err != nil {
+		return nil, err
+	}
+	r.Index = job.ModifyIndex
+	for a := range state.AllocsOfJob(tx, key) {
+		r.Index = max(r.Index, a.ModifyIndex)
+	}
+	p := progressOf(tx, job)
+	p.Runs = latestRuns(tx, job, true)
+	return p, nil
+}
+
 // hideDetails leaves what a caller may see who can list a job and not read it.
 func hideDetails(p *model.JobProgress) {
 	p.Meta = nil
 	for i := range p.Runs {
-		p.Runs[i].AllocID = ""
+		p.Runs[i].AllocID, p.Runs[i].Steps = "", nil
 	}
 }
 
 // collectedJobs rebuilds, from the history, the jobs that the filter picks and the state no longer has.
-func (s *Server) collectedJobs(r *request, tx state.ReadTx, f *progressFilter) (map[*jobstate.Record][]model.MemberRun, error) {
+func (s *Server) collectedJobs(r *request, tx state.ReadTx, f *progressFilter, finished iter.Seq[*model.FinishedJob]) (map[*jobstate.Record][]model.MemberRun, error) {
 	last := map[model.JobKey]*model.FinishedJob{}
-	for run := range state.FinishedJobs.Prefix(tx, keyPrefix(r)) {
+	for run := range finished {
 		key := model.JobKey{Namespace: run.Namespace, ID: run.ID}
 		if run.Number > 0 && f.picksNumber(run.Number, run.MemberNumbers) && !run.FinishedAt.Before(f.since) && state.Job(tx, key) == nil {
 			last[key] = run
@@ -172,7 +209,7 @@ func progressOf(tx state.ReadTx, job *jobstate.Record) *model.JobProgress {
 	group := spec.TaskGroups[0]
 	p := &model.JobProgress{
 		Namespace: spec.Namespace, ID: spec.ID, Name: spec.Name, Number: spec.Number, MemberNumbers: spec.MemberNumbers,
-		Owner: spec.Owner, OwnerAccount: spec.OwnerAccount, Meta: spec.Meta, Type: spec.Type, Singleton: spec.Singleton,
+		Owner: spec.Owner, OwnerAccount: spec.OwnerAccount, Meta: spec.Meta, Type: spec.Type, Singleton: spec.Singleton, Exclusive: spec.Exclusive,
 		Queue: state.QueueOf(tx, spec.Namespace, state.LocalQueueOf(tx, spec)), PriorityClass: spec.PriorityClass, Priority: spec.Priority,
 		SubmittedAt: time.Unix(0, job.Versions[len(job.Versions)-1].Spec.SubmitTime).UTC(),
 		Result:      job.Result, Stop: spec.Stop, Held: spec.Hold,
@@ -215,7 +252,7 @@ func progressOf(tx state.ReadTx, job *jobstate.Record) *model.JobProgress {
 	return p
 }
 
-func latestRuns(tx state.ReadTx, job *jobstate.Record) []model.MemberRun {
+func latestRuns(tx state.ReadTx, job *jobstate.Record, withSteps bool) []model.MemberRun {
 	latest := map[memberKey]*model.Allocation{}
 	for a := range state.AllocsOfJob(tx, job.Key()) {
 		key := memberKey{a.TaskGroup, a.Index()}
@@ -226,19 +263,14 @@ func latestRuns(tx state.ReadTx, job *jobstate.Record) []model.MemberRun {
 	runs := make(map[memberKey]model.MemberRun, len(latest))
 	for key, a := range latest {
 		run := runOf(a)
-		if a.GangFailed && outlastedGangLimit(tx, a, run.End) {
-			run.Outcome = model.RunTimedOut
+		if withSteps {
+			for _, step := range a.Steps {
+				run.Steps = append(run.Steps, a.Settled(step))
+			}
 		}
 		runs[key] = run
 	}
 	return inOrder(job.Spec(), runs)
-}
-
-// outlastedGangLimit reports whether a member ended after its gang's time was up. A gang fails
-// as one then, so its members are not marked as timed out.
-func outlastedGangLimit(tx state.ReadTx, a *model.Allocation, end time.Time) bool {
-	limit, started := a.Group().MaxRunDuration, model.Value(state.Gang(tx, a.JobKey())).StartedAt
-	return limit != nil && !started.IsZero() && !end.Before(started.Add(*limit))
 }
 
 func runOf(a *model.Allocation) model.MemberRun {

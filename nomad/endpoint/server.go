@@ -131,6 +131,7 @@ func New(cfg Config) *Server {
 	s.scalingRoutes()
 	s.evalRoutes()
 	s.allocRoutes()
+	s.stepRoutes()
 	s.deploymentRoutes()
 	s.serviceRoutes()
 	s.nodeRoutes()

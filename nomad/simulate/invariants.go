@@ -46,9 +46,17 @@ func nodesAreNotOvercommitted(tx state.ReadTx) error {
 	for node := range state.Nodes.All(tx) {
 		var used placement.Vector
 		holders := map[string]string{}
+		tenants, exclusive := 0, false
 		for a := range state.AllocsOfNode(tx, node.ID) {
 			if a.Ended() || a.Hold != nil {
 				continue
+			}
+			if !a.Job.Type.PerNode() {
+				tenants++
+				exclusive = exclusive || a.Job.Exclusive
+			}
+			if exclusive && tenants > 1 {
+				return fmt.Errorf("an exclusive job shares node %s", node.Name)
 			}
 			held := placement.VectorOf(a)
 			used = placement.Vector{CPU: used.CPU + held.CPU, MemoryMB: used.MemoryMB + held.MemoryMB, DiskMB: used.DiskMB + held.DiskMB}

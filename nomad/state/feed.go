@@ -47,6 +47,7 @@ func (b *Batch) Next() *Batch {
 }
 
 func (s *Store) publish(b *Batch) {
+	s.directory.follow(b)
 	last := s.head.Swap(b)
 	last.next = b
 	close(last.done)

@@ -8,8 +8,7 @@ import (
 // LastJobNumber returns the highest number that a job or a member has been given.
 func (tx ReadTx) LastJobNumber() uint64 { return tx.marks.LastJobNumber }
 
-// number gives a version the number of its job, which is nil if it is new. Numbers have no
-// index: every change of a job would pay for it, and only people look them up.
+// number gives a version the number of its job, which is nil if it is new. The [directory] finds it by that.
 func (tx *Txn) number(spec *model.Job, job *jobstate.Record) {
 	spec.Number, spec.MemberNumbers = 0, 0
 	switch {

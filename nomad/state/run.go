@@ -102,6 +102,7 @@ func (tx *Txn) noteWhyStopped(a *model.Allocation, jobPlan *plan.JobPlan) {
 	switch gang := model.Value(w.Gang); {
 	case gang.Phase == model.GangResetting, gang.Phase == model.GangFailed:
 		a.GangFailed = true
+		a.TimedOut = a.TimedOut || gang.TimedOut
 	case w.Phase != model.WorkloadEvicting, w.Reason == model.ReasonJobChanged, w.Reason == model.ReasonJobStopped:
 	default:
 		a.Requeued = true

@@ -50,6 +50,8 @@ type Store struct {
 	watches watches
 	decoder Decoder // Raft applies from one goroutine
 
+	directory directory
+
 	mu          sync.Mutex // serializes writers
 	idempotency idempotencyCache
 	groups      likeGroups

@@ -185,6 +185,6 @@ func (m *machine) wakeAt(at time.Time) {
 }
 
 func (m *machine) enter(phase model.GangPhase, deadline time.Time, format string, args ...any) {
-	m.status.Deadline = deadline
+	m.status.Deadline, m.status.TimedOut = deadline, false
 	jobstate.EnterPhase(&m.status, phase, m.Now, fmt.Sprintf(format, args...))
 }

@@ -19,6 +19,7 @@ func (m *machine) inspect() {
 	case overdue != nil:
 		m.status.Failure = fmt.Sprintf("Group %s ran for its max_run_duration of %s", overdue.Name, *overdue.MaxRunDuration)
 		m.enter(model.GangFailed, time.Time{}, "%s", m.status.Failure)
+		m.status.TimedOut = true
 	case len(c.displaced) > 0 && len(c.failed) == 0 && m.spec.OnNodeFailure == model.GangReplace:
 		m.replace(c)
 	case len(c.displaced) > 0:

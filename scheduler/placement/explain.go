@@ -112,6 +112,7 @@ func (s *Shape) shortfalls(n *Node) []model.Shortfall {
 		{Resource: "memory", Need: need.MemoryMB, Free: max(free.MemoryMB, 0)},
 		{Resource: "disk", Need: need.DiskMB, Free: max(free.DiskMB, 0)},
 		{Resource: "cores", Need: s.cores.Size, Free: len(n.freeCores())},
+		{Resource: wholeNode, Need: 1, Free: n.tenants.admit(s.sharing, 1)},
 	}
 	if _, port := s.portRoom(n, 1); port != nil {
 		all = append(all, model.Shortfall{Resource: "port " + port.Label, Need: 1})

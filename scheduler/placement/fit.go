@@ -26,6 +26,10 @@ func (s *Shape) lacks(n *Node) string {
 
 // room returns how many members fit, up to limit; and if none does, what is short.
 func (s *Shape) room(n *Node, limit int) (members int, scarce string) {
+	limit = n.tenants.admit(s.sharing, limit)
+	if limit == 0 {
+		return 0, wholeNode
+	}
 	free, need := n.Free(), s.needOn(n)
 	members = times(limit, free.CPU, need.CPU)
 	if members == 0 {

@@ -35,6 +35,7 @@ type Node struct {
 
 	capacity, used Vector
 	handover       handover
+	tenants        tenants
 	schedulable    bool
 	// freedAt is the version of [Freed] at which the node last had more to offer.
 	freedAt uint64
@@ -61,6 +62,7 @@ func (n *Node) describe(stored *model.Node) {
 	n.capacity = Vector{all.CPU.Shares - kept.CPU.Shares, all.Memory.MemoryMB - kept.Memory.MemoryMB, all.Disk.DiskMB - kept.Disk.DiskMB}
 	n.addresses = addressesOf(stored)
 	n.used, n.cores, n.devices, n.deviceAt = Vector{}, nil, nil, nil
+	n.tenants = tenants{}
 	for _, group := range all.Devices {
 		if n.deviceAt == nil {
 			n.deviceAt = map[string]int{}
@@ -78,6 +80,7 @@ func (n *Node) describe(stored *model.Node) {
 // charge adds an allocation's resources to the node's usage, or takes them off.
 func (n *Node) charge(a *model.Allocation, sign int) {
 	resources := a.AllocatedResources
+	n.tenants[sharingOf(a.Job)] += int32(sign)
 	if sign > 0 {
 		n.used = n.used.plus(VectorOf(a))
 	} else {

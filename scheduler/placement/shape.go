@@ -29,6 +29,7 @@ type Shape struct {
 	namespace     string // of the CSI volumes
 	networkModes  []string
 	distinctHosts scope
+	sharing       sharing
 	distinct      []distinctProperty
 	spreads       []*model.Spread
 	yieldsAt      int // see [Extra]
@@ -112,7 +113,7 @@ func (c *shapeCache) share(s *Shape) *Shape {
 func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape {
 	demand := jobspec.DemandOf(group)
 	s := &Shape{
-		view: v, yieldsAt: extra.YieldsAt,
+		view: v, yieldsAt: extra.YieldsAt, sharing: sharingOf(job),
 		datacenters: job.Datacenters, pool: job.NodePool,
 		tolerations: slices.Concat(job.Tolerations, group.Tolerations, extra.Tolerations),
 		spreads:     slices.Concat(job.Spreads, group.Spreads),
@@ -264,7 +265,7 @@ func (s *Shape) PerMember() bool {
 func (s *Shape) key(group *model.TaskGroup) string {
 	k := make(keyWriter, 0, 256)
 	k.text("at", s.pool).text(s.datacenters...).text("by").text(s.drivers...).text("via").text(s.networkModes...)
-	k.numbers(s.need.DiskMB, int(s.distinctHosts)).rules("if", s.constraints).rules("rather", s.affinities)
+	k.numbers(s.need.DiskMB, int(s.distinctHosts), int(s.sharing)).rules("if", s.constraints).rules("rather", s.affinities)
 	for _, task := range group.Tasks {
 		given := s.tasks[task.Name]
 		k.text("task", task.Name, string(given.Stage)).numbers(given.CPU.Shares, task.Resources.Cores, given.Memory.MemoryMB, given.Memory.MemoryMaxMB)

@@ -36,7 +36,7 @@ func (v *View) Beside(s, other *Shape, n *Node) (members int, fits bool) {
 	if !other.Feasible(n) || other.lacks(n) != "" {
 		return 0, false
 	}
-	if !s.Feasible(n) || s.distinctHosts == jobScope {
+	if !s.Feasible(n) || s.distinctHosts == jobScope || s.sharing == sharesWithNone {
 		return 0, true
 	}
 	guest := &model.Allocation{AllocatedResources: v.Assign(other, n)}

@@ -166,6 +166,8 @@ func (v *View) SetAlloc(before, after *model.Allocation) {
 	case held && holds:
 		if n := v.byID[after.NodeID]; n != nil {
 			n.allocs[slices.Index(n.allocs, before)] = after
+			n.tenants[sharingOf(before.Job)]--
+			n.tenants[sharingOf(after.Job)]++
 			v.noteUser(after, +1)
 			if before.Hold != after.Hold {
 				n.handover.note(before, -1)
