@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -14,6 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/runner"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
@@ -91,7 +91,7 @@ var errUnknownAlloc = httpapi.Errorf(http.StatusNotFound, "Unknown allocation: i
 func (c *Client) readMeta(*httpapi.Request) (*model.NodeMetaResponse, error) { return c.meta(), nil }
 
 // metaKey is what a job can refer to as ${meta.KEY}.
-var metaKey = regexp.MustCompile(`^[\pL_][\pL\pN_-]*(\.[\pL\pN_-]+)*$`)
+var metaKey = lazyregexp.New(`^[\pL_][\pL\pN_-]*(\.[\pL\pN_-]+)*$`)
 
 func (c *Client) applyMeta(r *httpapi.Request, in *model.NodeMetaRequest) (*model.NodeMetaResponse, error) {
 	if in.NodeID != "" && in.NodeID != c.NodeID() {

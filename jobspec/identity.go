@@ -3,12 +3,12 @@ package jobspec
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 func isDefaultIdentity(identity *model.WorkloadIdentity) bool {
@@ -87,7 +87,7 @@ func omitDefaultCluster(name *string) {
 }
 
 // An identity's name becomes part of a file's and of a variable's.
-var identityName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,128}$`)
+var identityName = lazyregexp.New(`^[a-zA-Z0-9_-]{1,128}$`)
 
 // minIdentityTTL leaves time to renew a token, whose expiry is counted in whole seconds.
 const minIdentityTTL = 2 * time.Second

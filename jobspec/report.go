@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // After this many errors a reader has enough to go on.
@@ -157,7 +157,7 @@ func (r *report) text(key, value string) {
 	}
 }
 
-var objectName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9._-]{0,251}[a-zA-Z0-9])?$`)
+var objectName = lazyregexp.New(`^[a-zA-Z0-9]([a-zA-Z0-9._-]{0,251}[a-zA-Z0-9])?$`)
 
 // name checks the name of a queue or an object like it.
 func (r *report) name(key, value string) {

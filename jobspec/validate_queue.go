@@ -3,12 +3,12 @@ package jobspec
 import (
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // Limits on one object. They are Kueue's, or above them.
@@ -60,7 +60,7 @@ func (r *report) description(text string) {
 	r.atMost("bytes of description", len(text), maxDescription)
 }
 
-var namespaceName = regexp.MustCompile(`^[a-zA-Z0-9-]{1,128}$`)
+var namespaceName = lazyregexp.New(`^[a-zA-Z0-9-]{1,128}$`)
 
 func (r *report) namespaces(key string, names []string) {
 	for _, name := range names {
@@ -113,7 +113,7 @@ func (r *report) quotas(quotas []*model.FlavorQuota, parentKey string, shared bo
 	})
 }
 
-var resourceName = regexp.MustCompile(`^[^/\s][^/\pC]*(/[^/\pC]+){0,2}$`)
+var resourceName = lazyregexp.New(`^[^/\s][^/\pC]*(/[^/\pC]+){0,2}$`)
 
 func (r *report) resourceQuota(res *model.ResourceQuota, parentKey string, shared bool) {
 	r.enter("resource", res.Name)
@@ -214,7 +214,7 @@ func (r *report) meteredResource(where, name string) {
 	}
 }
 
-var labelKey = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9._/-]{0,316}$`)
+var labelKey = lazyregexp.New(`^[a-zA-Z0-9_][a-zA-Z0-9._/-]{0,316}$`)
 
 func (r *report) label(where, key string) {
 	if !labelKey.MatchString(key) {

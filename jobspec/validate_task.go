@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/internal/templatelang"
 )
 
@@ -59,7 +60,7 @@ func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *
 	r.noEffect(t.DispatchPayload != nil && job.ParameterizedJob == nil, "dispatch_payload", "in a job that is not parameterized")
 }
 
-var actionName = regexp.MustCompile(`^[^\pC\s]+$`)
+var actionName = lazyregexp.New(`^[^\pC\s]+$`)
 
 func (r *report) actions(actions []*model.Action) {
 	if !r.atMost("actions", len(actions), maxBlocks) {
@@ -150,7 +151,7 @@ func (r *report) portLabel(label, task string, ports *portSet) {
 	}
 }
 
-var signalName = regexp.MustCompile(`(?i)^SIG[A-Z0-9+-]{2,10}$`)
+var signalName = lazyregexp.New(`(?i)^SIG[A-Z0-9+-]{2,10}$`)
 
 func (r *report) signal(key, name string) {
 	if name != "" && !signalName.MatchString(name) {
@@ -284,7 +285,7 @@ func (r *report) vault(v *model.Vault) {
 
 // Service names are DNS labels, once run-time variables are filled in.
 var (
-	serviceName   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?$`)
+	serviceName   = lazyregexp.New(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?$`)
 	interpolation = regexp.MustCompile(`\$\{[^}]*\}`)
 )
 

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"regexp"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -15,10 +16,10 @@ const RootUser = "root"
 // A user's name is shown in tables and logs, so it has no spaces or control characters. An account's
 // is also looked up on nodes, where a number would be taken for a user ID.
 //
-// A name's length is checked apart: a Unicode class with a count takes megabytes to compile, at every start of the CLI.
+// Lengths are checked apart, and the Unicode classes compiled on first use. Otherwise they would slow every start of the CLI.
 var (
-	validUser    = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN\pP\pS]*$`)
-	validAccount = regexp.MustCompile(`^[\w.@\\$][\w.@\\$-]{0,127}$`)
+	validUser    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN\pP\pS]*$`) })
+	validAccount = regexp.MustCompile(`^[\w.@\\$][\w.@\\$-]*$`)
 	number       = regexp.MustCompile(`^[0-9]+$`)
 )
 
@@ -27,7 +28,7 @@ func CheckUserName(name string) error {
 	switch {
 	case name == RootUser:
 		return fmt.Errorf("the user name %q is kept for root on a server's socket", name)
-	case utf8.RuneCountInString(name) > 255 || !validUser.MatchString(name):
+	case utf8.RuneCountInString(name) > 255 || !validUser().MatchString(name):
 		return fmt.Errorf("the user name %.300q must be 1 to 255 characters without spaces, and start with a letter or digit", name)
 	}
 	return nil
@@ -35,7 +36,7 @@ func CheckUserName(name string) error {
 
 // CheckAccountName refuses a Unix account that no user can be given.
 func CheckAccountName(name string) error {
-	if name == RootUser || !validAccount.MatchString(name) || number.MatchString(name) {
+	if name == RootUser || len(name) > 128 || !validAccount.MatchString(name) || number.MatchString(name) {
 		return fmt.Errorf("%.200q is not the name of an ordinary Unix account", name)
 	}
 	return nil

@@ -5,12 +5,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // field is something that squeue or sinfo can print about a T.
@@ -30,8 +31,8 @@ type column[T any] struct {
 }
 
 var (
-	letterFormat = regexp.MustCompile(`%(\.?)(-?\d{0,4})(.?)([^%]*)`)
-	nameFormat   = regexp.MustCompile(`^([\w-]+)(?:(:)(\.?)(\d{0,4})(.*))?$`)
+	letterFormat = lazyregexp.New(`%(\.?)(-?\d{0,4})(.?)([^%]*)`)
+	nameFormat   = lazyregexp.New(`^([\w-]+)(?:(:)(\.?)(\d{0,4})(.*))?$`)
 )
 
 // parseFormat reads --format, such as "%.8i %j".

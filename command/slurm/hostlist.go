@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // maxHosts is ten times the nodes of the largest cluster.
@@ -13,8 +15,8 @@ const maxHosts = 100_000
 var (
 	// hostExpression is one name of a list, in which commas may stand inside brackets.
 	hostExpression = regexp.MustCompile(`(?:[^\s,\[]|\[[^\]]*\]?)+`)
-	hostRange      = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?$`)
-	numberedHost   = regexp.MustCompile(`^(.*?)(\d{1,9})$`)
+	hostRange      = lazyregexp.New(`^(\d{1,9})(?:-(\d{1,9}))?$`)
+	numberedHost   = lazyregexp.New(`^(.*?)(\d{1,9})$`)
 )
 
 // expandHosts turns "n[01-03,7],gpu1" into names, in the order given.

@@ -13,6 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // reference is a job as a user names it: by its number or a member's, or as 7_3 or 7_[1-4].
@@ -23,7 +24,7 @@ type reference struct {
 
 var (
 	referenceText    = regexp.MustCompile(`(?:[^\s,\[]|\[[^\]]*\]?)+`)
-	referencePattern = regexp.MustCompile(`^([1-9]\d{0,17})(?:_(?:(\d+)|\[([^\]%]+)(?:%\d+)?\]))?$`)
+	referencePattern = lazyregexp.New(`^([1-9]\d{0,17})(?:_(?:(\d+)|\[([^\]%]+)(?:%\d+)?\]))?$`)
 	errInvalidJob    = errors.New("Invalid job id specified") //nolint:staticcheck // tools look for Slurm's words
 )
 

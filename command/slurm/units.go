@@ -2,17 +2,18 @@ package slurm
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // This file reads and writes Slurm's spellings of times and sizes.
 
 const day = 24 * time.Hour
 
-var durationPattern = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,7})(?::(\d{1,7}))?(?::(\d{1,7}))?$`)
+var durationPattern = lazyregexp.New(`^(?:(\d{1,4})-)?(\d{1,7})(?::(\d{1,7}))?(?::(\d{1,7}))?$`)
 
 // parseLimit reads minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S. Zero is no limit.
 func parseLimit(text string) (time.Duration, error) {
@@ -72,7 +73,7 @@ func timeText(t time.Time, unknown string) string {
 }
 
 var (
-	relativeTime = regexp.MustCompile(`^now(?:([+-]\d{1,9})\s*(second|minute|hour|day|week)?s?)?$`)
+	relativeTime = lazyregexp.New(`^now(?:([+-]\d{1,9})\s*(second|minute|hour|day|week)?s?)?$`)
 	relativeUnit = map[string]time.Duration{"": time.Second, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day}
 	namedTimes   = map[string]string{"midnight": "00:00", "elevenses": "11:00", "noon": "12:00", "fika": "15:00", "teatime": "16:00"}
 )
@@ -109,7 +110,7 @@ func parseTime(text string, now time.Time, ahead bool) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time such as 16:00, now+1hour or 2030-01-31T18:00", text)
 }
 
-var memoryPattern = regexp.MustCompile(`^(?i)(\d{1,9})(?:([KMGT])B?)?$`)
+var memoryPattern = lazyregexp.New(`^(?i)(\d{1,9})(?:([KMGT])B?)?$`)
 
 // parseMemory returns MB, which is also the unit of a bare number.
 func parseMemory(text string) (int, error) {

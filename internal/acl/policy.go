@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/hcl/ast"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // MaxPolicyBytes bounds a policy's text, and with it the depth of the parser's stack.
@@ -21,7 +21,7 @@ const MaxPolicyBytes = 128 << 10
 // namespace "a" { variables { path "b" { capabilities.
 const maxDepth = 6
 
-var validLabel = regexp.MustCompile(`^[a-zA-Z0-9_.~/*-]{1,128}$`)
+var validLabel = lazyregexp.New(`^[a-zA-Z0-9_.~/*-]{1,128}$`)
 
 // Parse reads the rules of a policy, written in HCL or JSON.
 func Parse(text string) (Rules, error) {

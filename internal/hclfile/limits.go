@@ -2,12 +2,13 @@ package hclfile
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 
 var errTooMuchWork = fmt.Errorf("the file expands past the limit of %d MiB, or makes a value that is too deep or a number that is too large", maxWork>>20)
 
-var hugeNumber = regexp.MustCompile(`[eE][+-]?\d{4}|\d{400}`)
+var hugeNumber = lazyregexp.New(`[eE][+-]?\d{4}|\d{400}`)
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenOBrace:          hclsyntax.TokenCBrace,

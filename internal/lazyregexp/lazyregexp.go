@@ -24,7 +24,9 @@ func (r Regexp) Match(text []byte) bool { return r.compiled().Match(text) }
 func (r Regexp) MatchString(text string) bool { return r.compiled().MatchString(text) }
 
 // FindStringSubmatch is [regexp.Regexp.FindStringSubmatch].
-func (r Regexp) FindStringSubmatch(text string) []string { return r.compiled().FindStringSubmatch(text) }
+func (r Regexp) FindStringSubmatch(text string) []string {
+	return r.compiled().FindStringSubmatch(text)
+}
 
 // FindAllStringSubmatch is [regexp.Regexp.FindAllStringSubmatch].
 func (r Regexp) FindAllStringSubmatch(text string, n int) [][]string {

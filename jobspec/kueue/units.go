@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
-	"regexp"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 )
 
 // DefaultMHzPerCPU is what one of Kubernetes's CPUs is worth unless [Units] says otherwise.
@@ -97,7 +97,7 @@ func (u Units) convert(resource, quantity string, roundUp bool) (int64, error) {
 	return whole, nil
 }
 
-var quantitySyntax = regexp.MustCompile(`^([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))([eE][+-]?\d{1,2}|[KMGTPE]i|[numkMGTPE]|)$`)
+var quantitySyntax = lazyregexp.New(`^([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))([eE][+-]?\d{1,2}|[KMGTPE]i|[numkMGTPE]|)$`)
 
 var decimalSuffixes = map[string]string{"n": "e-9", "u": "e-6", "m": "e-3", "k": "e3", "M": "e6", "G": "e9", "T": "e12", "P": "e15", "E": "e18"}
 

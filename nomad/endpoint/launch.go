@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -27,7 +27,7 @@ const (
 	maxTokenBytes   = 256
 )
 
-var validIDPrefix = regexp.MustCompile(`^[a-zA-Z0-9_.-]{0,128}$`)
+var validIDPrefix = lazyregexp.New(`^[a-zA-Z0-9_.-]{0,128}$`)
 
 func (s *Server) launchRoutes() {
 	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/dispatch", acl.DispatchJob, s.dispatchJob, httpapi.Params("idempotency_token"))

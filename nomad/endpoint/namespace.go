@@ -2,17 +2,17 @@ package endpoint
 
 import (
 	"cmp"
-	"regexp"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
 const maxDescriptionBytes = 256
 
-var validName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,128}$`)
+var validName = lazyregexp.New(`^[a-zA-Z0-9_-]{1,128}$`)
 
 func (s *Server) namespaceRoutes() {
 	query(s, "GET /v1/namespaces", acl.AnyInNamespace|acl.PerObject, listNamespaces)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -23,7 +23,7 @@ const (
 	jobTemplates = "nomad/job-templates"
 )
 
-var validPath = regexp.MustCompile(`^[a-zA-Z0-9_~/-]{1,128}$`)
+var validPath = lazyregexp.New(`^[a-zA-Z0-9_~/-]{1,128}$`)
 
 func (s *Server) variableRoutes() {
 	query(s, "GET /v1/vars", acl.ListVariables, listVariables)

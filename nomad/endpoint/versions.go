@@ -9,6 +9,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -16,7 +17,7 @@ import (
 const maxTagDescriptionBytes = 1 << 10
 
 var (
-	validTag  = regexp.MustCompile(`^[^\pC/]+$`)
+	validTag  = lazyregexp.New(`^[^\pC/]+$`)
 	allDigits = regexp.MustCompile(`^[0-9]+$`)
 )
 
