@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/caravan-scheduler/nomad/command"
 	"github.com/caravan-scheduler/nomad/command/cli"
@@ -15,6 +16,8 @@ import (
 func main() {
 	streams := cli.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if name := filepath.Base(os.Args[0]); slurm.IsProgram(name) {
+		// Starting up fills most of the first heap. A collection would take longer than the rest of most commands.
+		debug.SetGCPercent(400)
 		os.Exit(slurm.Main(context.Background(), name, os.Args[1:], streams))
 	}
 	os.Exit(cli.Main(context.Background(), command.All(), os.Args[1:], streams))

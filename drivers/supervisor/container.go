@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/opencontainers/cgroups"
@@ -27,12 +28,20 @@ type container struct {
 	*record
 	dir    string
 	reaper *process // nil unless this supervisor started it
+
+	// Under v1, finding the task's cgroups takes some 50 system calls.
+	findGroup sync.Once
+	group     cgroups.Manager
+	groupErr  error
 }
 
 func (c *container) stateRoot() string { return filepath.Join(c.dir, "containers") }
 
 func (c *container) cgroup() (cgroups.Manager, error) {
-	return manager.New(&cgroups.Cgroup{Path: c.Spec.cgroupPath(), Resources: &cgroups.Resources{}})
+	c.findGroup.Do(func() {
+		c.group, c.groupErr = manager.New(&cgroups.Cgroup{Path: c.Spec.cgroupPath(), Resources: &cgroups.Resources{}})
+	})
+	return c.group, c.groupErr
 }
 
 func (c *container) start(r startRequest) (err error) {

@@ -97,7 +97,7 @@ func (p *personal) startInNetwork(cmd *exec.Cmd) error {
 	return inNetwork(p.Spec.Network, p.Spec.DNS, cmd.Start)
 }
 
-// makeCgroup puts the task's first process, which has yet to run anything, under the task's limits.
+// makeCgroup sets the task's limits before its first process runs anything.
 func (p *personal) makeCgroup(pid int) error {
 	resources := limits(p.Spec.Resources)
 	for _, node := range standardDevices {
@@ -117,14 +117,50 @@ func (p *personal) makeCgroup(pid int) error {
 	denyAll := &devices.Rule{Type: devices.WildcardDevice, Major: devices.Wildcard, Minor: devices.Wildcard, Permissions: "rwm"}
 	resources.Devices = slices.Insert(resources.Devices, 0, denyAll)
 
-	group, err := manager.New(&cgroups.Cgroup{Path: p.Spec.cgroupPath(), Resources: resources})
+	paths, err := p.cgroupPaths()
 	if err != nil {
 		return err
+	}
+	group, err := manager.NewWithPaths(&cgroups.Cgroup{Path: p.Spec.cgroupPath(), Resources: resources}, paths)
+	if err != nil {
+		return err
+	}
+	if joinsByItself() {
+		pid = -1 // which only makes the cgroups
 	}
 	if err := group.Apply(pid); err != nil {
 		return err
 	}
 	return group.Set(resources)
+}
+
+// joinsByItself reports whether a process moves itself into its task's cgroups. To move another, the
+// kernel waits some 10 ms for an RCU grace period. Under v1, a thread that moves itself is spared that.
+func joinsByItself() bool { return !cgroups.IsCgroup2UnifiedMode() }
+
+// cgroupPaths leaves out the hierarchy of v2 if that is mounted beside v1, where it limits nothing.
+func (p *personal) cgroupPaths() (map[string]string, error) {
+	group, err := p.cgroup()
+	if err != nil {
+		return nil, err
+	}
+	paths := maps.Clone(group.GetPaths())
+	if joinsByItself() {
+		delete(paths, "")
+	}
+	return paths, nil
+}
+
+// cgroupsToJoin returns the files that join_cgroups of shim.c writes.
+func (p *personal) cgroupsToJoin() (files []string, _ error) {
+	if !joinsByItself() {
+		return nil, nil
+	}
+	paths, err := p.cgroupPaths()
+	for _, path := range paths {
+		files = append(files, filepath.Join(path, "tasks"))
+	}
+	return files, err
 }
 
 func (p *personal) join(args []string, stdin, stdout, stderr *os.File) (*process, error) {
@@ -165,7 +201,7 @@ func (p *personal) enter(args []string, cmd *exec.Cmd, terminal bool) (*process,
 		return nil, err
 	}
 	group, err := p.cgroup()
-	if err == nil {
+	if err == nil && !joinsByItself() {
 		err = group.AddPid("", command.PID)
 	}
 	if err == nil {
@@ -191,9 +227,13 @@ func (p *personal) become(control *os.File, args []string, place Personal) error
 	if err != nil {
 		return fmt.Errorf("%w: %s must be an octal mask such as 077", driver.ErrInvalid, umaskVariable)
 	}
+	joining, err := p.cgroupsToJoin()
+	if err != nil {
+		return err
+	}
 	request, err := encodeRequest(
 		[]string{strconv.Itoa(boolToInt(p.Spec.Confined)), strconv.FormatUint(mask, 10), place.WorkDir, place.Stdout, place.Stderr},
-		args, Environ(env), accountIDs(p.Spec.Account))
+		args, Environ(env), joining, accountIDs(p.Spec.Account))
 	if err != nil {
 		return err
 	}
@@ -213,7 +253,7 @@ func (p *personal) become(control *os.File, args []string, place Personal) error
 	}
 	// These are the steps of shim.c, in order.
 	steps := []string{
-		"dropping root", "entering the folder " + place.WorkDir,
+		"joining the task's cgroup", "dropping root", "entering the folder " + place.WorkDir,
 		"opening " + place.Stdout, "opening " + place.Stderr, "running " + args[0],
 	}
 	if step < 0 || step >= len(steps) {

@@ -43,7 +43,7 @@ static void report(int32_t number) {
 }
 
 // These are the steps of personal.go. A raw_exec task has none.
-static enum { NO_STEP = -1, DROPPING_ROOT, ENTERING_FOLDER, OPENING_STDOUT, OPENING_STDERR, RUNNING } step = NO_STEP;
+static enum { NO_STEP = -1, JOINING_CGROUP, DROPPING_ROOT, ENTERING_FOLDER, OPENING_STDOUT, OPENING_STDERR, RUNNING } step = NO_STEP;
 
 // fail tells the supervisor why the program cannot be run.
 static void fail(void) {
@@ -128,11 +128,20 @@ static void append_to(const char *path, int stream) {
 		fail();
 }
 
+// join_cgroups moves this process, which has one thread, into cgroups of v1 by their "tasks" files.
+static void join_cgroups(char **files) {
+	for (; *files != NULL; files++) {
+		int file = open(*files, O_WRONLY | O_CLOEXEC);
+		if (file < 0 || write(file, "0", 1) != 1 || close(file))
+			fail();
+	}
+}
+
 // run_as_person becomes a host task, or a command beside one. Root is dropped first, so that all
 // which the job chose is done with the account's own rights.
 static void run_as_person(void) {
 	char *request = read_request();
-	step = DROPPING_ROOT;
+	step = JOINING_CGROUP;
 	int confined = next_number(&request);
 	int mask = next_number(&request);
 	char *folder = next_word(&request);
@@ -140,6 +149,8 @@ static void run_as_person(void) {
 	char *stderr_path = next_word(&request);
 	char **args = next_list(&request);
 	char **env = next_list(&request);
+	join_cgroups(next_list(&request));
+	step = DROPPING_ROOT;
 	if (confined && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		fail();
 	// The agent's session keyring may hold root's keys. Where the call is missing or filtered, so are they.
