@@ -52,6 +52,7 @@ var targets = map[string]target{
 	"Dispatch dispatches/s":                            atLeast(200),
 	"ShortTasks":                                       atLeast(104), // ten times Nomad's rate
 	"SleepingTasks":                                    atMost(1),
+	"Squeue":                                           atMost(100),
 	"Pages":                                            atMost(200),
 }
 

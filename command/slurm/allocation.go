@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,14 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -24,9 +28,26 @@ import (
 type allocation struct {
 	client  *api.Client
 	members []model.MemberRun
+	// first is the ID of the first member's allocation, on which steps are recorded.
+	jobID, first string
+	held         holding
 	// env has Slurm's variables for the job, if the caller's own environment lacks them.
 	env map[string]string
 }
+
+// holding is what a job has on each node. cpus is zero if that is not known.
+type holding struct{ cpus, gpus, memoryMB int }
+
+func allocationOf(client *api.Client, job *model.JobProgress, members []model.MemberRun) *allocation {
+	cpus, _ := strconv.Atoi(job.Meta[metaCPUs]) // only Slurm's commands note it
+	return &allocation{
+		client: client, members: members, jobID: job.ID, first: members[0].AllocID,
+		held: holding{cpus: cpus, gpus: deviceKinds(job.Devices)[model.DeviceTypeGPU], memoryMB: job.MemoryMB},
+	}
+}
+
+// variable returns one of Slurm's for the job.
+func (a *allocation) variable(name string) string { return cmp.Or(a.env[name], os.Getenv(name)) }
 
 func (a *allocation) nodeNames() (names []string) {
 	for _, member := range a.members {
@@ -57,12 +78,29 @@ func runScript(ctx context.Context, client *api.Client, allocID, input, script s
 }
 
 // signal sends a signal, on every node, to the processes whose pid files match the pattern.
-func (a *allocation) signal(ctx context.Context, name, pattern string) (err error) {
+func (a *allocation) signal(ctx context.Context, name, pattern string) error {
+	return a.onEachNode(ctx, signalFunction+`signal "$1" "$2" || true`, name, pattern)
+}
+
+// signalStep is signal for the tasks of one step. After SIGTERM, those that have yet to start do not.
+func (a *allocation) signalStep(ctx context.Context, name, step string) error {
+	const script = `[[ $1 != TERM ]] || : >"$NOMAD_SECRETS_DIR/step.$2.ending"; signal "$1" "step.$2.*" || true`
+	return a.onEachNode(ctx, signalFunction+script, name, step)
+}
+
+// nodesAtOnce bounds the sessions that a signal opens. One after another, a large job's last nodes would hear late.
+const nodesAtOnce = 64
+
+func (a *allocation) onEachNode(ctx context.Context, script string, args ...string) error {
+	var sessions errgroup.Group
+	sessions.SetLimit(nodesAtOnce)
 	for _, member := range a.members {
-		_, sendErr := runScript(ctx, a.client, member.AllocID, "", signalFunction+`signal "$1" "$2" || true`, name, pattern)
-		err = errors.Join(err, sendErr)
+		sessions.Go(func() error {
+			_, err := runScript(ctx, a.client, member.AllocID, "", script, args...)
+			return err
+		})
 	}
-	return err
+	return sessions.Wait()
 }
 
 func isRunning(run model.MemberRun) bool {
@@ -76,10 +114,8 @@ func allRunning(job *model.JobProgress) bool {
 // joinAllocation finds the nodes of a job that has been given some.
 func (s *session) joinAllocation(ctx context.Context, text string) (*allocation, error) {
 	inside := text == os.Getenv("SLURM_JOB_ID")
-	own := text == os.Getenv("NOMAD_MEMBER_NUMBER") || text == os.Getenv("NOMAD_JOB_NUMBER")
-	if inside && own && os.Getenv("NOMAD_GANG_RUN") == "" { // or each task of an array would fetch all the others
-		member := model.MemberRun{AllocID: os.Getenv("NOMAD_ALLOC_ID"), NodeName: os.Getenv("SLURMD_NODENAME")}
-		return &allocation{client: s.API, members: []model.MemberRun{member}}, nil
+	if inside && (text == os.Getenv("NOMAD_MEMBER_NUMBER") || text == os.Getenv("NOMAD_JOB_NUMBER")) {
+		return s.ownAllocation(ctx)
 	}
 	found, err := s.rowsOf(ctx, []string{text})
 	if err != nil {
@@ -92,15 +128,12 @@ func (s *session) joinAllocation(ctx context.Context, text string) (*allocation,
 	if r.first().AllocID == "" {
 		return nil, notYours(r)
 	}
-	a := &allocation{client: s.API.InNamespace(r.job.Namespace), members: r.runs}
-	if r.job.Indexes == "" && !allRunning(r.job) { // the script starts without waiting for the other nodes
-		job, err := awaitProgress(ctx, a.client, r.job.ID, allRunning)
+	a := allocationOf(s.API.InNamespace(r.job.Namespace), r.job, r.runs)
+	if r.job.Indexes == "" && !allRunning(r.job) {
+		a, err = awaitMembers(ctx, a.client, r.job.ID)
 		if err != nil {
 			return nil, err
-		} else if job.Result != "" {
-			return nil, fmt.Errorf("job %s has ended", text)
 		}
-		a.members = job.Runs
 	}
 	if !inside {
 		a.env = map[string]string{
@@ -109,6 +142,58 @@ func (s *session) joinAllocation(ctx context.Context, text string) (*allocation,
 		a.identify(r.number())
 	}
 	return a, nil
+}
+
+// ownAllocation returns that of the job inside which this program runs. A script has its job's identity,
+// which may run steps in that job and nothing else, so compute nodes need not be trusted to vouch for users.
+func (s *session) ownAllocation(ctx context.Context) (*allocation, error) {
+	client, job := s.API.InNamespace(os.Getenv("NOMAD_NAMESPACE")), os.Getenv("NOMAD_JOB_ID")
+	if token, err := os.ReadFile(filepath.Join(os.Getenv("NOMAD_SECRETS_DIR"), "nomad_token")); err == nil {
+		client = client.WithToken(string(token))
+	}
+	if os.Getenv("NOMAD_GANG_RUN") != "" {
+		return awaitMembers(ctx, client, job)
+	}
+	progress, err := client.Progress(job).With("alloc", os.Getenv("NOMAD_ALLOC_ID")).Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(progress.Runs) == 0 {
+		return nil, errJobEnded
+	}
+	return allocationOf(client, progress, progress.Runs), nil
+}
+
+var errJobEnded = errors.New("the job has ended")
+
+// awaitMembers returns a job's allocation once all its nodes are ready. The script starts without waiting for that.
+func awaitMembers(ctx context.Context, client *api.Client, id string) (*allocation, error) {
+	isStopping := func(run model.MemberRun) bool { return run.Stopping }
+	job, err := client.Progress(id).Until(ctx, func(job *model.JobProgress) bool {
+		return allRunning(job) || job.Result != "" || slices.ContainsFunc(job.Runs, isStopping)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !allRunning(job) {
+		return nil, errJobEnded
+	}
+	return allocationOf(client, job, job.Runs), nil
+}
+
+var errBusy = errors.New("Requested nodes are busy") //nolint:staticcheck // tools look for Slurm's words
+
+// withImmediate ends a wait for resources after the seconds of --immediate, if that is given.
+func withImmediate(ctx context.Context, given settings) (context.Context, context.CancelFunc, error) {
+	if !given.has("immediate") {
+		return ctx, func() {}, nil
+	}
+	seconds, err := parseCount(cmp.Or(given["immediate"], "1"))
+	if err != nil {
+		return nil, nil, about("immediate", err)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(max(seconds, 1))*time.Second, errBusy)
+	return ctx, cancel, nil
 }
 
 // notYours is the error for a job whose allocations the caller is not shown.
@@ -122,6 +207,11 @@ func (s *submission) allocate(ctx context.Context, work func(context.Context, *a
 	// Whoever gives up waiting must not be given the nodes an hour later.
 	waiting, stopListening := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stopListening()
+	waiting, stopWaiting, err := withImmediate(waiting, s.given)
+	if err != nil {
+		return err
+	}
+	defer stopWaiting()
 	s.request.Command = bash[0]
 	id, number, err := s.submit(ctx)
 	if err != nil {
@@ -135,7 +225,9 @@ func (s *submission) allocate(ctx context.Context, work func(context.Context, *a
 	job, err := awaitProgress(waiting, s.client, id, allRunning)
 	waited := !notice.Stop()
 	switch {
-	case waiting.Err() != nil:
+	case err != nil && errors.Is(context.Cause(waiting), errBusy):
+		return stop(fmt.Errorf("Unable to allocate resources: %w", errBusy)) //nolint:staticcheck // tools look for Slurm's words
+	case err != nil && waiting.Err() != nil:
 		return stop(fmt.Errorf("job %d has left the queue", number))
 	case err != nil:
 		return stop(err)
@@ -146,7 +238,8 @@ func (s *submission) allocate(ctx context.Context, work func(context.Context, *a
 	}
 	stopListening()
 
-	a := &allocation{client: s.client, members: job.Runs, env: s.variables()}
+	a := allocationOf(s.client, job, job.Runs)
+	a.env = s.variables()
 	a.env["SLURM_JOB_ACCOUNT"] = job.Namespace
 	a.identify(number)
 	lease := a.takeLease(ctx)

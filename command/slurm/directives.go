@@ -28,6 +28,20 @@ func readDirectives(script string, options []option) (settings, error) {
 	return given, nil
 }
 
+// refuseOtherDirectives refuses those of PBS and LSF, which Slurm would obey too.
+func refuseOtherDirectives(script string, given settings) error {
+	for line := range strings.Lines(script) {
+		text := strings.TrimSpace(line)
+		if given.has("ignore-pbs") || text != "" && text[0] != '#' {
+			break
+		}
+		if strings.HasPrefix(line, "#PBS ") || strings.HasPrefix(line, "#BSUB ") {
+			return fmt.Errorf("%q is not supported; write it as #SBATCH, or give --ignore-pbs", text)
+		}
+	}
+	return nil
+}
+
 func readDirective(text string, options []option) (settings, error) {
 	words, err := directiveWords(text)
 	if err != nil {

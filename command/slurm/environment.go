@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"os"
@@ -31,7 +32,7 @@ func exported(export string) (map[string]string, error) {
 	is := func(word string) func(string) bool {
 		return func(item string) bool { return strings.EqualFold(item, word) }
 	}
-	if slices.ContainsFunc(items, is("NONE")) && len(items) > 1 {
+	if (slices.ContainsFunc(items, is("NONE")) || slices.ContainsFunc(items, is("NIL"))) && len(items) > 1 {
 		return nil, errors.New("--export=NONE cannot be joined with variables")
 	}
 	if len(items) > 0 && !slices.ContainsFunc(items, is("ALL")) {
@@ -51,6 +52,15 @@ func exported(export string) (map[string]string, error) {
 	return env, nil
 }
 
+// exportedNames returns an --export without its values, which may be secrets and are in the job's variables already.
+func exportedNames(export string) string {
+	items := strings.Split(export, ",")
+	for i, item := range items {
+		items[i], _, _ = strings.Cut(item, "=")
+	}
+	return strings.Join(items, ",")
+}
+
 // ofAnotherJob reports whether a variable describes the job inside which a new one is submitted.
 func ofAnotherJob(name, _ string) bool {
 	return name == "SLURMD_NODENAME" || strings.HasPrefix(name, "SLURM_") && name != "SLURM_CONF"
@@ -63,13 +73,20 @@ func (s *submission) variables() map[string]string {
 	here, _ := os.Getwd()
 	env := map[string]string{
 		"SLURM_JOB_NAME": s.request.Name, "SLURM_JOB_ACCOUNT": s.request.Namespace, "SLURM_JOB_PARTITION": partitionName(s.partition),
-		"SLURM_JOB_QOS": s.request.PriorityClass, "SLURM_JOB_RESERVATION": s.given["reservation"], "SLURM_JOB_DEPENDENCY": s.given["dependency"],
+		"SLURM_JOB_QOS": cmp.Or(s.request.PriorityClass, usualQOS), "SLURM_JOB_RESERVATION": s.given["reservation"], "SLURM_JOB_DEPENDENCY": s.given["dependency"],
 		"SLURM_SUBMIT_DIR": here, "SLURM_SUBMIT_HOST": host,
 		"SLURM_JOB_NUM_NODES": nodes, "SLURM_NNODES": nodes, "SLURM_TASKS_PER_NODE": s.shape.String(),
 		"SLURM_CPUS_ON_NODE": strconv.Itoa(s.shape.cpus), "SLURM_JOB_CPUS_PER_NODE": repeated(s.shape.cpus, s.shape.nodes),
 		"SLURM_CPUS_PER_TASK": s.given["cpus-per-task"], "SLURM_NTASKS_PER_NODE": s.given["ntasks-per-node"], "SLURM_CPUS_PER_GPU": s.given["cpus-per-gpu"],
 		"SLURM_GPUS": s.given["gpus"], "SLURM_GPUS_PER_NODE": s.given["gpus-per-node"], "SLURM_GPUS_PER_TASK": s.given["gpus-per-task"],
-		"SLURM_OPEN_MODE": s.given["open-mode"],
+		"SLURM_OPEN_MODE": s.given["open-mode"], "SLURM_DISTRIBUTION": s.given["distribution"],
+	}
+	if s.given.has("overcommit") {
+		env["SLURM_OVERCOMMIT"] = "1"
+	}
+	// The script's steps pass on as little as it was given, unless they say otherwise.
+	if export := s.given["export"]; s.request.Script != nil && !slices.Contains(strings.Split(strings.ToUpper(export), ","), "ALL") {
+		env["SLURM_EXPORT_ENV"] = exportedNames(export)
 	}
 	if s.given.has("ntasks") || s.given.has("ntasks-per-node") {
 		env["SLURM_NTASKS"] = strconv.Itoa(s.shape.tasks)
@@ -77,6 +94,7 @@ func (s *submission) variables() map[string]string {
 	}
 	if s.shape.gpus.Count > 0 {
 		env["SLURM_GPUS_ON_NODE"] = strconv.Itoa(s.shape.gpus.Count)
+		env["SLURM_JOB_GPUS"] = firstNumbers(s.shape.gpus.Count) // as the job sees them, which is alone
 	}
 	if s.given.has("mem-per-cpu") {
 		env["SLURM_MEM_PER_CPU"] = strconv.Itoa(s.shape.memoryMB / s.shape.cpus)

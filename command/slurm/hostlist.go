@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -22,7 +23,8 @@ var (
 // expandHosts turns "n[01-03,7],gpu1" into names, in the order given.
 func expandHosts(text string) (names []string, err error) {
 	for _, expression := range hostExpression.FindAllString(text, -1) {
-		if names, err = appendHosts(names, "", expression); err != nil {
+		names, err = appendHosts(names, "", expression)
+		if err != nil {
 			return nil, fmt.Errorf("the host list %.80q %w", text, err)
 		}
 	}
@@ -52,7 +54,8 @@ func appendHosts(names []string, done, rest string) (_ []string, err error) {
 			return nil, fmt.Errorf("has the range %s, which runs backwards", item)
 		}
 		for n := first; n <= last; n++ {
-			if names, err = appendHosts(names, fmt.Sprintf("%s%s%0*d", done, prefix, len(ends[1]), n), rest); err != nil {
+			names, err = appendHosts(names, fmt.Sprintf("%s%s%0*d", done, prefix, len(ends[1]), n), rest)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -105,4 +108,11 @@ func joinRanges(numbers []string) string {
 		ranges, numbers = append(ranges, text), numbers[run:]
 	}
 	return strings.Join(ranges, ",")
+}
+
+// compareHosts puts n2 before n10.
+func compareHosts(a, b string) int {
+	aPrefix, aDigits, _ := splitHost(a)
+	bPrefix, bDigits, _ := splitHost(b)
+	return cmp.Or(cmp.Compare(aPrefix, bPrefix), compareNatural(aDigits, bDigits))
 }

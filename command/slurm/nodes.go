@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api"
@@ -39,15 +39,25 @@ func readHosts(text string) ([]string, error) {
 	return expandHosts(text)
 }
 
+// namedHosts reads --nodelist or --nodefile.
+func namedHosts(given settings) ([]string, error) {
+	if !given.has("nodefile") {
+		names, err := readHosts(given["nodelist"])
+		return names, about("nodelist", err)
+	}
+	path, pathErr := filepath.Abs(given["nodefile"])
+	names, err := readHosts(path)
+	return names, about("nodefile", cmp.Or(pathErr, err))
+}
+
 func nodeChoiceOf(ctx context.Context, client *api.Client, given settings) (c nodeChoice, err error) {
-	if c.among, err = readHosts(given["nodelist"]); err != nil {
-		return c, fmt.Errorf("--nodelist: %w", err)
+	named, namedErr := namedHosts(given)
+	excluded, excludedErr := readHosts(given["exclude"])
+	if err := cmp.Or(namedErr, about("exclude", excludedErr)); err != nil {
+		return c, err
 	}
-	c.among = slices.Compact(slices.Sorted(slices.Values(c.among)))
+	c.among, c.excluded = slices.Compact(slices.Sorted(slices.Values(named))), excluded
 	c.named = len(c.among)
-	if c.excluded, err = readHosts(given["exclude"]); err != nil {
-		return c, fmt.Errorf("--exclude: %w", err)
-	}
 	if given.has("reservation") {
 		if err := c.keepToReservation(ctx, client, given["reservation"]); err != nil {
 			return c, err
@@ -193,10 +203,6 @@ func wholeNode(rooms []room, s shape) (room, error) {
 		return best, errNoSuchNodes
 	}
 	return best, nil
-}
-
-func (r room) constraint() *model.Constraint {
-	return &model.Constraint{LTarget: "${attr.cpu.totalcompute}", Operand: "=", RTarget: strconv.Itoa(r.totalMHz)}
 }
 
 // defaultQueue returns the queue that takes the namespace's jobs which name none, or "" if there is none.

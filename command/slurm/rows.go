@@ -63,6 +63,8 @@ type row struct {
 	restarts     int
 	// expectedStart is asked for only by squeue --start.
 	expectedStart time.Time
+	// memoryUnit is that of --units or --noconvert.
+	memoryUnit string
 }
 
 func rowsOfJob(job *model.JobProgress) []row {
@@ -76,9 +78,16 @@ func rowsOfJob(job *model.JobProgress) []row {
 	var listed indexset.Set
 	for _, run := range job.Runs {
 		r := row{job: job, runs: []model.MemberRun{run}, indexes: only(run.Index), all: all, restarts: run.Predecessors}
-		if r.state = stateOf(run, job.Stop || stopped.Has(run.Index) || job.Result != ""); r.state != pending {
+		r.state = stateOf(run, job.Stop || stopped.Has(run.Index) || job.Result != "")
+		if r.state != pending {
 			rows = append(rows, r)
 			listed.Add(run.Index)
+		}
+	}
+	for _, leftOut := range job.LeftOut { // an array has one group
+		if earlier, _ := indexset.Parse(leftOut.Succeeded); len(earlier) > 0 {
+			rows = append(rows, row{job: job, state: completed, indexes: earlier, all: all})
+			listed = listed.Union(earlier)
 		}
 	}
 	waiting := all.Minus(listed).Minus(stopped)
@@ -334,7 +343,39 @@ func gresText(devices map[string]int, format string, times int) string {
 func (r row) tres() string {
 	items := []string{
 		"cpu=" + strconv.Itoa(r.cpus()), gresText(r.job.Devices, "gres/%s=%d", r.members()),
-		"mem=" + memoryText(r.job.MemoryMB*r.members()), "node=" + strconv.Itoa(r.nodes()),
+		"mem=" + r.memoryText(r.job.MemoryMB*r.members()), "node=" + strconv.Itoa(r.nodes()),
 	}
 	return strings.Join(slices.DeleteFunc(items, func(item string) bool { return item == "" }), ",")
+}
+
+func (r row) gres() string { return cmp.Or(gresText(r.job.Devices, "gres:%s:%d", 1), "N/A") }
+
+func (r row) oversubscribe() string {
+	if r.job.Exclusive {
+		return "NO"
+	}
+	return "OK"
+}
+
+func (r row) requeue() string {
+	if r.job.Meta[metaNoRequeue] != "" {
+		return "0"
+	}
+	return "1"
+}
+
+func showMemoryIn(rows []row, unit string) {
+	for i := range rows {
+		rows[i].memoryUnit = unit
+	}
+}
+
+// memoryUnits has the MB of each.
+var memoryUnits = map[string]float64{"K": 1.0 / 1024, "M": 1, "G": 1 << 10, "T": 1 << 20, "P": 1 << 30}
+
+func (r row) memoryText(megabytes int) string {
+	if r.memoryUnit == "" {
+		return memoryText(megabytes)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.2f", float64(megabytes)/memoryUnits[r.memoryUnit]), ".00") + r.memoryUnit
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,14 +13,16 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api"
+	"github.com/caravan-scheduler/nomad/api/model"
 )
 
 var sacct = program{usage: "[options]", run: listAccounting, options: []option{
 	{"accounts", 'A', list, ""},
-	{"allocations", 'X', none, ""}, // steps are never listed
+	{"allocations", 'X', none, ""},
 	{"allusers", 'a', none, ""},
 	{"array", 0, none, ""},
 	{"brief", 'b', none, ""},
+	{"clusters", 'M', required, ""},
 	{"delimiter", 0, required, ""},
 	{"endtime", 'E', required, ""},
 	{"fields", 0, list, ""},
@@ -27,6 +30,7 @@ var sacct = program{usage: "[options]", run: listAccounting, options: []option{
 	{"helpformat", 'e', none, ""},
 	{"jobs", 'j', list, ""},
 	{"name", 0, list, ""},
+	{"noconvert", 0, none, ""},
 	{"nodelist", 'N', required, ""},
 	{"noheader", 'n', none, ""},
 	{"parsable", 'p', none, ""},
@@ -35,6 +39,7 @@ var sacct = program{usage: "[options]", run: listAccounting, options: []option{
 	{"qos", 'q', list, ""},
 	{"starttime", 'S', required, ""},
 	{"state", 's', list, ""},
+	{"units", 0, required, ""},
 	{"user", 'u', list, ""},
 }}
 
@@ -64,6 +69,25 @@ func (r row) cpuTime() time.Duration {
 	return r.elapsed().Truncate(time.Second) * time.Duration(r.cpus())
 }
 
+// derivedExitCode is the highest among the job's steps.
+func (r row) derivedExitCode() string {
+	highest := stepRow{Step: model.Step{Outcome: model.RunSucceeded}}
+	for _, step := range r.first().Steps {
+		if step.ExitCode > highest.ExitCode {
+			highest.Step = *step
+		}
+	}
+	return highest.exitCode()
+}
+
+// eligible is zero while a job is held or awaits others. How long it did so is not kept.
+func (r row) eligible() time.Time {
+	if r.job.Held || len(r.job.Awaiting) > 0 {
+		return time.Time{}
+	}
+	return cmp.Or(r.job.StartAt, r.job.SubmittedAt)
+}
+
 // accountingFields is in the order in which a name that is cut short is looked for.
 var accountingFields = []accountingField{
 	{"Account", 10, func(r row) string { return r.job.Namespace }},
@@ -74,10 +98,14 @@ var accountingFields = []accountingField{
 	{"Constraints", 19, func(r row) string { return r.job.Meta[metaFeatures] }},
 	{"CPUTime", 10, func(r row) string { return clock(r.cpuTime()) }},
 	{"CPUTimeRAW", 10, number(func(r row) int { return int(r.cpuTime().Seconds()) })},
+	{"DerivedExitCode", 15, row.derivedExitCode},
 	{"Elapsed", 10, func(r row) string { return clock(r.elapsed()) }},
 	{"ElapsedRaw", 10, number(func(r row) int { return int(r.elapsed().Seconds()) })},
+	{"Eligible", 19, func(r row) string { return timeText(r.eligible(), "Unknown") }},
 	{"End", 19, func(r row) string { return timeText(r.end(), "Unknown") }},
 	{"ExitCode", 8, row.exitCode},
+	{"GID", 6, func(r row) string { return r.account().gid }},
+	{"Group", 9, func(r row) string { return r.account().group }},
 	{"JobID", -12, row.id},
 	{"JobIDRaw", -12, func(r row) string { return strconv.FormatUint(r.number(), 10) }},
 	{"JobName", 10, func(r row) string { return r.job.Name }},
@@ -90,10 +118,16 @@ var accountingFields = []accountingField{
 	{"QOS", 10, row.qos},
 	{"Reason", 22, row.reason},
 	{"ReqCPUS", 8, number(row.cpus)},
-	{"ReqMem", 10, func(r row) string { return memoryText(r.job.MemoryMB * r.members()) }},
+	{"ReqMem", 10, func(r row) string { return r.memoryText(r.job.MemoryMB * r.members()) }},
 	{"ReqNodes", 8, number(row.members)},
 	{"ReqTRES", 10, row.tres},
-	{"Start", 19, func(r row) string { return timeText(r.first().Start, "Unknown") }},
+	{"Reservation", 20, func(r row) string { return r.job.Meta[metaReservation] }},
+	{"Start", 19, func(r row) string {
+		if r.state.active() {
+			return timeText(r.first().Start, "Unknown")
+		}
+		return timeText(r.first().Start, "None")
+	}},
 	{"State", 10, func(r row) string {
 		if r.state == completing {
 			return string(running)
@@ -105,6 +139,7 @@ var accountingFields = []accountingField{
 	{"TimelimitRaw", 10, func(r row) string {
 		return limitText(r.job.TimeLimit, func(limit time.Duration) string { return strconv.Itoa(divideUp(int(limit.Seconds()), 60)) })
 	}},
+	{"UID", 6, func(r row) string { return r.account().uid }},
 	{"User", 9, row.user},
 	{"WCKey", 10, func(r row) string { return r.job.Meta[metaWCKey] }},
 	{"WorkDir", 20, func(r row) string { return r.job.Meta[metaWorkDir] }},
@@ -150,20 +185,39 @@ func listAccounting(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	rows, err := s.accountedRows(ctx)
+	unit := strings.ToUpper(given["units"])
+	switch {
+	case given.has("noconvert") && unit == "":
+		unit = "M"
+	case given.has("units") && memoryUnits[unit] == 0:
+		return errors.New("--units is K, M, G, T or P")
+	}
+	if !given.admits("clusters", "all") {
+		return errors.New("--clusters is not supported, but for all; NOMAD_REGION chooses a region")
+	}
+	jobs, steps := splitSteps([]string{given["jobs"]})
+	named, err := s.namedSteps(ctx, steps, given)
 	if err != nil {
 		return err
 	}
-	return s.printAccounting(columns, rows)
+	var rows []row
+	if len(jobs) > 0 || len(steps) == 0 {
+		rows, err = s.accountedRows(ctx, jobs)
+	}
+	if err != nil {
+		return err
+	}
+	showMemoryIn(rows, unit)
+	return s.printAccounting(columns, rows, named)
 }
 
 // accountedRows returns the jobs that were named, or else the caller's since midnight.
-func (s *session) accountedRows(ctx context.Context) (rows []row, err error) {
+func (s *session) accountedRows(ctx context.Context, named []string) (rows []row, err error) {
 	given, now := s.flags, time.Now()
-	var named []string
-	if given.has("jobs") {
-		named = []string{given["jobs"]}
-	} else if !given.has("starttime") {
+	if given.has("jobs") && len(named) == 0 {
+		return nil, errInvalidJob
+	}
+	if !given.has("jobs") && !given.has("starttime") {
 		given["starttime"] = "today"
 	}
 	if !given.has("jobs") && !given.has("user") && !given.has("allusers") && os.Geteuid() != 0 {
@@ -177,17 +231,19 @@ func (s *session) accountedRows(ctx context.Context) (rows []row, err error) {
 		if !given.has(name) {
 			continue
 		}
-		if *at, err = parseTime(given[name], now, false); err != nil {
+		*at, err = parseTime(given[name], now, false)
+		if err != nil {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
 	}
-	if rows, err = s.selectRows(ctx, named, given, api.ProgressFilter{Since: since}); given.has("array") {
+	rows, err = s.selectRows(ctx, named, given, api.ProgressFilter{Since: since, Steps: true})
+	if given.has("array") {
 		rows = splitRows(rows)
 	}
 	return slices.DeleteFunc(rows, func(r row) bool { return !until.IsZero() && r.job.SubmittedAt.After(until) }), err
 }
 
-func (s *session) printAccounting(columns []accountingField, rows []row) error {
+func (s *session) printAccounting(columns []accountingField, rows []row, namedSteps []stepRow) error {
 	w := bufio.NewWriter(s.Stdout)
 	parsable, delimiter := s.flags.has("parsable") || s.flags.has("parsable2"), cmp.Or(s.flags["delimiter"], "|")
 	line := func(text func(accountingField) string) {
@@ -209,9 +265,23 @@ func (s *session) printAccounting(columns []accountingField, rows []row) error {
 			line(func(c accountingField) string { return strings.Repeat("-", max(c.width, -c.width)) })
 		}
 	}
+	stepLines := func(steps []stepRow) {
+		for _, step := range steps {
+			line(func(c accountingField) string {
+				if value := stepAccounting[c.name]; value != nil {
+					return value(step)
+				}
+				return ""
+			})
+		}
+	}
 	for _, r := range rows {
 		line(func(c accountingField) string { return c.value(r) })
+		if !s.flags.has("allocations") {
+			stepLines(r.steps())
+		}
 	}
+	stepLines(namedSteps)
 	return w.Flush()
 }
 

@@ -12,7 +12,9 @@ import (
 	"syscall"
 )
 
-var salloc = program{usage: "[options] [command [arguments]]", options: jobOptions, verbatim: true, run: runAlloc}
+var sallocOptions = slices.Concat(jobOptions, []option{{"immediate", 'I', optional, "IMMEDIATE"}})
+
+var salloc = program{usage: "[options] [command [arguments]]", options: sallocOptions, verbatim: true, run: runAlloc}
 
 func runAlloc(ctx context.Context, s *session) error {
 	command := s.Args
@@ -22,7 +24,7 @@ func runAlloc(ctx context.Context, s *session) error {
 	if _, err := exec.LookPath(command[0]); err != nil {
 		return err
 	}
-	sub := &submission{session: s, given: layered(fromEnvironment(jobOptions, "SALLOC_"), s.flags), command: command[0]}
+	sub := &submission{session: s, given: layered(fromEnvironment(sallocOptions, "SALLOC_"), s.flags), command: command[0]}
 	sub.request.Name = "interactive"
 	return sub.allocate(ctx, func(_ context.Context, a *allocation) (int, error) {
 		sub.tell("Granted job allocation %s", a.env["SLURM_JOB_ID"])

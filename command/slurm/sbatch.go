@@ -21,10 +21,14 @@ import (
 
 var sbatchOptions = slices.Concat(jobOptions, streamOptions, []option{
 	{"array", 'a', required, "ARRAY_INX"},
+	{"ignore-pbs", 0, none, "IGNORE_PBS"},
 	{"kill-on-invalid-dep", 0, required, ""},
+	{"no-requeue", 0, none, "NO_REQUEUE"},
+	{"propagate", 0, optional, ""},
 	{"parsable", 0, none, ""},
-	{"requeue", 0, none, "REQUEUE"}, // every job is, when it is evicted or loses a node
+	{"requeue", 0, none, "REQUEUE"},
 	{"wait", 'W', none, "WAIT"},
+	{"wait-all-nodes", 0, required, "WAIT_ALL_NODES"}, // nodes are never booted for a job
 	{"wrap", 0, required, ""},
 })
 
@@ -40,10 +44,11 @@ func runBatch(ctx context.Context, s *session) error {
 		return err
 	}
 	sub.given = layered(directives, fromEnvironment(sbatchOptions, "SBATCH_"), s.flags)
-	if !sub.given.admits("kill-on-invalid-dep", "yes") {
-		return errors.New("--kill-on-invalid-dep=no is not supported: a job whose dependency can never be met is cancelled")
+	if err := cmp.Or(refuseVariables(), refuseOtherDirectives(sub.request.Script.Clean(), sub.given)); err != nil {
+		return err
 	}
-	if sub.request.SecretEnv, err = exported(sub.given["export"]); err != nil {
+	sub.request.SecretEnv, err = exported(sub.given["export"])
+	if err != nil {
 		return err
 	}
 	maps.DeleteFunc(sub.request.SecretEnv, ofAnotherJob)
@@ -58,6 +63,19 @@ func runBatch(ctx context.Context, s *session) error {
 	}
 	if sub.given.has("wait") {
 		return awaitExit(ctx, sub.client, id)
+	}
+	return nil
+}
+
+// unsupportedVariables stand for options that sbatch lacks.
+var unsupportedVariables = strings.Fields(`ACCTG_FREQ BATCH BURST_BUFFER CLUSTERS CONTAINER CORE_SPEC DELAY_BOOT GET_USER_ENV GPU_FREQ
+	GRES_FLAGS MEM_BIND NETWORK NO_KILL POWER PROFILE REQ_SWITCH SPREAD_JOB THREAD_SPEC WAIT4SWITCH`)
+
+func refuseVariables() error {
+	for _, name := range unsupportedVariables {
+		if os.Getenv("SBATCH_"+name) != "" {
+			return fmt.Errorf("the variable SBATCH_%s is not supported by Caravan; unset it", name)
+		}
 	}
 	return nil
 }
@@ -79,7 +97,8 @@ func (s *submission) readScript() error {
 		}
 		defer file.Close()
 		from, name, s.request.Args = file, filepath.Base(s.Args[0]), s.Args[1:]
-		if s.command, err = filepath.Abs(s.Args[0]); err != nil {
+		s.command, err = filepath.Abs(s.Args[0])
+		if err != nil {
 			return err
 		}
 	}

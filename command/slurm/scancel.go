@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/indexset"
 )
 
-var scancel = program{usage: "[options] [job...]", run: cancelJobs, options: []option{
+var scancel = program{usage: "[options] [job[.step]...]", run: cancelJobs, options: []option{
 	{"account", 'A', list, ""},
 	{"batch", 'b', none, ""},
 	{"full", 'f', none, ""},
@@ -22,6 +23,7 @@ var scancel = program{usage: "[options] [job...]", run: cancelJobs, options: []o
 	{"partition", 'p', list, ""},
 	{"qos", 'q', list, ""},
 	{"quiet", 'Q', none, ""},
+	{"reservation", 'R', list, ""},
 	{"signal", 's', required, ""},
 	{"state", 't', list, ""},
 	{"user", 'u', list, ""},
@@ -32,7 +34,7 @@ func cancelJobs(ctx context.Context, s *session) error {
 	if given.has("jobname") {
 		given["name"] = given["jobname"]
 	}
-	filters := []string{"account", "me", "name", "nodelist", "partition", "qos", "state", "user"}
+	filters := []string{"account", "me", "name", "nodelist", "partition", "qos", "reservation", "state", "user"}
 	for _, name := range filters {
 		if name != "me" && given.has(name) && len(given.list(name)) == 0 { // as from a variable that was not set
 			return fmt.Errorf("--%s is empty", name)
@@ -42,19 +44,23 @@ func cancelJobs(ctx context.Context, s *session) error {
 	if len(s.Args) == 0 && !filtered {
 		return errors.New("no job was named")
 	}
-	signal := "KILL"
-	if given.has("signal") {
-		var err error
-		if signal, err = signalName(given["signal"]); err != nil {
-			return err
-		}
+	signal, err := signalName(cmp.Or(given["signal"], "KILL"))
+	if err != nil {
+		return err
 	}
-	rows, err := s.selectRows(ctx, s.Args, given, api.ProgressFilter{Unfinished: len(s.Args) == 0})
+	jobs, steps := splitSteps(s.Args)
+	if len(s.Args) > 0 && len(jobs)+len(steps) == 0 { // as from a variable that was not set
+		return errInvalidJob
+	}
+	if err := s.cancelSteps(ctx, steps, signal); err != nil || len(steps) > 0 && len(jobs) == 0 {
+		return err
+	}
+	rows, err := s.selectRows(ctx, jobs, given, api.ProgressFilter{Unfinished: len(jobs) == 0})
 	if err != nil {
 		return err
 	}
 	if len(rows) == 0 && !filtered && !given.has("quiet") {
-		return errInvalidJob
+		s.notef("%v", errInvalidJob) // as in Slurm, a job that has long gone does not fail the script that cancels it
 	}
 	// A filter must not take down the services that share the cluster with Slurm's jobs.
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !r.state.active() || len(s.Args) == 0 && r.job.Type != model.JobBatch })
@@ -64,6 +70,27 @@ func cancelJobs(ctx context.Context, s *session) error {
 	for _, ofJob := range byJob(rows) {
 		if stopErr := s.cancel(ctx, ofJob); stopErr != nil {
 			err = errors.Join(err, fmt.Errorf("job %d: %w", ofJob[0].job.Number, stopErr))
+		}
+	}
+	return err
+}
+
+// cancelSteps kills or signals the steps that the words name. Their jobs go on.
+func (s *session) cancelSteps(ctx context.Context, words []string, signal string) error {
+	steps, err := s.namedSteps(ctx, words, s.flags)
+	if err == nil && len(steps) == 0 && len(words) > 0 && !s.flags.has("quiet") {
+		return errInvalidJob
+	}
+	for _, step := range steps {
+		a := allocationOf(s.API.InNamespace(step.job.job.Namespace), step.job.job, step.job.runs)
+		switch {
+		case step.state() != running:
+		case step.label == batchStep:
+			err = errors.Join(err, a.signal(ctx, signal, "script"))
+		case signal == "KILL":
+			err = errors.Join(err, a.client.EndStep(ctx, a.first, step.Number, model.StepEnd{Outcome: model.RunStopped}))
+		default:
+			err = errors.Join(err, a.signalStep(ctx, signal, step.label))
 		}
 	}
 	return err

@@ -1,19 +1,24 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 var scontrol = program{
-	usage: "[options] show job|node|partition|reservation|hostnames|hostlist [name] | hold|release|requeue JOBS | update JobId=JOB KEY=VALUE...",
+	usage: "[options] show job|step|node|partition|reservation|config|hostnames|hostlist [name] | hold|release|requeue JOBS |\n" +
+		"  update JobId=JOB KEY=VALUE... | write batch_script JOB [FILE] | ping | version",
 	options: []option{
 		{"all", 'a', none, ""}, // nothing is hidden
 		{"oneliner", 'o', none, ""},
@@ -22,6 +27,13 @@ var scontrol = program{
 }
 
 func control(ctx context.Context, s *session) error {
+	switch strings.ToLower(strings.Join(s.Args, " ")) {
+	case "version":
+		s.Printf("slurm %s", dialect)
+		return nil
+	case "ping":
+		return s.ping(ctx)
+	}
 	if len(s.Args) < 2 {
 		return errors.New("give a command and what it is about, as in: scontrol show job 7")
 	}
@@ -36,8 +48,46 @@ func control(ctx context.Context, s *session) error {
 		return s.requeue(ctx, args)
 	case "update":
 		return s.update(ctx, args)
+	case "write":
+		return s.writeScript(ctx, args)
 	}
-	return fmt.Errorf("the command %q is unknown, or not supported by Caravan; use show, hold, release, requeue or update", s.Args[0])
+	return fmt.Errorf("the command %q is unknown, or not supported by Caravan; --help lists those that are", s.Args[0])
+}
+
+func (s *session) ping(ctx context.Context) error {
+	leader, err := s.API.Leader().Get(ctx)
+	if err != nil || leader == "" {
+		s.Printf("Slurmctld(primary) at %s is DOWN", s.API.Address())
+		return cmp.Or[error](err, cli.Exit(1))
+	}
+	s.Printf("Slurmctld(primary) at %s is UP", leader)
+	return nil
+}
+
+// writeScript is "scontrol write batch_script JOB [FILE]". The file "-" is standard output.
+func (s *session) writeScript(ctx context.Context, args []string) error {
+	if len(args) < 2 || len(args) > 3 || args[0] != "batch_script" {
+		return errors.New("only a script can be written, as in: scontrol write batch_script 7 -")
+	}
+	name := "slurm-" + args[1] + ".sh"
+	if len(args) == 3 {
+		name = args[2]
+	}
+	return s.eachJob(ctx, args[1:2], func(client *api.Client, rows []row) error {
+		job, err := client.Job(rows[0].job.ID).Get(ctx)
+		if err != nil {
+			return err
+		}
+		templates := job.TaskGroups[0].Tasks[0].Templates
+		if job.Meta[metaStdout] == "" || len(templates) == 0 {
+			return errors.New("it was not submitted with sbatch")
+		}
+		if name != "-" {
+			return os.WriteFile(name, []byte(templates[0].EmbeddedTmpl), 0o666)
+		}
+		_, err = io.WriteString(s.Stdout, templates[0].EmbeddedTmpl)
+		return err
+	})
 }
 
 // eachJob calls act with the rows of each job that the words name.
@@ -103,6 +153,9 @@ func (s *session) release(ctx context.Context, words []string) error {
 func (s *session) requeue(ctx context.Context, words []string) error {
 	return s.eachJob(ctx, words, func(client *api.Client, rows []row) error {
 		job := rows[0].job
+		if job.Meta[metaNoRequeue] != "" {
+			return errors.New("it was submitted with --no-requeue")
+		}
 		if job.Result != "" {
 			if len(rows) != len(rowsOfJob(job)) {
 				return errPartOfArray
@@ -139,6 +192,13 @@ var updatable = map[string]func(job *model.Job, value string) error{
 		job.Queue = value
 		return nil
 	},
+	"comment": func(job *model.Job, value string) error {
+		if job.Status == model.JobRunning || job.Meta == nil { // a change of its meta would restart it
+			return errors.New("the job has started, or was not submitted with Slurm's commands")
+		}
+		job.Meta[metaComment] = value
+		return nil
+	},
 	"starttime": func(job *model.Job, value string) error {
 		at, err := parseTime(value, time.Now(), true)
 		job.StartAt = at.UTC().Format(time.RFC3339)
@@ -150,7 +210,8 @@ var updatable = map[string]func(job *model.Job, value string) error{
 		if group.Indexes == "" {
 			return errors.New("the job is not an array")
 		}
-		if group.Parallelism = &limit; limit == 0 {
+		group.Parallelism = &limit
+		if limit == 0 {
 			group.Parallelism = group.Count
 		}
 		return err
@@ -196,7 +257,7 @@ func (s *session) update(ctx context.Context, words []string) error {
 		case key == "timelimit+" || key == "timelimit-":
 			changes["timelimit"] = key[len(key)-1:] + value
 		case updatable[key] == nil:
-			return fmt.Errorf("updating %q is not supported; a job's TimeLimit, JobName, Partition, QOS, StartTime and ArrayTaskThrottle can be", written)
+			return fmt.Errorf("updating %q is not supported; a job's TimeLimit, JobName, Partition, QOS, Comment, StartTime and ArrayTaskThrottle can be", written)
 		default:
 			changes[key] = value
 		}

@@ -32,13 +32,14 @@ func parseReferences(words []string) (all []reference, _ error) {
 	for _, word := range referenceText.FindAllString(strings.Join(words, ","), -1) {
 		parts := referencePattern.FindStringSubmatch(word)
 		if parts == nil {
-			return nil, fmt.Errorf("%w: %q is not a number such as 7, 7_3 or 7_[1-4]; steps cannot be named", errInvalidJob, word)
+			return nil, fmt.Errorf("%w: %q is not a number such as 7, 7_3 or 7_[1-4]", errInvalidJob, word)
 		}
 		var ref reference
 		ref.number, _ = strconv.ParseUint(parts[1], 10, 64)
 		if text := parts[2] + parts[3]; text != "" {
 			var err error
-			if ref.indexes, err = indexset.Parse(text); err != nil {
+			ref.indexes, err = indexset.Parse(text)
+			if err != nil {
 				return nil, fmt.Errorf("%w: %s: %w", errInvalidJob, word, err)
 			}
 		}
@@ -65,7 +66,8 @@ func narrow(rows []row, references []reference) []row {
 	}
 	var kept []row
 	for _, r := range rows {
-		if r.indexes = r.indexes.Minus(r.indexes.Minus(wanted)); len(r.indexes) > 0 {
+		r.indexes = r.indexes.Minus(r.indexes.Minus(wanted))
+		if len(r.indexes) > 0 {
 			kept = append(kept, r)
 		}
 	}
@@ -106,7 +108,8 @@ func (s *session) listRows(ctx context.Context, words []string, filter api.Progr
 		requests = [][]uint64{nil}
 	}
 	seen := map[uint64]bool{0: true} // a job from before there were numbers cannot be named
-	for _, filter.Numbers = range requests {
+	for _, numbers := range requests {
+		filter.Numbers = numbers
 		jobs, err := s.everywhere().JobProgress(filter).Get(ctx)
 		if err != nil {
 			return nil, err
@@ -138,11 +141,15 @@ func selection(given settings) (func(row) bool, error) {
 		return onNodes && (len(states) == 0 || slices.Contains(states, r.state)) &&
 			(given.admits("user", r.user()) || given.admits("user", r.job.Owner)) &&
 			given.admits("name", r.job.Name) && given.admits("account", r.job.Namespace) &&
-			given.admits("partition", partitionName(r.job.Queue)) && given.admits("qos", r.qos())
+			given.admits("partition", partitionName(r.job.Queue)) && given.admits("qos", r.qos()) &&
+			given.admits("reservation", r.job.Meta[metaReservation])
 	}, cmp.Or(statesErr, nodesErr)
 }
 
-func (r row) qos() string { return cmp.Or(r.job.PriorityClass, "normal") }
+// usualQOS is shown for a job without a priority class.
+const usualQOS = "normal"
+
+func (r row) qos() string { return cmp.Or(r.job.PriorityClass, usualQOS) }
 
 // selectRows returns the rows that the words name and the filters pass. The server is told of those that it can apply.
 func (s *session) selectRows(ctx context.Context, words []string, given settings, filter api.ProgressFilter) ([]row, error) {
@@ -151,7 +158,8 @@ func (s *session) selectRows(ctx context.Context, words []string, given settings
 		return nil, err
 	}
 	if given.has("me") {
-		if filter.User, err = s.me(ctx); err != nil {
+		filter.User, err = s.me(ctx)
+		if err != nil {
 			return nil, err
 		}
 	} else if users := given.list("user"); len(users) == 1 {

@@ -80,7 +80,8 @@ type shape struct {
 }
 
 func shapeOf(given settings, usualNodes int) (s shape, err error) {
-	if s.layout, err = layoutOf(given, usualNodes); err != nil {
+	s.layout, err = layoutOf(given, usualNodes)
+	if err != nil {
 		return s, err
 	}
 	for _, names := range rivals {
@@ -96,11 +97,16 @@ func shapeOf(given settings, usualNodes int) (s shape, err error) {
 	}
 	perTask, taskErr := given.count("cpus-per-task")
 	perGPU, gpuErr := given.count("cpus-per-gpu")
-	s.cpus = max(s.tasksOn(0)*max(perTask, 1), perGPU*s.gpus.Count)
+	least, leastErr := given.count("mincpus")
+	sharers := s.tasksOn(0)
+	if given.has("overcommit") { // a node's tasks then share the CPUs of one
+		sharers = 1
+	}
+	s.cpus = max(sharers*max(perTask, 1), perGPU*s.gpus.Count, least)
 	if s.cpus > maxCount {
 		return s, fmt.Errorf("%d CPUs are more than any node has", s.cpus)
 	}
-	return s, cmp.Or(taskErr, gpuErr, s.readMemory(given))
+	return s, cmp.Or(taskErr, gpuErr, leastErr, s.readMemory(given))
 }
 
 func (s *shape) readMemory(given settings) error {

@@ -16,7 +16,7 @@ import (
 )
 
 // This file writes the bash that runs on a job's nodes. Its files are in the task's secrets folder,
-// which is in memory and the owner's alone: "script.pid", a "step.*.pid" for each task of a step, and "lease".
+// which is the owner's alone: "script.pid", a "step.*.pid" for each task of a step, and "lease".
 
 // bash starts a script that is its next argument. With -p it reads no file of the user's, and passes
 // on their exported functions untouched, such as those of environment modules.
@@ -57,6 +57,7 @@ const signalFunction = `signal() {
 // stopGently passes SIGTERM on to the steps and to the script's process group, as Slurm sends it to
 // every process. It waits for them, since the node kills what is left once the task has exited.
 const stopGently = `stop() {
+  [[ -z $caravan_script ]] || printf 'slurmstepd: error: *** JOB %s ON %s CANCELLED AT %(%FT%T)T ***\n' "$SLURM_JOB_ID" "$SLURMD_NODENAME" -1 >&9
   signal TERM "step.*"
   [[ -z $caravan_script ]] || { kill -TERM -- -$caravan_script; while kill -0 -- -$caravan_script; do sleep 0.05; done; }
   while signal 0 "step.*"; do sleep 0.05; done
@@ -94,23 +95,32 @@ exit "$code"
 // takeLease is the other end of holdForClient.
 const takeLease = `lease=$NOMAD_SECRETS_DIR/lease
 until [[ -p $lease ]]; do sleep 0.01; done
-exec cat >"$lease"
+while read -r line; do echo "$line"; done >"$lease"
 `
 
 // jobVariables sets those of Slurm's that only the node knows.
 const jobVariables = `export SLURM_JOB_ID=${NOMAD_MEMBER_NUMBER:-$NOMAD_JOB_NUMBER} SLURM_JOB_NODELIST=$SLURMD_NODENAME
 [[ -z $NOMAD_NODES_FILE ]] || SLURM_JOB_NODELIST=$(paste -sd, "$NOMAD_NODES_FILE")
-export SLURM_JOBID=$SLURM_JOB_ID SLURM_NODELIST=$SLURM_JOB_NODELIST SLURM_JOB_UID=$UID SLURM_JOB_USER=$USER
-export SLURM_NODEID=0 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_CLUSTER_NAME=$NOMAD_REGION SLURM_JOB_ACCOUNT=$NOMAD_NAMESPACE
+export SLURM_JOBID=$SLURM_JOB_ID SLURM_NODELIST=$SLURM_JOB_NODELIST SLURM_JOB_USER=$USER ENVIRONMENT=BATCH HOSTNAME
+export SLURM_NODEID=0 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_GTIDS=0 SLURM_JOB_ACCOUNT=$NOMAD_NAMESPACE
 caravan_restarts=$((${NOMAD_GANG_RUN:-$((NOMAD_ALLOC_PREDECESSORS + 1))} - 1))
 ((caravan_restarts == 0)) || export SLURM_RESTART_COUNT=$caravan_restarts
+`
+
+// taskVariables sets those of a process that is about to become a script, or a task of a step.
+const taskVariables = `export SLURM_TASK_PID=$BASHPID SLURM_JOB_UID=$UID SLURM_JOB_GID=$GROUPS SLURM_CLUSTER_NAME=$NOMAD_REGION TMPDIR=${TMPDIR:-/tmp}
+`
+
+// runOnce comes ahead of the redirections, which would truncate the output of the run that was interrupted.
+const runOnce = `((caravan_restarts == 0)) || { echo "The job was interrupted, and has --no-requeue." >&2; exit 1; }
 `
 
 // superviseScript starts the script in a process group of its own, and exits as it does. A trap cuts a wait short.
 // Only the script keeps standard error, on which bash would report the end of its background job.
 const superviseScript = `exec 9>&2 2>/dev/null
 set -m
-(exec 2>&9 9>&-; echo $BASHPID >"$NOMAD_SECRETS_DIR/script.pid"; exec "$@") &
+(exec 2>&9 9>&-; echo $BASHPID >"$NOMAD_SECRETS_DIR/script.pid"
+` + taskVariables + `exec "$@") &
 caravan_script=$!
 set +m
 while kill -0 $caravan_script; do wait $caravan_script; done
@@ -122,6 +132,9 @@ func (s *submission) prologue(job *model.Job) (string, error) {
 	var b strings.Builder
 	b.WriteString(exports(s.variables()))
 	b.WriteString(jobVariables)
+	if s.given.has("no-requeue") {
+		b.WriteString(runOnce)
+	}
 	if text := job.TaskGroups[0].Indexes; text != "" {
 		indexes, err := indexset.Parse(text)
 		if err != nil {
@@ -177,7 +190,8 @@ func (s *submission) redirections() (string, error) {
 	in, inErr := patternWord(cmp.Or(s.given["input"], "/dev/null"))
 	out, outErr := patternWord(stdout)
 	errs, errsErr := patternWord(stderr)
-	if errs = open + errs; stderr == stdout {
+	errs = open + errs
+	if stderr == stdout {
 		errs = ">&1"
 	}
 	return open + out + " 2" + errs + " <" + in, cmp.Or(modeErr, inErr, outErr, errsErr)

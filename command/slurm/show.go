@@ -21,6 +21,10 @@ func (s *session) show(ctx context.Context, args []string) error {
 	switch strings.TrimSuffix(strings.ToLower(kind), "s") {
 	case "job", "jobid":
 		return s.showJobs(ctx, names)
+	case "step":
+		return s.showSteps(ctx, names)
+	case "config":
+		return s.showConfig()
 	case "node", "nodename":
 		return s.showNodes(ctx, names)
 	case "partition", "partitionname":
@@ -33,14 +37,28 @@ func (s *session) show(ctx context.Context, args []string) error {
 			s.Printf("%s", host)
 		}
 		return err
-	case "hostlist":
+	case "hostlist", "hostlistsorted":
 		hosts, err := readHosts(names)
+		if strings.EqualFold(kind, "hostlistsorted") {
+			slices.SortFunc(hosts, compareHosts)
+		}
 		if err == nil {
 			s.Printf("%s", compressHosts(hosts))
 		}
 		return err
 	}
-	return fmt.Errorf("showing %q is not supported; use job, node, partition, reservation, hostnames or hostlist", kind)
+	return fmt.Errorf("showing %q is not supported; use job, step, node, partition, reservation, config, hostnames or hostlist", kind)
+}
+
+// showConfig prints those of Slurm's settings that tools ask about, and that have a meaning here.
+func (s *session) showConfig() error {
+	for _, setting := range [][2]string{
+		{"DefMemPerCPU", strconv.Itoa(defaultMemoryPerCPU)}, {"KillWait", fmt.Sprintf("%d sec", int(killWait.Seconds()))},
+		{"MinJobAge", fmt.Sprintf("%d sec", int(recentlyEnded.Seconds()))}, {"MpiDefault", "none"}, {"SLURM_VERSION", dialect},
+	} {
+		s.Printf("%-23s = %s", setting[0], setting[1])
+	}
+	return nil
 }
 
 // printRecord prints lines of Key=Value words.
@@ -98,27 +116,37 @@ func describeJob(r row) []string {
 	job, array := r.job, ""
 	if job.Indexes != "" {
 		array = fmt.Sprintf(" ArrayJobId=%d ArrayTaskId=%s", job.Number, r.indexText())
+		if job.Parallelism < r.all.Len() {
+			array += " ArrayTaskThrottle=" + strconv.Itoa(job.Parallelism)
+		}
+	}
+	owner, isBatch := r.account(), 0
+	if job.Meta[metaStdout] != "" {
+		isBatch = 1
 	}
 	return []string{
 		fmt.Sprintf("JobId=%d%s JobName=%s", r.number(), array, job.Name),
-		fmt.Sprintf("UserId=%s CaravanID=%s", r.user(), job.ID),
-		fmt.Sprintf("Priority=%d Account=%s QOS=%s WCKey=%s", job.Priority, job.Namespace, r.qos(), orNull(job.Meta[metaWCKey])),
+		fmt.Sprintf("UserId=%s(%s) GroupId=%s(%s) CaravanID=%s", r.user(), owner.uid, owner.group, owner.gid, job.ID),
+		fmt.Sprintf("Priority=%d Nice=%s Account=%s QOS=%s WCKey=%s", job.Priority, cmp.Or(job.Meta[metaNice], "0"), job.Namespace, r.qos(), orNull(job.Meta[metaWCKey])),
 		fmt.Sprintf("JobState=%s Reason=%s Dependency=%s", r.state, r.reason(), r.dependencies()),
-		fmt.Sprintf("Requeue=1 Restarts=%d ExitCode=%s", r.restarts, r.exitCode()),
+		fmt.Sprintf("Requeue=%s Restarts=%d BatchFlag=%d ExitCode=%s", r.requeue(), r.restarts, isBatch, r.exitCode()),
 		fmt.Sprintf("RunTime=%s TimeLimit=%s", clock(r.elapsed()), limitText(job.TimeLimit, clock)),
-		"SubmitTime=" + timeText(job.SubmittedAt, "Unknown"),
+		fmt.Sprintf("SubmitTime=%s EligibleTime=%s", timeText(job.SubmittedAt, "Unknown"), timeText(r.eligible(), "Unknown")),
 		fmt.Sprintf("StartTime=%s EndTime=%s", timeText(r.start(), "Unknown"), timeText(r.expectedEnd(), "Unknown")),
 		"Partition=" + partitionName(job.Queue),
-		"NodeList=" + orNull(compressHosts(r.nodeNames())),
+		fmt.Sprintf("ReqNodeList=%s ExcNodeList=%s", orNull(job.Meta[metaNodelist]), orNull(job.Meta[metaExclude])),
+		"NodeList=" + compressHosts(r.nodeNames()),
 		"BatchHost=" + orNull(r.first().NodeName),
 		fmt.Sprintf("NumNodes=%d NumCPUs=%d NumTasks=%s CPUs/Task=%s",
 			r.nodes(), r.cpus(), cmp.Or(job.Meta[metaTasks], strconv.Itoa(r.members())), cmp.Or(job.Meta[metaCPUsPerTask], "1")),
 		"TRES=" + r.tres(),
 		fmt.Sprintf("MinMemoryNode=%s Features=%s", memoryText(job.MemoryMB), orNull(job.Meta[metaFeatures])),
+		fmt.Sprintf("OverSubscribe=%s Reservation=%s TresPerNode=%s", r.oversubscribe(), orNull(job.Meta[metaReservation]), r.gres()),
 		"Command=" + orNull(job.Meta[metaCommand]),
 		"WorkDir=" + orNull(job.Meta[metaWorkDir]),
 		"Comment=" + orNull(job.Meta[metaComment]),
 		"StdErr=" + r.file(metaStderr),
+		"StdIn=" + r.file(metaStdin),
 		"StdOut=" + r.file(metaStdout),
 	}
 }
@@ -143,9 +171,11 @@ func (s *session) showNodes(ctx context.Context, list string) error {
 		}
 		err := s.printRecord(
 			"NodeName="+node.Name,
-			fmt.Sprintf("CPUAlloc=%d CPUTot=%d", usedCPUs(node), nodeCPUs(node)),
+			fmt.Sprintf("CPUAlloc=%d CPUEfctv=%d CPUTot=%[2]d", usedCPUs(node), nodeCPUs(node)),
 			"AvailableFeatures="+orNull(node.Meta[featuresKey]),
+			"ActiveFeatures="+orNull(node.Meta[featuresKey]),
 			"Gres="+orNull(gresText(node.Offered.Devices, "%s:%d", 1)),
+			fmt.Sprintf("NodeAddr=%s NodeHostName=%[1]s", node.Name),
 			fmt.Sprintf("RealMemory=%d AllocMem=%d", node.Offered.MemoryMB, node.Used.MemoryMB),
 			"State="+strings.ToUpper(nodeState(node)),
 			"Partitions="+partitionName(strings.Join(node.Queues, ",")),
@@ -171,7 +201,7 @@ func (s *session) showPartitions(ctx context.Context, name string) error {
 		err = cmp.Or(err, s.printRecord(
 			"PartitionName="+p.Name,
 			fmt.Sprintf("AllowAccounts=%s Default=%s", strings.Replace(orNull(strings.Join(p.Namespaces, ",")), "*", "ALL", 1), map[bool]string{true: "YES", false: "NO"}[p.isDefault]),
-			fmt.Sprintf("DefaultTime=%s MaxTime=%s", limitText(p.DefaultRunTime, clock), limitText(p.MaxRunTime, clock)),
+			fmt.Sprintf("DefaultTime=%s MaxTime=%s", strings.Replace(limitText(p.DefaultRunTime, clock), "UNLIMITED", "NONE", 1), limitText(p.MaxRunTime, clock)),
 			"Nodes="+orNull(compressHosts(all.names())),
 			fmt.Sprintf("State=%s TotalCPUs=%d TotalNodes=%d", strings.ToUpper(p.availability()), allocated+idle+other, len(p.nodes)),
 			"DefMemPerCPU="+strconv.Itoa(defaultMemoryPerCPU),

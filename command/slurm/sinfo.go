@@ -13,7 +13,8 @@ import (
 )
 
 var sinfoOptions = []option{
-	{"all", 'a', none, ""},   // no partition is hidden
+	{"all", 'a', none, ""}, // no partition is hidden
+	{"dead", 'd', none, ""},
 	{"exact", 'e', none, ""}, // nodes share a line only if all that it shows is the same
 	{"format", 'o', required, "FORMAT"},
 	{"Format", 'O', required, ""},
@@ -23,6 +24,7 @@ var sinfoOptions = []option{
 	{"nodes", 'n', required, ""},
 	{"noheader", 'h', none, ""},
 	{"partition", 'p', list, "PARTITION"},
+	{"responding", 'r', none, ""},
 	{"sort", 'S', list, "SORT"},
 	{"states", 't', list, ""},
 	{"summarize", 's', none, ""},
@@ -44,11 +46,7 @@ func (s *session) partitions(ctx context.Context) (all []*partition, _ error) {
 	if err := cmp.Or(nodesErr, queuesErr, usualErr); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(nodes, func(a, b *model.NodeOccupancy) int {
-		aPrefix, aDigits, _ := splitHost(a.Name)
-		bPrefix, bDigits, _ := splitHost(b.Name)
-		return cmp.Or(cmp.Compare(aPrefix, bPrefix), compareNatural(aDigits, bDigits))
-	})
+	slices.SortStableFunc(nodes, func(a, b *model.NodeOccupancy) int { return compareHosts(a.Name, b.Name) })
 	if usual == "" { // a job that names no partition may have any node
 		all = append(all, &partition{Queue: model.Queue{Name: noPartition}, isDefault: true, nodes: nodes})
 	}
@@ -89,6 +87,9 @@ func nodeState(node *model.NodeOccupancy) string {
 func nodeCPUs(node *model.NodeOccupancy) int { return node.Offered.CPU / max(node.CoreMHz, 1) }
 
 func usedCPUs(node *model.NodeOccupancy) int {
+	if node.Exclusive {
+		return nodeCPUs(node)
+	}
 	return min(nodeCPUs(node), divideUp(node.Used.CPU, max(node.CoreMHz, 1)))
 }
 
@@ -122,7 +123,8 @@ func (n nodeSet) tally(cpus bool) (allocated, idle, other int) {
 		if !cpus {
 			has, used = 1, min(node.Used.CPU-node.System.CPU, 1)
 		}
-		if allocated += used; node.Closed || node.Status != model.NodeReady {
+		allocated += used
+		if node.Closed || node.Status != model.NodeReady {
 			other += has - used
 		} else {
 			idle += has - used
@@ -144,6 +146,9 @@ func ofEach(value func(*model.NodeOccupancy) string) func(nodeSet) string {
 		return value(n.nodes[0])
 	}
 }
+
+// always is a field for a setting that Caravan lacks, with the value that describes how it behaves.
+func always(value string) func(nodeSet) string { return func(nodeSet) string { return value } }
 
 // summedFields are the letters of those that describe a line's nodes together.
 const summedFields = "DNCFA"
@@ -180,6 +185,16 @@ var nodeFields = []field[nodeSet]{
 	{0, "AllocMem", "ALLOCMEM", ofEach(func(node *model.NodeOccupancy) string { return strconv.Itoa(node.Used.MemoryMB) })},
 	{'G', "Gres", "GRES", ofEach(func(node *model.NodeOccupancy) string { return orNull(gresText(node.Offered.Devices, "%s:%d", 1)) })},
 	{0, "GresUsed", "GRES_USED", ofEach(func(node *model.NodeOccupancy) string { return orNull(gresText(node.Used.Devices, "%s:%d", 1)) })},
+	{'z', "SocketCoreThread", "S:C:T", ofEach(func(node *model.NodeOccupancy) string { return strconv.Itoa(nodeCPUs(node)) + ":1:1" })},
+	{'o', "NodeAddr", "NODE_ADDR", ofEach(func(node *model.NodeOccupancy) string { return node.Name })},
+	{'s', "Size", "JOB_SIZE", always("1-infinite")},
+	{'r', "Root", "ROOT", always("no")},
+	{'h', "OverSubscribe", "OVERSUBSCRIBE", always("NO")},
+	{'g', "Groups", "GROUPS", always("all")},
+	{'d', "Disk", "TMP_DISK", always("0")},
+	{'w', "Weight", "WEIGHT", always("1")},
+	{'u', "User", "USER", always("Unknown")},
+	{'H', "TimeStamp", "TIMESTAMP", always("Unknown")},
 	{'f', "Features", "AVAIL_FEATURES", ofEach(func(node *model.NodeOccupancy) string { return orNull(node.Meta[featuresKey]) })},
 	{'b', "features_act", "ACTIVE_FEATURES", ofEach(func(node *model.NodeOccupancy) string { return orNull(node.Meta[featuresKey]) })},
 }
@@ -196,15 +211,15 @@ func usualNodeFormat(given settings, partitions []*partition) string {
 	format := "%#P %.5a %.10l %.6D %.6t %N"
 	switch {
 	case given.has("list-reasons"):
-		format = "%30E %N"
+		format = "%20E %9u %19H %N"
 	case given.has("summarize"):
 		format = "%#P %.5a %.10l %.16F %N"
 	case given.has("Node") && given.has("long"):
-		format = "%#N %.6D %.#P %.11T %.4c %.6m %.8f %20E"
+		format = "%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
 	case given.has("Node"):
 		format = "%#N %.6D %.#P %6t"
 	case given.has("long"):
-		format = "%#P %.5a %.10l %.6D %.11T %N"
+		format = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
 	}
 	return strings.NewReplacer("#P", strconv.Itoa(partitionWidth)+"P", "#N", strconv.Itoa(nodeWidth)+"N").Replace(format)
 }
@@ -226,6 +241,7 @@ func nodeSelection(given settings) (func(*model.NodeOccupancy) bool, error) {
 	}
 	return func(node *model.NodeOccupancy) bool {
 		return (len(names) == 0 || slices.Contains(names, node.Name)) && (len(states) == 0 || slices.Contains(states, nodeState(node))) &&
+			(!given.has("dead") || node.Status != model.NodeReady) && (!given.has("responding") || node.Status == model.NodeReady) &&
 			(!given.has("list-reasons") || nodeReason(node) != "none")
 	}, err
 }
@@ -247,6 +263,10 @@ func listNodes(ctx context.Context, s *session) error {
 	var lines []nodeSet
 	lineOf, counted := map[string]int{}, map[[2]string]bool{}
 	for _, p := range partitions {
+		byPartition := !given.has("Node") && !given.has("list-reasons") && slices.ContainsFunc(columns, showsPartition)
+		if byPartition && given.admits("partition", p.Name) && !slices.ContainsFunc(p.nodes, picks) {
+			lines = append(lines, nodeSet{partition: p})
+		}
 		for _, node := range p.nodes {
 			if !given.admits("partition", p.Name) || !picks(node) {
 				continue
@@ -270,6 +290,8 @@ func listNodes(ctx context.Context, s *session) error {
 	}
 	return printColumns(s.Stdout, columns, lines, !given.has("noheader"))
 }
+
+func showsPartition(c column[nodeSet]) bool { return c.letter == 'P' || c.letter == 'R' }
 
 // lineKey is the same for nodes that share a line.
 func lineKey(columns []column[nodeSet], one nodeSet, byNode bool) string {

@@ -3,7 +3,7 @@
 //
 // They are clients of the API, and the server knows nothing of Slurm. A submission is an ordinary
 // batch job, whose task is a few lines of bash that set Slurm's variables and then start the
-// script. A step is a command that is run inside those tasks.
+// script. A step is a command that is run inside those tasks, and that the server numbers and records.
 //
 // Invariants:
 //   - An option, a field or a state is either obeyed or refused by name.
@@ -84,7 +84,8 @@ var commonOptions = []option{{name: "help"}, {name: "usage"}, {name: "version", 
 
 func (s *session) start(ctx context.Context, p program) (err error) {
 	options := slices.Concat(p.options, commonOptions)
-	if s.flags, s.Args, err = parseOptions(options, s.Args, p.verbatim); err != nil {
+	s.flags, s.Args, err = parseOptions(options, s.Args, p.verbatim)
+	if err != nil {
 		return err
 	}
 	switch {

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/jobspec/submit"
 )
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
@@ -42,7 +44,7 @@ func TestOptionsAreReadAsGetoptDoes(t *testing.T) {
 		t.Errorf("got %v, %v; want %v", given, err, want)
 	}
 	equal(t, "arguments", strings.Join(args, " "), "run.sh -c 9")
-	for line, words := range map[string]string{"--nice=5": "'--nice'", "-Z": "'-Z'", "--gpus-per=1": "ambiguous", "--time": "requires", "--exclusive=user": "no value"} {
+	for line, words := range map[string]string{"--licenses=a": "'--licenses'", "-Z": "'-Z'", "--gpus-per=1": "ambiguous", "--time": "requires", "--exclusive=user": "no value"} {
 		_, _, err := parseOptions(sbatchOptions, []string{line}, true)
 		refused(t, err, words)
 	}
@@ -105,8 +107,10 @@ func TestHostLists(t *testing.T) {
 func TestShapes(t *testing.T) {
 	for line, want := range map[string]string{
 		"-N3 -n7 -c2": "3,2(x2) tasks, 6 CPUs, 12000 MB, 0 GPUs",
-		"-n8 --ntasks-per-node=4 --gpus-per-task=1":     "4(x2) tasks, 4 CPUs, 8000 MB, 4 GPUs",
-		"-N2-4 -G4 --cpus-per-gpu=3 --mem-per-gpu=1G":   "1(x2) tasks, 6 CPUs, 2048 MB, 2 GPUs",
+		"-n8 --ntasks-per-node=4 --gpus-per-task=1":   "4(x2) tasks, 4 CPUs, 8000 MB, 4 GPUs",
+		"-N2-4 -G4 --cpus-per-gpu=3 --mem-per-gpu=1G": "1(x2) tasks, 6 CPUs, 2048 MB, 2 GPUs",
+		"-n8 -O":          "8 tasks, 1 CPUs, 2000 MB, 0 GPUs",
+		"-n2 --mincpus=3": "2 tasks, 3 CPUs, 6000 MB, 0 GPUs",
 		"--gres=gpu:a100 --tasks-per-node=2 --mem=500M": "2 tasks, 2 CPUs, 500 MB, 1 GPUs",
 	} {
 		s, _ := shapeOf(flags(t, line), 1)
@@ -163,4 +167,68 @@ func TestFormats(t *testing.T) {
 	equal(t, "output", out.String(), "[JOBI|NAME  |ST] 5%\n[   7|long?n|PD] 5%\n JOBID|STATE\n     7|PENDING\n")
 	_, err := parseAccountingFormat("jobid,MaxRSS")
 	refused(t, err, "MaxRSS")
+}
+
+func TestStepsTakeWhatOthersHaveNotClaimed(t *testing.T) {
+	claimed := map[string]model.StepClaim{"a": {CPUs: 3, Devices: []int{0}}}
+	for line, want := range map[string]string{
+		"-N1":                           "b: 4 CPUs, GPUs [], ranks [0];",
+		"-N2":                           "",
+		"--exact -n1 --gpus=1":          "a: 1 CPUs, GPUs [1], ranks [0];",
+		"--exact -n1 --gpus=2":          "b: 1 CPUs, GPUs [0 1], ranks [0];",
+		"--exact -n2 -N1":               "b: 2 CPUs, GPUs [], ranks [0 1];",
+		"--exact -n2 --gpus-per-task=1": "a: 1 CPUs, GPUs [1], ranks [0];b: 1 CPUs, GPUs [0], ranks [1];",
+		"--exact -r1":                   "b: 1 CPUs, GPUs [], ranks [0];",
+	} {
+		given, _, _ := parseOptions(srunOptions, strings.Fields(line), true)
+		st := &step{given: given, exact: given.has("exact"), allocation: &allocation{
+			members: []model.MemberRun{{AllocID: "a"}, {AllocID: "b"}}, held: holding{cpus: 4, gpus: 2},
+		}}
+		if err := st.fit(); err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
+		got, nodes := "", st.place(claimed)
+		for i, node := range nodes {
+			got += fmt.Sprintf("%s: %d CPUs, GPUs %v, ranks %v;", node.AllocID, node.claim.CPUs, node.claim.Devices, ranksOf(nodes, false)[i])
+		}
+		equal(t, line, got, want)
+	}
+	uneven := []stepNode{{tasks: 3}, {tasks: 2}}
+	equal(t, "block and cyclic", fmt.Sprint(ranksOf(uneven, false), ranksOf(uneven, true)), "[[0 1 2] [3 4]] [[0 2 4] [1 3]]")
+}
+
+func TestOptionsReachTheJob(t *testing.T) {
+	s := &submission{given: flags(t, "--nice --tmp=2G --mail-type=END,FAIL --mail-user=ada -q high -t 5 --wckey=k --comment=c -i in --signal=B:USR2@30")}
+	s.request.Script = &submit.Script{Text: "#!/bin/sh\n"}
+	s.shape = shape{layout: layout{1, 1}, cpus: 1, memoryMB: 1}
+	if err := cmp.Or(s.readRequest(), s.readMail(), s.readWarning()); err != nil {
+		t.Fatal(err)
+	}
+	_, err := s.job()
+	refused(t, err, "--qos")
+	equal(t, "class", s.request.PriorityClass, "high")
+	s.request.PriorityClass = ""
+	job, err := s.job()
+	if err != nil {
+		t.Fatal(err)
+	}
+	group := job.TaskGroups[0]
+	equal(t, "job", fmt.Sprint(job.Priority, *group.EphemeralDisk.SizeMB, *group.MaxRunDuration, job.Notify[0].On, job.Notify[0].To, group.Tasks[0].Warning.Before),
+		"47 2048 5m0s [end failure]ada30s")
+	equal(t, "meta", job.Meta[metaWCKey]+job.Meta[metaComment]+job.Meta[metaStdin], "kcin")
+
+	refused(t, checkValues(flags(t, "--hint=multithread")), "only nomultithread")
+	refused(t, checkValues(flags(t, "-m plane=2")), "--distribution")
+	refused(t, refuseOtherDirectives("#!/bin/sh\n#PBS -l nodes=2\n", nil), "--ignore-pbs")
+	t.Setenv("SBATCH_GRES_FLAGS", "enforce-binding")
+	refused(t, refuseVariables(), "SBATCH_GRES_FLAGS")
+}
+
+func TestMembersThatSucceededBeforeARerunShowAsCompleted(t *testing.T) {
+	job := &model.JobProgress{Number: 7, Indexes: "0-2", Parallelism: 3, LeftOut: map[string]model.MembersLeftOut{"main": {Succeeded: "0,2"}}}
+	var got string
+	for _, r := range rowsOfJob(job) {
+		got += fmt.Sprint(r.id(), " ", r.state, ";")
+	}
+	equal(t, "rows", got, "7_[0,2] COMPLETED;7_1 PENDING;")
 }

@@ -21,13 +21,16 @@ var squeueOptions = []option{
 	{"long", 'l', none, ""},
 	{"me", 0, none, ""},
 	{"name", 'n', list, "NAMES"},
+	{"noconvert", 0, none, ""},
 	{"nodelist", 'w', required, ""},
 	{"noheader", 'h', none, ""},
 	{"partition", 'p', list, "PARTITION"},
 	{"qos", 'q', list, "QOS"},
+	{"reservation", 'R', list, ""},
 	{"sort", 'S', list, "SORT"},
 	{"start", 0, none, ""},
 	{"states", 't', list, "STATES"},
+	{"steps", 's', optional, ""},
 	{"user", 'u', list, "USERS"},
 }
 
@@ -75,8 +78,8 @@ var queueFields = []field[row]{
 	{'C', "NumCPUs", "CPUS", number(row.cpus)},
 	{'c', "MinCpus", "MIN_CPUS", number(func(r row) int { return r.cpus() / max(r.members(), 1) })},
 	{0, "NumTasks", "TASKS", func(r row) string { return cmp.Or(r.job.Meta[metaTasks], strconv.Itoa(r.members())) }},
-	{'m', "MinMemory", "MIN_MEMORY", func(r row) string { return memoryText(r.job.MemoryMB) }},
-	{'b', "tres-per-node", "TRES_PER_NODE", func(r row) string { return cmp.Or(gresText(r.job.Devices, "gres:%s:%d", 1), "N/A") }},
+	{'m', "MinMemory", "MIN_MEMORY", func(r row) string { return r.memoryText(r.job.MemoryMB) }},
+	{'b', "tres-per-node", "TRES_PER_NODE", row.gres},
 	{0, "tres-alloc", "TRES_ALLOC", row.tres},
 	{'M', "TimeUsed", "TIME", func(r row) string { return shortClock(r.elapsed()) }},
 	{'l', "TimeLimit", "TIME_LIMIT", func(r row) string { return limitText(r.job.TimeLimit, shortClock) }},
@@ -93,6 +96,18 @@ var queueFields = []field[row]{
 	{'w', "WCKey", "WCKEY", meta(metaWCKey)},
 	{'o', "Command", "COMMAND", meta(metaCommand)},
 	{'Z', "WorkDir", "WORK_DIR", meta(metaWorkDir)},
+	{'n', "ReqNodes", "REQ_NODES", func(r row) string { return r.job.Meta[metaNodelist] }},
+	{'x', "ExcNodes", "EXC_NODES", func(r row) string { return r.job.Meta[metaExclude] }},
+	{'v', "Reservation", "RESERVATION", meta(metaReservation)},
+	{'y', "Nice", "NICE", func(r row) string { return cmp.Or(r.job.Meta[metaNice], "0") }},
+	{'h', "OverSubscribe", "OVER_SUBSCRIBE", row.oversubscribe},
+	{'U', "UserID", "UID", func(r row) string { return r.account().uid }},
+	{'g', "GroupName", "GROUP", func(r row) string { return r.account().group }},
+	{'G', "GroupID", "GROUP", func(r row) string { return r.account().gid }},
+	{0, "Gres", "TRES_PER_NODE", row.gres},
+	{0, "cpus-per-task", "CPUS_PER_TASK", func(r row) string { return cmp.Or(r.job.Meta[metaCPUsPerTask], "1") }},
+	{0, "Requeue", "REQUEUE", row.requeue},
+	{0, "StdIn", "STDIN", func(r row) string { return r.file(metaStdin) }},
 	{0, "StdOut", "STDOUT", func(r row) string { return r.file(metaStdout) }},
 	{0, "StdErr", "STDERR", func(r row) string { return r.file(metaStderr) }},
 }
@@ -101,6 +116,13 @@ func listQueue(ctx context.Context, s *session) error {
 	given := layered(fromEnvironment(squeueOptions, "SQUEUE_"), s.flags)
 	if s.flags.has("format") {
 		delete(given, "Format")
+	}
+	named := s.Args
+	if given.has("jobs") {
+		named = append(named, given["jobs"])
+	}
+	if given.has("steps") {
+		return s.listSteps(ctx, given, append(named, given["steps"]))
 	}
 	format, filter := usualQueueFormat, api.ProgressFilter{Unfinished: true}
 	if given.has("long") {
@@ -116,15 +138,11 @@ func listQueue(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	named := s.Args
-	if given.has("jobs") {
-		named = append(named, given["jobs"])
-	}
 	rows, err := s.selectRows(ctx, named, given, filter)
 	if err != nil {
 		return err
 	}
-	if len(rows) == 0 && len(named) > 0 {
+	if jobs, _ := splitSteps(named); len(rows) == 0 && len(jobs) == 1 { // as in Slurm, unknown jobs in a list are no error
 		if known, err := s.rowsOf(ctx, named); err != nil || len(known) == 0 {
 			return cmp.Or(err, errInvalidJob)
 		}
@@ -135,10 +153,12 @@ func listQueue(ctx context.Context, s *session) error {
 	}
 	if given.has("start") {
 		s.expectStarts(ctx, rows)
+		given["sort"] = cmp.Or(given["sort"], "S")
 	}
-	if !given.has("sort") {
-		given["sort"] = "P,t,-p"
+	if given.has("noconvert") {
+		showMemoryIn(rows, "M")
 	}
+	given["sort"] = cmp.Or(given["sort"], "P,t,-p")
 	if err := sortRows(rows, given.list("sort"), queueFields); err != nil {
 		return err
 	}

@@ -9,33 +9,32 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
-	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
 var srunOptions = slices.Concat(jobOptions, streamOptions, []option{
-	{"cpu-bind", 0, required, ""},
+	{"cpu-bind", 0, required, "CPU_BIND"},
 	{"cpu_bind", 0, required, ""},
+	{"exact", 0, none, "EXACT"},
+	{"immediate", 'I', optional, "IMMEDIATE"},
 	{"jobid", 0, required, ""},
 	{"kill-on-bad-exit", 'K', optional, "KILL_BAD_EXIT"},
 	{"label", 'l', none, "LABELIO"},
 	{"mpi", 0, required, "MPI_TYPE"},
-	{"overcommit", 'O', none, ""},
-	{"overlap", 0, none, ""}, // steps always do
+	{"overlap", 0, none, "OVERLAP"},
 	{"pty", 0, none, ""},
+	{"relative", 'r', required, ""},
 	{"unbuffered", 'u', none, "UNBUFFEREDIO"},
+	{"wait", 'W', required, "WAIT"},
 })
 
 var srun = program{usage: "[options] command [arguments]", options: srunOptions, verbatim: true, run: runStep}
 
-// jobOnly are the options that a step cannot obey, since it shares all that its job holds.
-var jobOnly = []string{
-	"begin", "constraint", "cpus-per-gpu", "dependency", "exclusive", "hold", "mail-type",
-	"mem", "mem-per-cpu", "mem-per-gpu", "signal",
-}
+// jobOnly are the options that a step cannot obey, since its job has been given its nodes.
+var jobOnly = []string{"begin", "constraint", "dependency", "hold", "mail-type", "mincpus", "nice", "signal", "tmp"}
 
 func runStep(ctx context.Context, s *session) error {
 	if len(s.Args) == 0 {
@@ -44,52 +43,61 @@ func runStep(ctx context.Context, s *session) error {
 	if job := cmp.Or(s.flags["jobid"], os.Getenv("SLURM_JOB_ID")); job != "" {
 		return s.stepInJob(ctx, job)
 	}
-	sub := &submission{session: s, given: layered(fromEnvironment(srunOptions, "SLURM_"), s.flags), command: s.Args[0]}
+	if s.flags.has("relative") {
+		return errors.New("--relative is for a step inside a job")
+	}
+	sub := &submission{session: s, given: layered(fromEnvironment(srunOptions, "SLURM_"), srunVariables(), s.flags), command: s.Args[0]}
 	sub.request.Name = filepath.Base(s.Args[0])
 	st, err := s.newStep(sub.given)
 	if err != nil {
 		return err
 	}
 	return sub.allocate(ctx, func(ctx context.Context, a *allocation) (int, error) {
-		st.allocation, st.layout = a, sub.shape.layout
-		if sub.given.has("gpus-per-task") {
-			st.gpusPerTask = sub.shape.gpus.Count / sub.shape.tasksOn(0)
-		}
-		return st.run(ctx)
+		st.allocation, st.asked = a, sub.shape
+		return st.run(ctx, st.onAll())
 	})
+}
+
+// srunVariables returns the options that are set by variables of srun's own.
+func srunVariables() settings {
+	return fromEnvironment([]option{{name: "cpus-per-task", variable: "CPUS_PER_TASK"}, {name: "export", variable: "EXPORT_ENV"}}, "SRUN_")
 }
 
 // stepInJob runs a step on some or all of the nodes that a job has.
 func (s *session) stepInJob(ctx context.Context, job string) error {
 	if at := slices.IndexFunc(jobOnly, s.flags.has); at >= 0 {
-		return fmt.Errorf("--%s is not supported for a step, which shares what its job holds", jobOnly[at])
+		return fmt.Errorf("--%s is not supported for a step, whose job has its nodes already", jobOnly[at])
 	}
-	inherited := settings{}
-	if job == os.Getenv("SLURM_JOB_ID") {
-		inherited = stepDefaults(layered(s.flags))
+	own, inherited := layered(srunVariables(), s.flags), settings{}
+	inside := job == os.Getenv("SLURM_JOB_ID")
+	if inside {
+		inherited = stepDefaults(own)
 	}
-	given := layered(inherited, s.flags)
+	given := layered(inherited, own)
 	st, err := s.newStep(given)
 	if err != nil {
 		return err
 	}
-	if st.allocation, err = s.joinAllocation(ctx, job); err != nil {
-		return err
-	}
-	// Of the steps that start at once, only one can make each folder.
-	const nextStep = `n=0; until mkdir "$NOMAD_SECRETS_DIR/step.$n" 2>/dev/null; do [[ -d $NOMAD_SECRETS_DIR/step.$((n++)) ]] || exit; done; echo $n`
-	if st.id, err = runScript(ctx, st.client, st.members[0].AllocID, "", nextStep); err != nil {
-		return fmt.Errorf("starting a step in job %s: %w", job, err)
-	}
-	if err := st.fit(given); err != nil {
-		return fmt.Errorf("Unable to create step for job %s: %w", job, err) //nolint:staticcheck // tools look for Slurm's words
+	if !inside { // the job's owner can read the step's variables, and may be somebody else
+		maps.DeleteFunc(st.exported, func(name, _ string) bool { return strings.HasPrefix(name, "NOMAD_") })
 	}
 	if given.has("time") {
-		if st.limit, err = parseLimit(given["time"]); err != nil {
+		st.limit, err = parseLimit(given["time"])
+		if err != nil {
 			return fmt.Errorf("--time: %w", err)
 		}
 	}
-	code, err := st.run(ctx)
+	st.exact = given.has("exact") || own.has("exclusive") || own.has("cpus-per-task") || own.has("cpus-per-gpu")
+	// A step that starts another would wait for itself.
+	st.overlaps = given.has("overlap") || inside && os.Getenv("SLURM_STEP_ID") != ""
+	st.allocation, err = s.joinAllocation(ctx, job)
+	if err != nil {
+		return err
+	}
+	if err := st.fit(); err != nil {
+		return fmt.Errorf("Unable to create step for job %s: %w", job, err) //nolint:staticcheck // tools look for Slurm's words
+	}
+	code, err := st.runWhenFree(ctx, job)
 	return cmp.Or[error](err, cli.Exit(code))
 }
 
@@ -98,13 +106,14 @@ func stepDefaults(flags settings) settings {
 	variables := map[string]string{
 		"cpus-per-task": "CPUS_PER_TASK", "open-mode": "OPEN_MODE", "export": "EXPORT_ENV", "mpi": "MPI_TYPE",
 		"kill-on-bad-exit": "KILL_BAD_EXIT", "label": "LABELIO", "unbuffered": "UNBUFFEREDIO",
+		"distribution": "DISTRIBUTION", "exact": "EXACT", "overlap": "OVERLAP", "overcommit": "OVERCOMMIT", "wait": "WAIT",
 	}
 	if !slices.ContainsFunc([]string{"gres", "gpus", "gpus-per-node"}, flags.has) {
 		variables["gpus-per-task"] = "GPUS_PER_TASK"
 	}
 	if !flags.has("ntasks") && !flags.has("ntasks-per-node") {
 		variables["ntasks-per-node"] = "NTASKS_PER_NODE"
-		if !flags.has("nodes") && !flags.has("nodelist") && !flags.has("exclude") {
+		if !slices.ContainsFunc([]string{"nodes", "nodelist", "nodefile", "exclude", "relative"}, flags.has) {
 			variables["ntasks"] = "NTASKS"
 		}
 	}
@@ -117,69 +126,21 @@ func stepDefaults(flags settings) settings {
 	return defaults
 }
 
-// fit chooses the step's nodes among the job's, and lays its tasks out.
-func (st *step) fit(given settings) error {
-	named, namedErr := readHosts(given["nodelist"])
-	excluded, excludedErr := readHosts(given["exclude"])
-	if err := cmp.Or(namedErr, excludedErr); err != nil {
-		return err
-	}
-	for _, name := range named {
-		if !slices.Contains(st.nodeNames(), name) {
-			return fmt.Errorf("%s is not one of its nodes", name)
-		}
-	}
-	st.members = slices.DeleteFunc(slices.Clone(st.members), func(m model.MemberRun) bool {
-		return len(named) > 0 && !slices.Contains(named, m.NodeName) || slices.Contains(excluded, m.NodeName)
-	})
-	asked, err := shapeOf(given, max(len(st.members), 1))
-	if err != nil {
-		return err
-	}
-	held := func(variable string) int {
-		n, _ := strconv.Atoi(cmp.Or(st.env[variable], os.Getenv(variable))) // zero if it is not known
-		return n
-	}
-	switch cpus, gpus := held("SLURM_CPUS_ON_NODE"), held("SLURM_GPUS_ON_NODE"); {
-	case asked.nodes > len(st.members):
-		return fmt.Errorf("it asks for %d nodes, and has %d to choose from", asked.nodes, len(st.members))
-	case cpus > 0 && asked.cpus > cpus && !given.has("overcommit"):
-		return fmt.Errorf("it asks for %d CPUs on a node, and the job has %d", asked.cpus, cpus)
-	case st.env == nil && asked.gpus.Count > gpus:
-		return fmt.Errorf("it asks for %d GPUs on a node, and the job has %d", asked.gpus.Count, gpus)
-	case len(asked.devices) > 0:
-		return errors.New("--gres of a step can count only GPUs")
-	}
-	st.layout, st.members = asked.layout, st.members[:asked.nodes]
-	if given.has("gpus-per-task") {
-		st.gpusPerTask = asked.gpus.Count / asked.tasksOn(0)
-	} else {
-		st.gpusPerNode = asked.gpus.Count
-	}
-	return nil
-}
-
 // newStep reads the options that do not depend on the nodes, so that a mistake costs no wait in line.
-func (s *session) newStep(given settings) (st *step, err error) {
-	st = &step{session: s, given: given, id: "0"}
-	for _, name := range []string{"cpu-bind", "cpu_bind", "mpi"} {
-		if value := strings.ToLower(given[name]); value != "" && value != "none" && value != "no" {
-			return nil, fmt.Errorf(`--%s=%s is not supported, only "none"; see "Moving from Slurm" in the manual`, name, given[name])
-		}
-	}
+func (s *session) newStep(given settings) (*step, error) {
 	if given.has("pty") && slices.ContainsFunc([]string{"output", "error", "input", "label"}, given.has) {
 		return nil, errors.New("--pty cannot be used with --output, --error, --input or --label")
 	}
-	if st.dir, err = filepath.Abs(given["chdir"]); err != nil {
-		return nil, err
-	}
-	if st.exported, err = exported(given["export"]); err != nil {
+	dir, dirErr := filepath.Abs(given["chdir"])
+	env, exportErr := exported(given["export"])
+	appending, modeErr := appends(given["open-mode"])
+	_, outputErr := expandPattern(given["output"]+" "+given["error"], nil)
+	lingering, waitErr := parseCount(cmp.Or(given["wait"], "0"))
+	if err := cmp.Or(checkValues(given), dirErr, exportErr, modeErr, outputErr, about("wait", waitErr)); err != nil {
 		return nil, err
 	}
 	if os.Getenv("SLURM_JOB_ID") == "" || !given.admits("jobid", os.Getenv("SLURM_JOB_ID")) {
-		maps.DeleteFunc(st.exported, ofAnotherJob)
+		maps.DeleteFunc(env, ofAnotherJob)
 	}
-	_, outputErr := expandPattern(given["output"]+" "+given["error"], nil)
-	st.appending, err = appends(given["open-mode"])
-	return st, cmp.Or(err, outputErr)
+	return &step{session: s, given: given, dir: dir, exported: env, appending: appending, lingering: time.Duration(lingering) * time.Second}, nil
 }

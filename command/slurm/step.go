@@ -3,13 +3,12 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,9 +17,6 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/command/alloc"
-	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/jobspec/submit"
 )
 
 // maxStepTasks bounds the connections that one srun opens, one for each task.
@@ -31,173 +27,191 @@ const maxStepTasks = 8192
 type step struct {
 	*session
 	*allocation
-	layout
 	given settings
-	id    string
+	asked shape
+	// id is empty until the server has given the step its number.
+	id string
 
 	dir       string
 	exported  map[string]string
 	appending bool
-	limit     time.Duration
-	// At most one of these is set, for a step that is to see only some of the job's GPUs.
-	gpusPerTask, gpusPerNode int
+	// limit is for the whole step, and lingering for the tasks that outlast the first. Zero is none.
+	limit, lingering time.Duration
+	// exact steps claim only their tasks' CPUs, and those that overlap claim nothing.
+	exact, overlaps bool
 }
 
-// task is one process of a step.
-type task struct {
-	rank, localRank int
-	member          model.MemberRun
-	env             map[string]string
-	stdin           io.ReadCloser
-	stdout, stderr  io.WriteCloser
-}
+// The exit codes of tasks that were ended by a signal are 128 and its number.
+const (
+	signalledExit = 128
+	killedExit    = signalledExit + 9
+)
 
-func (st *step) layTasks() (tasks []*task) {
-	count, nodes := strconv.Itoa(st.tasks), strconv.Itoa(st.nodes)
-	shared := maps.Clone(st.exported)
-	maps.Copy(shared, st.env)
-	maps.Copy(shared, map[string]string{
-		"SLURM_STEP_ID": st.id, "SLURM_STEPID": st.id, "SLURM_STEP_NODELIST": compressHosts(st.nodeNames()),
-		"SLURM_NTASKS": count, "SLURM_NPROCS": count, "SLURM_STEP_NUM_TASKS": count, "SLURM_NNODES": nodes, "SLURM_STEP_NUM_NODES": nodes,
-		"SLURM_TASKS_PER_NODE": st.String(), "SLURM_STEP_TASKS_PER_NODE": st.String(),
-	})
-	for name, variable := range map[string]string{"cpus-per-task": "SLURM_CPUS_PER_TASK", "ntasks-per-node": "SLURM_NTASKS_PER_NODE", "job-name": "SLURM_JOB_NAME"} {
-		if st.given.has(name) {
-			shared[variable] = st.given[name]
-		}
-	}
-	for node, member := range st.members {
-		var ranks []string
-		for local := range st.tasksOn(node) {
-			ranks = append(ranks, strconv.Itoa(len(tasks)+local))
-		}
-		for local, rank := range ranks {
-			env := maps.Clone(shared)
-			maps.Copy(env, map[string]string{
-				"SLURM_PROCID": rank, "SLURM_LOCALID": strconv.Itoa(local), "SLURM_NODEID": strconv.Itoa(node),
-				"SLURMD_NODENAME": member.NodeName, "SLURM_GTIDS": strings.Join(ranks, ","),
-			})
-			tasks = append(tasks, &task{rank: len(tasks), localRank: local, member: member, env: env})
-		}
-	}
-	return tasks
-}
-
-// narrowGPUs leaves a task some of the job's GPUs, by their place in the list.
-const narrowGPUs = `for name in $(compgen -e -X '!*_VISIBLE_DEVICES'); do
-  IFS=, read -ra ids <<<"${!name}"
-  export "$name=$(IFS=,; echo "${ids[*]:%d:%d}")"
-done
-`
-
-// script returns the bash that becomes a task.
-func (st *step) script(t *task) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "echo $$ >\"$NOMAD_SECRETS_DIR\"/%s\n", quote(fmt.Sprintf("step.%s.%d.pid", st.id, t.rank)))
-	if st.gpusPerTask+st.gpusPerNode > 0 {
-		fmt.Fprintf(&b, narrowGPUs, t.localRank*st.gpusPerTask, st.gpusPerTask+st.gpusPerNode)
-	}
-	b.WriteString("cd -- " + quote(st.dir) + " || exit\n")
-	b.WriteString(exports(t.env) + "export SLURM_TASK_PID=$$\n" + execution(t.env, st.Args))
-	return b.String()
-}
-
-// run returns the highest exit code of the tasks.
-func (st *step) run(ctx context.Context) (int, error) {
-	if st.tasks > maxStepTasks {
+// run records the step with the server and runs it. It returns the highest exit code of the tasks.
+func (st *step) run(ctx context.Context, nodes []stepNode) (int, error) {
+	if st.asked.tasks > maxStepTasks {
 		return 0, fmt.Errorf("a step has at most %d tasks", maxStepTasks)
 	}
-	tasks := st.layTasks()
+	code, err := st.client.RunStep(ctx, st.first, st.request(nodes), func(ctx context.Context, number int) (int, error) {
+		st.id = strconv.Itoa(number)
+		return st.runTasks(ctx, st.layTasks(nodes))
+	})
+	notice := fmt.Sprintf("error: *** STEP %s.%s ON %s CANCELLED AT %s", st.variable("SLURM_JOB_ID"), st.id, nodes[0].NodeName, timeText(time.Now(), ""))
+	switch {
+	case errors.Is(err, api.ErrStepStopped):
+		st.notef("%s ***", notice)
+	case errors.Is(err, errStepLimit):
+		st.notef("%s DUE TO TIME LIMIT ***", notice)
+	default:
+		return code, err
+	}
+	return cmp.Or(code, killedExit), nil
+}
+
+func (st *step) request(nodes []stepNode) model.StepRequest {
+	name := cmp.Or(st.given["job-name"], filepath.Base(st.Args[0]))
+	request := model.StepRequest{Name: strings.ToValidUTF8(name[:min(len(name), model.MaxStepName)], ""), Processes: st.asked.tasks}
+	if !st.overlaps {
+		request.Claims, request.MemberCPUs = map[string]model.StepClaim{}, st.held.cpus
+	}
+	for _, node := range nodes {
+		request.AllocIDs = append(request.AllocIDs, node.AllocID)
+		request.CPUs += node.claim.CPUs
+		if !st.overlaps {
+			request.Claims[node.AllocID] = node.claim
+		}
+	}
+	return request
+}
+
+var (
+	errStepLimit = fmt.Errorf("the step has reached its time limit: %w", context.DeadlineExceeded)
+	// errKilled ends tasks whose exit codes are still to be reported.
+	errKilled = errors.New("the tasks were killed")
+)
+
+// taskSet is the tasks of a step while they run.
+type taskSet struct {
+	*step
+	// kill closes the sessions, at which the nodes kill the tasks.
+	kill context.CancelCauseFunc
+	// signals has the names of those to send to every task.
+	signals chan string
+	// firstExit is called when a task has ended.
+	firstExit func()
+}
+
+func (st *step) runTasks(ctx context.Context, tasks []*task) (int, error) {
 	closeFiles, err := st.connect(tasks)
 	defer closeFiles()
 	if err != nil {
 		return 0, err
 	}
-	var forwarding, working sync.WaitGroup
-	defer forwarding.Wait()
-	ctx, kill := context.WithCancelCause(ctx) // a node kills a task whose session has closed
+	var helpers, working sync.WaitGroup
+	defer helpers.Wait()
+	ctx, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, slices.Collect(maps.Keys(forwardedSignals))...)
-	defer signal.Stop(signals)
-	forwarding.Go(func() { st.forward(ctx, signals, kill) })
-	if st.limit > 0 {
-		defer time.AfterFunc(st.limit, func() { kill(errors.New("the step has reached its time limit")) }).Stop()
-	}
+	set := &taskSet{step: st, kill: kill, signals: make(chan string, 1)}
+	set.firstExit = sync.OnceFunc(func() { helpers.Go(func() { set.killLingering(ctx) }) })
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, slices.Collect(maps.Keys(forwardedSignals))...)
+	defer signal.Stop(received)
+	helpers.Go(func() { set.forward(ctx, received) })
 
 	codes := make([]int, len(tasks))
 	for _, t := range tasks {
-		working.Go(func() { codes[t.rank] = st.supervise(ctx, t, kill) })
+		working.Go(func() { codes[t.rank] = set.supervise(ctx, t) })
 	}
+	began := time.Now()
 	working.Wait()
-	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errBadExit) {
+	switch cause := context.Cause(ctx); {
+	case st.limit > 0 && time.Since(began) >= st.limit:
+		return slices.Max(codes), errStepLimit
+	case cause == nil, errors.Is(cause, errKilled):
+		return slices.Max(codes), nil
+	default:
 		return 0, cause
 	}
-	return slices.Max(codes), nil
 }
 
-var errBadExit = errors.New("a task failed")
+// killLingering obeys --wait.
+func (set *taskSet) killLingering(ctx context.Context) {
+	if set.lingering == 0 {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(set.lingering):
+		set.notef("First task exited %ds ago", int(set.lingering.Seconds()))
+		set.kill(errKilled)
+	}
+}
 
 // supervise runs one task, and returns its exit code. The step is killed if the task is lost.
-func (st *step) supervise(ctx context.Context, t *task, kill context.CancelCauseFunc) int {
-	code, err := st.execute(ctx, t)
-	err = errors.Join(err, t.stdin.Close(), t.stdout.Close(), t.stderr.Close())
-	switch {
-	case ctx.Err() != nil:
-	case err != nil:
-		kill(fmt.Errorf("%s: task %d: %w", t.member.NodeName, t.rank, err))
+func (set *taskSet) supervise(ctx context.Context, t *task) int {
+	code, err := set.execute(ctx, t)
+	defer set.firstExit()
+	switch closeErr := errors.Join(t.stdin.Close(), t.stdout.Close(), t.stderr.Close()); {
+	case err != nil && ctx.Err() != nil:
+		return killedExit
+	case err != nil || closeErr != nil:
+		set.kill(fmt.Errorf("%s: task %d: %w", t.node.NodeName, t.rank, errors.Join(err, closeErr)))
 	case code != 0:
-		st.notef("error: %s: task %d: Exited with exit code %d", t.member.NodeName, t.rank, code)
-		if st.given.has("kill-on-bad-exit") && st.given["kill-on-bad-exit"] != "0" {
-			kill(errBadExit)
+		set.notef("error: %s: task %d: %s", t.node.NodeName, t.rank, describeExit(code))
+		if set.given.has("kill-on-bad-exit") && set.given["kill-on-bad-exit"] != "0" {
+			select {
+			case set.signals <- "TERM":
+			default: // another task has failed too
+			}
 		}
 	}
 	return code
 }
 
-// execute sends the task's script ahead of its input. In a command line, the user's variables would be logged.
-func (st *step) execute(ctx context.Context, t *task) (int, error) {
-	e := api.Exec{AllocID: t.member.AllocID, Task: submit.TaskName, Stdout: t.stdout, Stderr: t.stderr}
-	if t.rank > 0 || !st.hasTerminal() {
-		e.Command = inBash(`IFS= read -r -d '' script && eval "$script"`)
-		e.Stdin = io.MultiReader(strings.NewReader(st.script(t)+"\x00"), t.stdin)
-		return st.client.Exec(ctx, e)
-	}
-	// A terminal would echo the script, so that goes by way of a file.
-	file := "start." + rand.Text()
-	if _, err := runScript(ctx, st.client, e.AllocID, st.script(t), `umask 077; cat >"$NOMAD_SECRETS_DIR/$1"`, file); err != nil {
-		return 0, err
-	}
-	e.Command = inBash(`script=$(<"$NOMAD_SECRETS_DIR/$1") && rm "$NOMAD_SECRETS_DIR/$1" && eval "$script"`, file)
-	e.TTY, e.Stdin = true, st.Stdin
-	return alloc.ExecOnTerminal(ctx, st.client, e, "none")
+// fatalSignals has the C library's words for the signals by which tasks usually die.
+var fatalSignals = map[int]string{
+	1: "Hangup", 2: "Interrupt", 4: "Illegal instruction", 6: "Aborted", 7: "Bus error", 8: "Floating point exception",
+	9: "Killed", 10: "User defined signal 1", 11: "Segmentation fault", 12: "User defined signal 2", 15: "Terminated",
 }
 
-// hasTerminal reports whether the first task gets one. As in Slurm, --pty without a terminal to join it to does nothing.
-func (st *step) hasTerminal() bool { return st.given.has("pty") && cli.IsTerminal(st.Stdin) }
+func describeExit(code int) string {
+	return cmp.Or(fatalSignals[code-signalledExit], "Exited with exit code "+strconv.Itoa(code))
+}
 
 // killWait is how long tasks have to end after an interrupt or SIGTERM.
 const killWait = 30 * time.Second
 
-// forward passes the signals that srun gets on to the tasks. A second interrupt kills them.
-func (st *step) forward(ctx context.Context, signals <-chan os.Signal, kill context.CancelCauseFunc) {
-	var deadline <-chan time.Time
+// forward sends the tasks the signals that srun gets, and those that end the step. A second interrupt kills them.
+func (set *taskSet) forward(ctx context.Context, received <-chan os.Signal) {
+	var limit, deadline <-chan time.Time
+	if set.limit > 0 {
+		limit = time.After(set.limit)
+	}
 	for {
+		var name string
 		select {
 		case <-ctx.Done():
 			return
 		case <-deadline:
-			kill(fmt.Errorf("the tasks did not end within %v, and were killed", killWait))
-		case got := <-signals:
-			name := forwardedSignals[got]
-			if deadline != nil && name == "INT" {
-				kill(errors.New("interrupted twice, so the tasks were killed"))
-			} else if deadline == nil && (name == "INT" || name == "TERM" || name == "HUP") {
-				deadline = time.After(killWait)
+			set.notef("error: the tasks did not end within %v", killWait)
+			set.kill(errKilled)
+			return
+		case <-limit:
+			name = "TERM"
+		case name = <-set.signals:
+			if deadline != nil {
+				continue
 			}
-			if err := st.signal(ctx, name, "step."+st.id+".*"); err != nil && ctx.Err() == nil {
-				st.notef("error: sending SIG%s: %v", name, cmp.Or(context.Cause(ctx), err))
-			}
+		case got := <-received:
+			name = forwardedSignals[got]
+		}
+		if deadline != nil && name == "INT" {
+			set.kill(errors.New("interrupted twice, so the tasks were killed"))
+		} else if deadline == nil && (name == "INT" || name == "TERM" || name == "HUP") {
+			deadline = time.After(killWait)
+		}
+		if err := set.signalStep(ctx, name, set.id); err != nil && ctx.Err() == nil {
+			set.notef("error: sending SIG%s: %v", name, err)
 		}
 	}
 }

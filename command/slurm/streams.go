@@ -33,7 +33,8 @@ func (st *step) connect(tasks []*task) (closeFiles func(), err error) {
 			return usual, nil
 		}
 		name, err := expandPattern(pattern, t.env)
-		if name = inFolder(st.dir, name); err != nil || files[name] != nil {
+		name = inFolder(st.dir, name)
+		if err != nil || files[name] != nil {
 			return files[name], err
 		}
 		files[name], err = os.OpenFile(name, mode, 0o666)
@@ -64,7 +65,8 @@ func (st *step) connect(tasks []*task) (closeFiles func(), err error) {
 	case notRank == nil:
 		readers = tasks[rank : rank+1]
 	case input != "" && input != "all":
-		if files[""], err = os.Open(inFolder(st.dir, input)); err != nil {
+		files[""], err = os.Open(inFolder(st.dir, input))
+		if err != nil {
 			return closeFiles, err
 		}
 		from = files[""]

@@ -88,7 +88,7 @@ func (r *request) adoptSurroundings(c *cli.Call) (err error) {
 	r.SecretEnv = map[string]string{}
 	if r.Image == "" { // an image has its own PATH and libraries
 		r.SecretEnv = submit.Inherit(os.Environ())
-		r.Umask = cmp.Or(r.env["NOMAD_UMASK"], currentUmask())
+		r.Umask = cmp.Or(r.env["NOMAD_UMASK"], cli.Umask())
 	}
 	maps.Copy(r.SecretEnv, r.env)
 	return nil

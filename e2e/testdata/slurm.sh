@@ -57,6 +57,7 @@ story_nodes() {
   whole=$(wrap 'echo $SLURM_CPUS_ON_NODE $SLURM_GPUS_ON_NODE; sleep 300' --exclusive -w n1)
   await "[[ -s slurm-$whole.out ]]"
   next=$(wrap true -w n1 --mem=10)
+  is "$(nomad job inspect -t '{{.Exclusive}}' "$whole")" true
   is "$(cat "slurm-$whole.out") $(sinfo -hn n1 -o %T) $(squeue -ho %r -j "$next")" '4 4 allocated Resources'
   scancel "$whole"
   becomes "$next" COMPLETED
@@ -69,8 +70,84 @@ story_steps() {
   greet() { echo "hello $*"; }
   export -f greet
   sbatch -QW job.sh
-  is "$? $(head -n3 out | paste -sd' ')" '6 hello 0 here 4 2'
+  is "$? $(head -n3 out | paste -sd' ')" '143 hello 0 here 4 2'
   is "$(python3 -c 'import pty; pty.spawn(["srun", "--pty", "tty"])' < <(sleep 20) | grep -c /dev/pts)" 1
+}
+
+story_steps_are_listed_and_cancelled() {
+  local job
+  job=$(wrap 'srun -J first true; srun -n1 false; srun sleep 300; echo "after $?"; sleep 300' -N2 -n4 -o out)
+  await '[[ $(squeue -s -h) == *$job.2* ]]'
+  is "$(squeue -s -ho '%i %j %A' | paste -sd,)" "$job.2 sleep 4,$job.batch batch 1"
+  is "$(scontrol show step "$job.2" | grep -o 'Nodes=.*Name=sleep')" 'Nodes=2 CPUs=4 Tasks=4 Name=sleep'
+  refused 'Invalid job id' scancel "$job.9"
+  scancel "$job.2"
+  await 'grep -q "after 137" out'
+  is "$(sacct -nP -j "$job" -o JobID,JobName,State,ExitCode | paste -sd' ')" \
+    "$job|wrap|RUNNING|0:0 $job.batch|batch|RUNNING|0:0 $job.0|first|COMPLETED|0:0 $job.1|false|FAILED|1:0 $job.2|sleep|CANCELLED|0:9"
+  is "$(sacct -nP -j "$job.1" -o JobID,NTasks,User) $(sacct -nPX -j "$job" -o DerivedExitCode)" "$job.1|1| 1:0"
+
+  is "$(nomad job step run "$job" printenv NOMAD_GROUP_NAME | sort | paste -sd,)" 'main[0]: main,others[0]: others'
+  nomad job step run "$job" sleep 300 2>stopped &
+  await 'nomad job step stop $job 4 &>/dev/null'
+  await 'grep -q "was stopped" stopped'
+  srun --jobid "$job" sleep 300 &
+  await '[[ $(squeue -s -h) == *$job.5* ]]'
+  refused 'nodes are busy' srun --jobid "$job" -I true
+  is "$(NOMAD_VAR_a=secret srun --jobid "$job" --overlap -n1 sh -c 'echo "in ${NOMAD_VAR_a-}"')" 'in '
+  kill -KILL $!
+  await '[[ $(nomad job step list -t "{{(index . 5).Outcome}}" $job) == lost ]]'
+  scancel "$job"
+  await 'grep -q "JOB $job ON n. CANCELLED AT" out'
+}
+
+story_steps_share_a_job() {
+  local work='mkdir at.$FAKE_VISIBLE_DEVICES || exit; until [ -e go ]; do sleep 0.1; done; rmdir at.$FAKE_VISIBLE_DEVICES; echo done' job
+  job=$(wrap "for i in 1 2 3; do srun --exact -n1 --gpus=1 --mem=10 sh -c '$work' & done; wait" -n3 --gpus=2 -o out)
+  await '[[ $(find . -name "at.*" | wc -l) == 2 ]] && grep -q "temporarily disabled" out'
+  touch go
+  becomes "$job" COMPLETED
+  is "$(grep -c '^done' out)" 3
+  work='touch on.$SLURMD_NODENAME; until [ -e on.n1 -a -e on.n2 ]; do sleep 0.1; done'
+  becomes "$(wrap "srun -N1 -n1 sh -c '$work' & srun -N1 -n1 sh -c '$work'; wait" -N2)" COMPLETED
+  is "$(srun -N2 -n4 -m cyclic -l printenv SLURM_NODEID | sort | paste -sd,)" '0: 0,1: 1,2: 0,3: 1'
+  refused 'First task exited 1s ago' srun -n2 -W1 bash -c '((SLURM_PROCID == 0)) || sleep 300'
+  refused 'DUE TO TIME LIMIT' salloc srun -t 0:01 sleep 300
+  refused 'Segmentation fault' srun sh -c 'kill -SEGV $$'
+}
+
+story_what_a_script_is_given() {
+  export KEPT=no
+  (umask 027 && sbatch -QW -o out --export=NONE --wrap 'umask; export KEPT=no; srun sh -c "umask; echo \${KEPT-dropped}"')
+  is "$(paste -sd' ' out) $(stat -c %a out)" '0027 0027 dropped 640'
+  echo line >in
+  sbatch -QW -o out --open-mode=append -i in --gpus=2 --wrap 'cat; echo $ENVIRONMENT $SLURM_JOB_QOS $SLURM_JOB_GID $SLURM_JOB_GPUS $((SLURM_TASK_PID - $$))'
+  is "$(tail -n3 out | paste -sd' ')" 'dropped line BATCH normal 0 0,1 0'
+  echo n2 >hosts
+  is "$(srun -F hosts -D /usr sh -c 'echo $SLURMD_NODENAME $PWD $SLURM_LAUNCH_NODE_IPADDR')" 'n2 /usr 127.0.0.1'
+  local job
+  job=$(wrap 'echo ran >>runs; sleep 300' --no-requeue)
+  await '[[ -s runs ]]'
+  refused no-requeue scontrol requeue "$job"
+  nomad alloc stop -detach "$(nomad job allocs -t '{{(index . 0).ID}}' "$job")" >/dev/null
+  becomes "$job" FAILED
+  is "$(cat runs)" ran
+}
+
+story_listings() {
+  local job
+  job=$(wrap true -H --mem=1G --nice=5 -x n2 --comment=old -J named)
+  scontrol update job="$job" comment=new
+  is "$(squeue -h --noconvert -n named -p main -A default -o '%m %y %x %k %U %g')" '1024M 5 n2 new 0 root'
+  is "$(squeue -h -j 99998,99999)|$(scancel -Q 99999; echo $?)" '|0'
+  is "$(sacct -nPX -j "$job" --units=G -o ReqMem,UID) $(scontrol write batch_script "$job" - | tail -n1)" '1G|0 true'
+  is "$(scontrol -o show job "$job" | grep -o 'UserId=[^ ]* GroupId=[^ ]*')" 'UserId=root(0) GroupId=root(0)'
+  is "$(sinfo -h -t alloc | xargs)" 'main* up infinite 0 n/a'
+  is "$(sinfo -hl | xargs)" 'main* up infinite 1-infinite no NO all 2 idle n[1-2]'
+  is "$(sinfo -hr -o %D) $(sinfo -hd -N) $(scontrol show hostlistsorted n10,n2,n1)" '2  n[1-2,10]'
+  is "$(scontrol ping | grep -o 'is UP') $(scontrol show config | grep -c SLURM_VERSION)" 'is UP 1'
+  scancel -n named
+  is "$(sacct -nPX -j "$job" -o State,Start)" 'CANCELLED|None'
 }
 
 story_signals() {
@@ -80,7 +157,9 @@ story_signals() {
   job=$(wrap "trap 'echo warned; exit' TERM; while :; do sleep 0.1; done" -t 1 --signal=B:TERM@57 -W)
   is "$(cat "slurm-$job.out")" warned
   becomes "$(wrap 'sleep 300' -t 0:02)" TIMEOUT
-  becomes "$(wrap 'sleep 300' -t 0:02 -N2)" TIMEOUT
+  job=$(wrap 'sleep 300' -t 0:02 -N2)
+  becomes "$job" TIMEOUT
+  is "$(nomad operator api "/v1/jobs/progress?numbers=$job" </dev/null | grep -o timed-out | wc -l)" 2
   job=$(wrap "srun bash -c 'trap \"sleep 1; touch saved.\$SLURM_PROCID; exit\" TERM; touch at.\$SLURM_PROCID; while :; do sleep 0.1; done'" -N2)
   await '[[ -e at.0 && -e at.1 ]]'
   scancel "$job"
@@ -120,6 +199,10 @@ story_an_ordinary_account() {
   chown ada .
   "${as[@]}" sbatch -QW -N2 -o out --wrap 'srun id -un'
   is "$(paste -sd' ' out) $(stat -c %U out)" 'ada ada ada'
+  # An account that the cluster does not know stands for one on a compute node: the job's identity is enough for srun.
+  sbatch -QW -o out --wrap "setpriv --reuid 2 sh -c 'squeue 2>&1 | grep -c denied'; cp \$NOMAD_SECRETS_DIR/nomad_token . && chmod 755 . &&
+    NOMAD_SECRETS_DIR=$PWD setpriv --reuid 2 srun id -un"
+  is "$(paste -sd' ' out)" '1 root'
   theirs=$(wrap 'sleep 300')
   becomes "$theirs" RUNNING
   is "$("${as[@]}" squeue -ho %u)|$("${as[@]}" squeue -h --me)" 'root|'
@@ -155,7 +238,7 @@ END
 }
 
 story_refusals() {
-  refused "'--nice'" wrap true --nice=5
+  refused "'--licenses'" wrap true --licenses=a
   refused 'aftercorr' wrap true -d aftercorr:1
   refused 'no job 99999' wrap true -d afterok:99999
   refused 'not available' wrap true -C absent

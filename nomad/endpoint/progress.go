@@ -19,7 +19,7 @@ import (
 
 func (s *Server) progressRoutes() {
 	query(s, "GET /v1/jobs/progress", acl.ListJobs, s.listProgress, httpapi.Params("numbers", "job", "user", "name", "unfinished", "since", "steps"))
-	query(s, "GET /v1/job/{job}/progress", acl.ReadJob|acl.AllocExec, readProgress)
+	query(s, "GET /v1/job/{job}/progress", acl.ReadJob|acl.AllocExec, readProgress, httpapi.Params("alloc"))
 	query(s, "GET /v1/nodes/occupancy", acl.ReadNode, listOccupancy)
 }
 
@@ -78,7 +78,7 @@ func (s *Server) listProgress(r *request, tx state.ReadTx) (*page, error) {
 			return nil, err
 		}
 	}
-	withSteps := r.Flag("steps")
+	listSteps := r.Flag("steps")
 	return httpapi.List(r, httpapi.Listing[*jobstate.Record]{
 		Key: func(job *jobstate.Record) httpapi.Key {
 			return httpapi.Key{Order: job.Spec().Number, Namespace: job.Spec().Namespace, ID: job.Spec().ID}
@@ -88,7 +88,7 @@ func (s *Server) listProgress(r *request, tx state.ReadTx) (*page, error) {
 			if runs, gone := collected[job]; gone {
 				p.Runs = runs
 			} else {
-				p.Runs = latestRuns(tx, job, withSteps)
+				p.Runs = latestRuns(tx, job, listSteps)
 			}
 			if !r.ACL.AllowsJob(job.Spec(), acl.ReadJob) {
 				hideDetails(p)
@@ -124,11 +124,17 @@ func readProgress(r *request, tx state.ReadTx) (*model.JobProgress, error) {
 	if err != nil {
 		return nil, err
 	}
+	p := progressOf(tx, job)
 	r.Index = job.ModifyIndex
+	if id := r.Param("alloc"); id != "" { // so that a member of a large array can follow its own steps
+		if a := state.Allocs.Get(tx, id); a != nil && job.Owns(a) && a.JobKey() == key {
+			p.Runs, r.Index = []model.MemberRun{withSteps(runOf(a), a)}, max(r.Index, a.ModifyIndex)
+		}
+		return p, nil
+	}
 	for a := range state.AllocsOfJob(tx, key) {
 		r.Index = max(r.Index, a.ModifyIndex)
 	}
-	p := progressOf(tx, job)
 	p.Runs = latestRuns(tx, job, true)
 	return p, nil
 }
@@ -252,7 +258,7 @@ func progressOf(tx state.ReadTx, job *jobstate.Record) *model.JobProgress {
 	return p
 }
 
-func latestRuns(tx state.ReadTx, job *jobstate.Record, withSteps bool) []model.MemberRun {
+func latestRuns(tx state.ReadTx, job *jobstate.Record, listSteps bool) []model.MemberRun {
 	latest := map[memberKey]*model.Allocation{}
 	for a := range state.AllocsOfJob(tx, job.Key()) {
 		key := memberKey{a.TaskGroup, a.Index()}
@@ -263,14 +269,19 @@ func latestRuns(tx state.ReadTx, job *jobstate.Record, withSteps bool) []model.M
 	runs := make(map[memberKey]model.MemberRun, len(latest))
 	for key, a := range latest {
 		run := runOf(a)
-		if withSteps {
-			for _, step := range a.Steps {
-				run.Steps = append(run.Steps, a.Settled(step))
-			}
+		if listSteps {
+			run = withSteps(run, a)
 		}
 		runs[key] = run
 	}
 	return inOrder(job.Spec(), runs)
+}
+
+func withSteps(run model.MemberRun, a *model.Allocation) model.MemberRun {
+	for _, step := range a.Steps {
+		run.Steps = append(run.Steps, a.Settled(step))
+	}
+	return run
 }
 
 func runOf(a *model.Allocation) model.MemberRun {

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
 func TestJobsAreFoundByNumber(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		c := start(t)
+		c.do(state.InitCluster{Format: state.FormatVersion}) // from then on, collected jobs are in the history
 		n := c.join("n1")
 		c.run("first", `type = "batch"`, "")
 		c.run("array", `type = "batch"`, `indexes = "5,9"`)
@@ -31,9 +33,6 @@ func TestJobsAreFoundByNumber(t *testing.T) {
 		n.startAll()
 		n.finish("first")
 		c.ok("PUT /v1/system/gc", nil)
-		if err := c.History.Sync(); err != nil {
-			t.Fatal(err)
-		}
 		check("after a collection")
 
 		var snapshot bytes.Buffer
