@@ -103,12 +103,21 @@ func fitted(text string, width int, right bool) string {
 	return fmt.Sprintf("%-*.*s", width, width, text)
 }
 
+// isDuration reports whether text is such as 1-02:00:00.
+func isDuration(text string) bool {
+	return strings.Contains(text, ":") && strings.Trim(text, "0123456789:-") == ""
+}
+
 func printColumns[T any](to io.Writer, columns []column[T], rows []T, header bool) error {
 	w := bufio.NewWriter(to)
 	line := func(text func(column[T]) string) {
 		for _, c := range columns {
 			if c.value != nil {
-				fmt.Fprint(w, fitted(printable(text(c)), c.width, c.right))
+				cell, width := printable(text(c)), c.width
+				if isDuration(cell) && width > 0 { // cut short, it would read as another
+					width = max(width, len(cell))
+				}
+				fmt.Fprint(w, fitted(cell, width, c.right))
 			}
 			fmt.Fprint(w, c.suffix)
 		}

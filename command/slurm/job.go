@@ -82,10 +82,13 @@ func (s *submission) setPriority(job *model.Job) error {
 	return nil
 }
 
+// usualDiskMB is what every job is given. --tmp asks for at least its size.
+const usualDiskMB = 300
+
 func (s *submission) setDisk(job *model.Job) error {
 	megabytes, err := parseMemory(cmp.Or(s.given["tmp"], "0"))
 	if megabytes > 0 {
-		job.TaskGroups[0].EphemeralDisk = &model.EphemeralDisk{SizeMB: &megabytes}
+		job.TaskGroups[0].EphemeralDisk = &model.EphemeralDisk{SizeMB: new(max(megabytes, usualDiskMB))}
 	}
 	return about("tmp", err)
 }

@@ -273,7 +273,7 @@ func (r row) elapsed() time.Duration {
 
 func (r row) exitCode() string {
 	for _, run := range r.runs {
-		if run.Group == othersGroup || r.state.active() {
+		if run.Group == othersGroup || r.state.active() || r.state == cancelled || r.state == timedOut { // its steps show the signal
 			continue
 		} else if run.Signal != 0 {
 			return "0:" + strconv.Itoa(run.Signal)

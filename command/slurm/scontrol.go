@@ -163,7 +163,7 @@ func (s *session) requeue(ctx context.Context, words []string) error {
 			_, err := client.RerunJob(ctx, model.JobRerunRequest{JobID: job.ID})
 			return err
 		}
-		rows = slices.DeleteFunc(rows, func(r row) bool { return r.state != running })
+		rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.state != running })
 		if len(rows) == 0 {
 			return errors.New("it is not running")
 		}

@@ -201,7 +201,7 @@ var nodeFields = []field[nodeSet]{
 
 // usualNodeFormat has columns that are wide enough for the names.
 func usualNodeFormat(given settings, partitions []*partition) string {
-	partitionWidth, nodeWidth := len("PARTITION"), len("NODELIST")
+	partitionWidth, nodeWidth := len("PARTITION"), len("NODELIST ")
 	for _, p := range partitions {
 		partitionWidth = max(partitionWidth, len(p.Name)+1)
 		for _, node := range p.nodes {

@@ -156,15 +156,15 @@ func TestAnArraysRows(t *testing.T) {
 }
 
 func TestFormats(t *testing.T) {
-	rows := []row{{job: &model.JobProgress{Number: 7, Name: "long\x1bname"}, state: pending}}
+	rows := []row{{job: &model.JobProgress{Number: 7, Name: "long\x1bname", TimeLimit: 26 * time.Hour}, state: pending}}
 	var out strings.Builder
-	for _, given := range []settings{{"format": "[%.4i|%6j|%t] 5%%"}, {"Format": "jobid:.6|,State:"}} {
+	for _, given := range []settings{{"format": "[%.4i|%6j|%t] 5%%"}, {"Format": "jobid:.6|,State:"}, {"format": "%.9l"}} {
 		columns, err := columnsOf(given, "", queueFields)
 		if err != nil || printColumns(&out, columns, rows, true) != nil {
 			t.Fatal(err)
 		}
 	}
-	equal(t, "output", out.String(), "[JOBI|NAME  |ST] 5%\n[   7|long?n|PD] 5%\n JOBID|STATE\n     7|PENDING\n")
+	equal(t, "output", out.String(), "[JOBI|NAME  |ST] 5%\n[   7|long?n|PD] 5%\n JOBID|STATE\n     7|PENDING\nTIME_LIMI\n1-02:00:00\n")
 	_, err := parseAccountingFormat("jobid,MaxRSS")
 	refused(t, err, "MaxRSS")
 }

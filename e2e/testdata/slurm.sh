@@ -98,7 +98,8 @@ story_steps_are_listed_and_cancelled() {
   kill -KILL $!
   await '[[ $(nomad job step list -t "{{(index . 5).Outcome}}" $job) == lost ]]'
   scancel "$job"
-  await 'grep -q "JOB $job ON n. CANCELLED AT" out'
+  becomes "$job" CANCELLED
+  is "$(grep -c "JOB $job ON n. CANCELLED AT" out) $(sacct -nP -j "$job,$job.batch" -X -o ExitCode | xargs)" '1 0:0 0:15'
 }
 
 story_steps_share_a_job() {
@@ -136,8 +137,9 @@ story_what_a_script_is_given() {
 
 story_listings() {
   local job
-  job=$(wrap true -H --mem=1G --nice=5 -x n2 --comment=old -J named)
+  job=$(wrap true -H --mem=1G --nice=5 --tmp=1 -x n2 --comment=old -J named)
   scontrol update job="$job" comment=new
+  refused 'not running' scontrol requeue "$job"
   is "$(squeue -h --noconvert -n named -p main -A default -o '%m %y %x %k %U %g')" '1024M 5 n2 new 0 root'
   is "$(squeue -h -j 99998,99999)|$(scancel -Q 99999; echo $?)" '|0'
   is "$(sacct -nPX -j "$job" --units=G -o ReqMem,UID) $(scontrol write batch_script "$job" - | tail -n1)" '1G|0 true'
