@@ -3,11 +3,13 @@ package command
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/agent"
 	"github.com/caravan-scheduler/nomad/command/cli"
 )
 
@@ -47,11 +49,11 @@ var uiCommand = cli.Command{
 					params.Set(name, value)
 				}
 			}
-			agent := c.API.Address()
-			if strings.HasPrefix(agent, api.SocketScheme) { // a browser cannot use it
-				agent = api.DefaultAddress
+			root, err := webAddress(ctx, c.API)
+			if err != nil {
+				return err
 			}
-			address := strings.TrimSuffix(agent+page+"?"+params.Encode(), "?")
+			address := strings.TrimSuffix(root+page+"?"+params.Encode(), "?")
 			if *showURL {
 				return c.Done(nil, "URL for web UI: %s", address)
 			}
@@ -61,6 +63,18 @@ var uiCommand = cli.Command{
 			return c.Done(nil, "Opening %s", address)
 		}
 	},
+}
+
+// webAddress returns where a browser reaches the agent. It cannot use a socket, so then the agent is asked.
+func webAddress(ctx context.Context, client *api.Client) (string, error) {
+	if !strings.HasPrefix(client.Address(), api.SocketScheme) {
+		return client.Address(), nil
+	}
+	reply, err := client.Do(ctx, http.MethodGet, api.V1("regions"), nil)
+	if err != nil {
+		return "", err
+	}
+	return reply.Header.Get(agent.HeaderWebAddress), reply.Body.Close()
 }
 
 func openInBrowser(address string, secret bool) error {

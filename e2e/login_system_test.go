@@ -199,3 +199,30 @@ func TestLoginNodesAreBelievedOnlyOnTheServersSay(t *testing.T) {
 	expect("by ID", "", "daemon", "")
 	on(compute, daemon, "operator", "api", "/v1/client/fs/ls/"+alloc).Exits(0)
 }
+
+func TestWithoutTLSNoAgentTakesAnothersWordForAUser(t *testing.T) {
+	t.Parallel()
+	start := func(config harness.Config) *harness.Agent {
+		a := harness.New(t, config)
+		a.HCL = fmt.Sprintf("socket_path = \"%s/api.sock\"\nacl { enabled = true }", a.Dir)
+		a.Launch()
+		a.AwaitReady()
+		return a
+	}
+	server := start(harness.Config{Server: true})
+	node := start(harness.Config{Client: true, Join: []*harness.Agent{server}})
+	asRoot := func(args ...string) harness.Result {
+		cmd := server.Command(args...)
+		cmd.Env = append(cmd.Env, "NOMAD_TOKEN=", "NOMAD_ADDR=unix://"+server.Dir+"/api.sock")
+		return harness.Finish(t, cmd)
+	}
+	harness.Contains(t, server.Log(), "other agents do not believe who is on socket_path")
+	token := strings.TrimSpace(asRoot("acl", "bootstrap", "-t", "{{.SecretID}}").Exits(0))
+	node.UseToken(token)
+	stats := "/v1/client/stats?node_id=" + node.NodeID()
+	harness.Contains(t, asRoot("operator", "api", stats).Exits(1), "Permission denied")
+	asRoot("operator", "api", "-token", token, stats).Exits(0)
+
+	t.Log("a sign-in link leads to this agent, and not to whoever has the usual port")
+	harness.Contains(t, asRoot("ui", "-authenticate", "-show-url").Exits(0), server.URL+"/ui/?ott=")
+}

@@ -107,6 +107,17 @@ func rememberPeer(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
+// HeaderWebAddress, in each reply on the socket, says where a browser reaches the same agent. A guess
+// will not do for a sign-in link: any account can listen on an address that the agent does not.
+const HeaderWebAddress = "X-Caravan-Web-Address"
+
+func (a *agent) webAddress() string {
+	if a.cfg.TLSConfig.HTTP {
+		return "https://" + a.http.advertise
+	}
+	return "http://" + a.http.local()
+}
+
 // identifySocketUsers has a request from the socket speak for the account that sent it. The account
 // is looked up for each request, so that a connection does not outlast a change to its groups.
 func (a *agent) identifySocketUsers(next http.Handler) http.Handler {
@@ -117,6 +128,7 @@ func (a *agent) identifySocketUsers(next http.Handler) http.Handler {
 				http.Error(w, err.Error(), http.StatusInternalServerError)
 				return
 			}
+			w.Header().Set(HeaderWebAddress, a.webAddress())
 			caller.OnServer = a.server != nil
 			r = r.WithContext(transport.WithSocketUser(r.Context(), caller))
 		}

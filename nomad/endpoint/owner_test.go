@@ -205,3 +205,13 @@ func TestEvictingAnotherNamespaceNeedsACapability(t *testing.T) {
 		equal(t, "the eviction once it is allowed", evicted("tenant/allocations"), true)
 	})
 }
+
+func TestAnAdministratorsSecretsDoNotGoToWhoeverTookTheName(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		root := startWithACLs(t)
+		root.user("bob", "bob", "own").ok("PUT /v1/jobs", taskJob(t, "backup", "host", "", "", "", ""))
+		backup := taskJob(t, "backup", "host", "", "", "", "")
+		backup.Job.SecretEnv = map[string]string{"KEY": "the administrator's"}
+		root.expect("PUT /v1/jobs", backup, http.StatusForbidden, "who could read your secret environment")
+	})
+}

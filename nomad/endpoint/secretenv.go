@@ -1,7 +1,9 @@
 package endpoint
 
 import (
+	"fmt"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -16,6 +18,9 @@ func (s *Server) sealEnv(r *request, job *model.Job, env map[string]string) (err
 	tx := s.Store.Read()
 	if s.dispatches(tx, job) {
 		return httpapi.BadRequest("the job's queue sends it to another region, which cannot read its secret environment; submit it there with -region")
+	}
+	if len(env) > 0 && job.Confined() && !r.ACL.Owns(job) { // anybody may take a name, and wait for an administrator to use it
+		return fmt.Errorf("%w: job %q belongs to %s, who could read your secret environment; choose another name, or purge it first", acl.ErrDenied, job.ID, job.Owner)
 	}
 	if len(env) > 0 {
 		job.SealedEnv, job.SecretEnvID, err = s.Keys.SealEnv(r.Context(), job, env)
