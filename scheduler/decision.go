@@ -235,6 +235,9 @@ func (d *decision) storeWorkload() {
 // outdatesReview reports whether the decision, which stops so many of the job's own members, changes what
 // the workload's request was worked out from. No event would say so, and it must be reviewed again.
 func (d *decision) outdatesReview(stops int) bool {
+	if d.needs.LacksCanaryQuota {
+		return true
+	}
 	// A job that joins a queue asks for all its running members, but only for its min_count once they are stopped.
 	if stops > 0 && workload.IsPending(d.workload) {
 		return true

@@ -74,34 +74,54 @@ func TestRandomRunsKeepLimitsAndReservations(t *testing.T) {
 	collectSeldom(t)
 	admittedOverBudget := 0
 	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/4); seed++ {
-		r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
-		before := r.Store.Read()
-		r.Applied = func(log *raft.Log, _ state.Result) {
-			r.log = append(r.log, log)
-			batch := r.Store.Subscribe()
-			r.fault = errors.Join(r.fault, checkUserLimits(batch.Tx))
-			for _, change := range batch.Changes {
-				r.fault = errors.Join(r.fault, r.checkChange(change, before))
-				if w, ok := change.After.(*model.Workload); ok && model.Value(w.Admission).OverBudget {
-					admittedOverBudget++
-				}
-			}
-			before = batch.Tx
-		}
-		r.Do(state.ApplyQueues{Set: r.limitedQueues()})
-		var weighted []event
-		for _, e := range withOutages(jobEvents[1:], leaderEvents, limitEvents) {
-			if e.name != "collect" && e.name != "restore it" { // machines then run what the state has forgotten
-				weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
-			}
-		}
-		if err := r.play(t, weighted); err != nil {
+		overBudget, err := playLimited(t, seed)
+		admittedOverBudget += overBudget
+		if err != nil {
 			t.Errorf("%v\nreplay with: go test ./nomad/simulate -run KeepLimits -v -seeds=1 -seed=%d", err, seed)
 		}
 	}
 	if *seedCount > 100 && admittedOverBudget == 0 {
 		t.Error("no budget was ever spent")
 	}
+}
+
+func TestLimitedSeedsThatFoundBugs(t *testing.T) {
+	for seed, story := range map[uint64]string{
+		280:  "a candidate whose canary has no quota yet finds no nodes for its other members",
+		5016: "a member from before its job joined the queue is lost while a canary awaits promotion",
+		5017: "a victim leaves its queue before it has stopped",
+	} {
+		if _, err := playLimited(t, seed); err != nil {
+			t.Errorf("seed %d (%s): %v", seed, story, err)
+		}
+	}
+}
+
+// playLimited plays one seed, and counts the workloads that it sees admitted over budget.
+func playLimited(t *testing.T, seed uint64) (overBudget int, err error) {
+	r := &run{Cluster: New(seed), rng: rand.New(rand.NewPCG(seed, 1))}
+	before := r.Store.Read()
+	r.Applied = func(log *raft.Log, _ state.Result) {
+		r.log = append(r.log, log)
+		batch := r.Store.Subscribe()
+		r.fault = errors.Join(r.fault, checkUserLimits(batch.Tx))
+		for _, change := range batch.Changes {
+			r.fault = errors.Join(r.fault, r.checkChange(change, before))
+			if w, ok := change.After.(*model.Workload); ok && model.Value(w.Admission).OverBudget {
+				overBudget++
+			}
+		}
+		before = batch.Tx
+	}
+	r.Do(state.ApplyQueues{Set: r.limitedQueues()})
+	var weighted []event
+	for _, e := range withOutages(jobEvents[1:], leaderEvents, limitEvents) {
+		if e.name != "collect" && e.name != "restore it" { // machines then run what the state has forgotten
+			weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
+		}
+	}
+	err = r.play(t, weighted)
+	return overBudget, err
 }
 
 func checkUserLimits(tx state.ReadTx) error {

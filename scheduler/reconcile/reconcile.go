@@ -88,6 +88,8 @@ type Result struct {
 	Delayed []*model.Allocation
 	RetryAt time.Time
 	WakeAt  time.Time
+	// LacksCanaryQuota says that canaries were withheld, whose quota is asked for once the deployment is stored.
+	LacksCanaryQuota bool
 	// RevertTo is the version that a deployment which has just failed goes back to.
 	RevertTo *uint64
 	// Changes counts the above for people.

@@ -93,7 +93,7 @@ func withholdCanaries(result *reconcile.Result, held *model.Admission, in reconc
 		result.Changes[group.Name].Canary--
 		stored := model.Value(in.Deployment)
 		if _, begun := stored.TaskGroups[group.Name]; !begun || stored.ID != request.DeploymentID {
-			result.WakeAt = in.Now
+			result.LacksCanaryQuota = true
 		}
 	}
 	result.Requests = covered
