@@ -96,11 +96,18 @@ func memoOf(entry *queue.Entry) *classMemo {
 	return entry.Class.Memo.(*classMemo)
 }
 
+// idleRetryPause delays a retry that is due at once although the cycle has changed nothing.
+// It would fail in the same way, and the leader would do nothing else.
+const idleRetryPause = time.Second
+
 // block keeps the class of a workload that was turned down from being attempted, until
 // something that the attempt read has changed.
 func (c *Cycle) block(n *admission.Nomination) {
 	s := c.s
 	failure := queue.Failure{RetryAt: n.RetryAt, HeadOnly: n.HeadOnly(), StepsAside: stepsAside(n)}
+	if !n.RetryAt.IsZero() && !n.RetryAt.After(c.now) && len(c.Plan.Parts) == 0 {
+		failure.RetryAt = c.now.Add(idleRetryPause)
+	}
 	sources := n.Sources()
 	failure.Readings = make([]queue.Reading, 0, len(sources))
 	for _, source := range sources {
