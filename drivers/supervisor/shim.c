@@ -219,6 +219,15 @@ static void watch(pid_t main_pid, pid_t supervisor) {
 	_exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
+// pass_gate returns once every other process has closed the pipe's writing end.
+static void pass_gate(int gate[2]) {
+	char nothing;
+	close(gate[1]);
+	if (read(gate[0], &nothing, 1) != 0)
+		_exit(127);
+	close(gate[0]);
+}
+
 __attribute__((constructor)) static void shim(void) {
 	const char *kind = getenv("_NOMAD_SHIM");
 	if (kind == NULL)
@@ -243,10 +252,16 @@ __attribute__((constructor)) static void shim(void) {
 	int pids[2];
 	if (is_container && (prctl(PR_SET_CHILD_SUBREAPER, 1) || pipe2(pids, O_CLOEXEC)))
 		_exit(127);
+	// The child waits at this gate until we have closed CONTROL_FD. A task that stopped us before that
+	// would leave the supervisor waiting for the end of that stream, and so for its launch, for ever.
+	int gate[2];
+	if (pipe2(gate, O_CLOEXEC))
+		_exit(127);
 	pid_t child = fork();
 	if (child < 0)
 		_exit(127);
 	if (child == 0) {
+		pass_gate(gate);
 		sigprocmask(SIG_SETMASK, &before, NULL);
 		close(STATUS_FD);
 		if (strcmp(kind, "personal") == 0)
@@ -259,6 +274,8 @@ __attribute__((constructor)) static void shim(void) {
 	}
 
 	close(CONTROL_FD);
+	close(gate[0]);
+	close(gate[1]);
 	int32_t main_pid = child;
 	if (is_container) {
 		close(pids[1]);
