@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"path/filepath"
@@ -53,7 +54,11 @@ func validate(c *cli.Call, machine string) error {
 			}
 		}
 	}
-	return c.Done(errors.Join(faults...), "Configuration is valid!")
+	if len(faults) > 0 {
+		return fmt.Errorf("the agent would not start on this machine (if it is for another, add -machine=other):\n%w", errors.Join(faults...))
+	}
+	c.Printf("Configuration is valid!")
+	return nil
 }
 
 var shortHostName = regexp.MustCompile(`^[\w-]+$`)
