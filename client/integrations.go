@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/connect"
 	"github.com/caravan-scheduler/nomad/client/services"
 	"github.com/caravan-scheduler/nomad/internal/cloud"
 	"github.com/caravan-scheduler/nomad/internal/consul"
@@ -27,6 +28,7 @@ func (c *Client) integrate() {
 	if c.agent.Consul != nil && !slices.Contains(denied, "consul") {
 		c.integrations["consul"] = c.agent.Consul.Fingerprint
 		c.host.ConsulRegistry = consul.NewRegistry(c.agent.Consul, c.record.ID, c.logger)
+		c.host.Connect = connect.NewNode(c.agent.Consul.Access, c.Node, c.logger.Named("connect"))
 		c.consul = services.NewConsul(c.host.ConsulRegistry)
 		c.host.Services[model.ProviderConsul] = c.consul
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/connect"
 	"github.com/caravan-scheduler/nomad/client/fingerprint"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/version"
@@ -98,6 +99,9 @@ func (c *Client) changeNode(change func()) {
 	}
 	for name := range c.integrations {
 		maps.Copy(node.Attributes, c.record.Integrations[name])
+	}
+	if c.host.Connect != nil {
+		maps.Copy(node.Meta, connect.DefaultMeta)
 	}
 	maps.Copy(node.Meta, c.cfg.Meta)
 	for key, value := range c.record.Meta {

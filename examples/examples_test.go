@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/jobspec/connect"
 )
 
 func TestJobFilesWouldBeAccepted(t *testing.T) {
@@ -33,6 +34,7 @@ func TestJobFilesWouldBeAccepted(t *testing.T) {
 				t.Fatal(err)
 			}
 			jobspec.SetDefaults(job)
+			connect.Expand(job)
 			warnings, err := jobspec.Validate(job)
 			if unsupported := jobspec.Unsupported(job); err != nil || len(warnings)+len(unsupported) > 0 {
 				t.Errorf("error %v, warnings %q, unsupported %q", err, warnings, unsupported)

@@ -15,6 +15,7 @@ const (
 	day                  = 24 * time.Hour
 	noOwner              = -1 // as a uid or gid
 	defaultScriptTimeout = 5 * time.Second
+	defaultKillTimeout   = 5 * time.Second
 )
 
 // The defaults of whole blocks. They are copied into jobs, never shared with them.
@@ -254,24 +255,13 @@ func setNetworkDefaults(networks []*model.Network) {
 func setTaskDefaults(job *model.Job, g *model.TaskGroup, t *model.Task) {
 	inherit(&t.RestartPolicy, g.RestartPolicy)
 	inherit(&t.LogConfig, defaultLogs)
-	orElse(&t.KillTimeout, 5*time.Second)
+	orElse(&t.KillTimeout, defaultKillTimeout)
 	if t.Lifecycle != nil && *t.Lifecycle == (model.TaskLifecycle{}) {
 		t.Lifecycle = nil
 	}
 	setPlacementDefaults(t.Constraints, t.Affinities, nil)
 
-	inherit(&t.Resources)
-	r := t.Resources
-	if r.Cores > 0 {
-		orElse(&r.CPU, 0)
-	}
-	orElse(&r.CPU, 100)
-	orElse(&r.MemoryMB, 300)
-	setNetworkDefaults(r.Networks)
-	for _, d := range r.Devices {
-		orElse(&d.Count, 1)
-		setPlacementDefaults(d.Constraints, d.Affinities, nil)
-	}
+	setResourceDefaults(&t.Resources)
 
 	for _, a := range t.Artifacts {
 		a.GetterMode = cmp.Or(a.GetterMode, "any")
@@ -314,6 +304,21 @@ func setTaskDefaults(job *model.Job, g *model.TaskGroup, t *model.Task) {
 	}
 }
 
+func setResourceDefaults(block **model.Resources) {
+	inherit(block)
+	r := *block
+	if r.Cores > 0 {
+		orElse(&r.CPU, 0)
+	}
+	orElse(&r.CPU, 100)
+	orElse(&r.MemoryMB, 300)
+	setNetworkDefaults(r.Networks)
+	for _, d := range r.Devices {
+		orElse(&d.Count, 1)
+		setPlacementDefaults(d.Constraints, d.Affinities, nil)
+	}
+}
+
 func setServiceDefaults(s *model.Service, job, group, task string) {
 	if s.Name = cmp.Or(s.Name, "${BASE}"); strings.Contains(s.Name, "${") {
 		base := strings.TrimSuffix(job+"-"+group+"-"+task, "-")
@@ -328,6 +333,7 @@ func setServiceDefaults(s *model.Service, job, group, task string) {
 		inherit(&s.Weights, defaultWeights)
 	}
 	s.OnUpdate = cmp.Or(s.OnUpdate, "require_healthy")
+	setConnectDefaults(s.Connect)
 	for _, c := range s.Checks {
 		c.Name = cmp.Or(c.Name, fmt.Sprintf("service: %q check", s.Name))
 		c.Type = strings.ToLower(c.Type)

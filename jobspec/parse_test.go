@@ -126,9 +126,9 @@ task "alone" {}`}.build(t)
 func TestUnsupportedFieldsAreNamed(t *testing.T) {
 	job := parts{
 		job:   "multiregion {}",
-		group: "service {\nconnect { native = true }\n}\nconsul {}",
+		group: "service {\nconnect {\nsidecar_service {\nproxy {\ntransparent_proxy {}\n}\n}\n}\n}\nconsul {}",
 	}.build(t)
-	want := []string{`group "g" > service > connect`, `multiregion`}
+	want := []string{`group "g" > service > connect > sidecar_service > proxy > transparent_proxy`, `multiregion`}
 	if got := jobspec.Unsupported(job); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

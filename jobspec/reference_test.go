@@ -41,6 +41,7 @@ func referenceTable() string {
 	}
 	var table strings.Builder
 	blocks := []block{{"job", reflect.TypeFor[model.Job]()}}
+	within := map[int]string{}
 	for i := 0; i < len(blocks); i++ {
 		var attributes, inner []string
 		fields := fieldsOf(blocks[i].typ)
@@ -63,11 +64,15 @@ func referenceTable() string {
 			}
 			inner = append(inner, key)
 			if next := (block{f.key, elementOf(sf.Type)}); f.nested && f.marks&unsupported == 0 && !slices.Contains(blocks, next) {
+				// Blocks that share a name, and not their keys, are told apart by what they are in.
+				if slices.ContainsFunc(blocks, func(b block) bool { return b.name == next.name }) {
+					within[len(blocks)] = blocks[i].name + " > "
+				}
 				blocks = append(blocks, next)
 			}
 		}
-		name := blocks[i].name
-		if i == 0 || fields[0].label {
+		name := within[i] + blocks[i].name
+		if i == 0 || len(fields) > 0 && fields[0].label {
 			name += ` "name"`
 		}
 		fmt.Fprintf(&table, "| `%s` | %s | %s |\n", name, strings.Join(attributes, " "), strings.Join(inner, " "))

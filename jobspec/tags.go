@@ -186,7 +186,7 @@ func redacted(v reflect.Value) (clean reflect.Value, changed bool) {
 }
 
 // Unsupported names the fields of a job that ask for something Caravan does not
-// do, such as `group "api" > service > connect`. Submission refuses such a job.
+// do, such as `group "api" > service > kind`. Submission refuses such a job.
 func Unsupported(job *model.Job) []string {
 	names := marked(job, unsupported)
 	for _, g := range job.TaskGroups {

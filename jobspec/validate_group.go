@@ -41,6 +41,7 @@ func (r *report) group(job *model.Job, g *model.TaskGroup) {
 	unique(r, "task", g.Tasks, func(t *model.Task) string { return t.Name })
 	ports := r.networks(g)
 	r.services(g, g.Services, ports)
+	r.mesh(g, ports)
 	leaders, mains := 0, 0
 	for _, t := range g.Tasks {
 		r.task(job, g, t, ports)

@@ -334,7 +334,7 @@ func (r *report) addressMode(mode, usual string) {
 func (r *report) servicePort(label, task string, ports *portSet) {
 	if number, err := strconv.Atoi(label); err == nil {
 		r.between("port", number, 1, maxPort)
-	} else if label != "" && !strings.HasPrefix(label, "connect-") {
+	} else if label != "" {
 		r.portLabel(label, task, ports)
 	}
 }
@@ -362,7 +362,11 @@ func (r *report) check(s *model.Service, c *model.ServiceCheck, ports *portSet) 
 	}
 	r.require(c.Type != "http" || (c.Path != "" && !strings.Contains(strings.Split(c.Path, "?")[0], "://")), `an http check needs a path, such as "/health"`)
 	r.servicePort(c.PortLabel, c.TaskName, ports)
-	oneOf(r, "protocol", c.Protocol, "", "http", "https")
+	if c.Expose {
+		r.exposedCheck(s, c)
+	} else {
+		oneOf(r, "protocol", c.Protocol, "", "http", "https")
+	}
 	r.addressMode(c.AddressMode, "")
 	oneOf(r, "initial_status", c.InitialStatus, "", "passing", "warning", "critical")
 	oneOf(r, "on_update", c.OnUpdate, "require_healthy", "ignore_warnings", "ignore")

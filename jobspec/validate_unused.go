@@ -35,8 +35,8 @@ func (r *report) unusedInCheck(s *model.Service, c *model.ServiceCheck) {
 	}
 	only("script", c.Command != "", "command")
 	only("script", len(c.Args) > 0, "args")
-	only("http", c.Path != "", "path")
-	only("http", c.Protocol != "", "protocol")
+	only("http", c.Path != "" && !c.Expose, "path")
+	only("http", c.Protocol != "" && !c.Expose, "protocol")
 	only("http", c.Method != "", "method")
 	only("http", c.Body != "", "body")
 	only("http", len(c.Header) > 0, "header")

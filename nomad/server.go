@@ -22,6 +22,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/nomad/mesh"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/nomad/telemetry"
 	"github.com/caravan-scheduler/nomad/nomad/vault"
@@ -39,6 +40,7 @@ type Server struct {
 	keyring  *keyring.Keyring
 	duties   *leader.Leader
 	vault    *vault.Issuer // or nil
+	mesh     *mesh.Mesh    // or nil
 	api      *endpoint.Server
 	activity *telemetry.Activity
 }
@@ -53,6 +55,14 @@ func New(cfg Config, acls ACLConfig, vaults map[string]vaultconfig.Config, catal
 	if s.vault, err = vault.New(vaults[model.DefaultCluster], s.store, s.Cluster.Commit, s.log.Named("vault")); err != nil {
 		s.Cluster.Close()
 		return nil, err
+	}
+	consulClient, err := consul.New(catalog)
+	if err != nil {
+		s.Cluster.Close()
+		return nil, err
+	}
+	if consulClient != nil {
+		s.mesh = &mesh.Mesh{Consul: consulClient, Store: s.store, Commit: s.Cluster.Commit, Log: s.log.Named("mesh")}
 	}
 	s.keyring = &keyring.Keyring{Store: s.store, Commit: s.Cluster.Commit, Peers: s.Cluster.Peers}
 	if !place.InMemory {
@@ -70,7 +80,7 @@ func New(cfg Config, acls ACLConfig, vaults map[string]vaultconfig.Config, catal
 	s.api = endpoint.New(endpoint.Config{
 		Store: s.store, History: s.Cluster.History, Cluster: s.Cluster, Leader: s.duties, Keys: s.keyring, Region: place.Region, Log: s.log.Named("http"),
 		Identity: cfg.identities(vaults, catalog), Vault: s.vault, DefaultServiceProvider: cfg.DefaultServiceProvider, Jobs: cfg.JobConfig,
-		Notifications: cfg.NotifyChannels,
+		Notifications: cfg.NotifyChannels, Mesh: s.mesh,
 		ACL: endpoint.ACLConfig{
 			Enabled: acls.Enabled, AuthoritativeRegion: authority,
 			MinTokenTTL: acls.TokenMinExpirationTTL, MaxTokenTTL: acls.TokenMaxExpirationTTL,
@@ -131,6 +141,9 @@ func (s *Server) lead(ctx context.Context) {
 	wg.Go(func() { s.api.CSI.Attach(ctx, s.log.Named("csi")) })
 	if s.vault != nil {
 		wg.Go(func() { s.vault.Revoke(ctx) })
+	}
+	if s.mesh != nil {
+		wg.Go(func() { s.mesh.Run(ctx) })
 	}
 	s.duties.Run(ctx)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/hclfile"
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/jobspec/connect"
 )
 
 // fileInScript finds the HCL files that a guide's commands write.
@@ -138,6 +139,7 @@ func readJob(text string) error {
 		return err
 	}
 	jobspec.SetDefaults(job)
+	connect.Expand(job)
 	warnings, err := jobspec.Validate(job)
 	return complaints(err, append(warnings, jobspec.Unsupported(job)...))
 }

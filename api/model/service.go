@@ -27,7 +27,7 @@ type Service struct {
 	Provider          string            `hcl:"provider,optional"`
 	Weights           *ServiceWeights   `hcl:"weights,block" cbor:",omitempty"`
 	Kind              string            `hcl:"kind,optional" model:"unsupported" cbor:",omitempty"`
-	Connect           *ConsulConnect    `hcl:"connect,block" model:"unsupported"`
+	Connect           *ConsulConnect    `hcl:"connect,block"`
 
 	// Identity has the service registered with a Consul token of its own.
 	Identity *WorkloadIdentity `hcl:"identity,block" json:",omitempty"`
@@ -66,7 +66,7 @@ type ServiceCheck struct {
 	Path                   string              `hcl:"path,optional"`
 	Protocol               string              `hcl:"protocol,optional"`
 	PortLabel              string              `hcl:"port,optional"`
-	Expose                 bool                `hcl:"expose,optional" model:"unsupported"`
+	Expose                 bool                `hcl:"expose,optional"`
 	Advertise              string              `hcl:"advertise,optional" model:"unsupported"`
 	AddressMode            string              `hcl:"address_mode,optional"`
 	Interval               time.Duration       `hcl:"interval,optional"`

@@ -26,7 +26,7 @@ type Task struct {
 	DispatchPayload *DispatchPayload  `hcl:"dispatch_payload,block"`
 	VolumeMounts    []*VolumeMount    `hcl:"volume_mount,block"`
 	Leader          bool              `hcl:"leader,optional"`
-	Kind            string            `hcl:"kind,optional" model:"unsupported"`
+	Kind            string            `hcl:"kind,optional"`
 	CSIPluginConfig *CSIPluginConfig  `hcl:"csi_plugin,block"`
 	ScalingPolicies []*ScalingPolicy  `hcl:"scaling,block" model:"inplace"`
 	Actions         []*Action         `hcl:"action,block" model:"inplace" cbor:",omitempty"`

@@ -27,6 +27,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/artifact"
+	"github.com/caravan-scheduler/nomad/client/connect"
 	"github.com/caravan-scheduler/nomad/client/csi"
 	"github.com/caravan-scheduler/nomad/client/devices"
 	"github.com/caravan-scheduler/nomad/client/network"
@@ -64,6 +65,8 @@ type Host struct {
 	Vaults map[string]*vault.Client
 	// ConsulRegistry is nil unless the node takes Consul services.
 	ConsulRegistry *consul.Registry
+	// Connect is nil with it.
+	Connect *connect.Node
 	// TaskAPI, unless nil, answers on each task's socket.
 	TaskAPI http.Handler
 

@@ -47,5 +47,5 @@ func getsSecrets(spec *model.Task) bool {
 		return strings.Contains(strings.ToLower(a.RelativeDest), allocdir.Secrets) // ${NOMAD_SECRETS_DIR} too
 	})
 	identityFile := slices.ContainsFunc(spec.ExposedIdentities(), func(identity *model.WorkloadIdentity) bool { return identity.File })
-	return downloadsSecrets || len(spec.Templates) > 0 || spec.Vault != nil || identityFile || spec.IdentityNamed(model.ConsulIdentity) != nil
+	return downloadsSecrets || len(spec.Templates) > 0 || spec.Vault != nil || identityFile || spec.IdentityNamed(model.ConsulIdentity) != nil || spec.Kind != ""
 }

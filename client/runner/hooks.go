@@ -33,6 +33,7 @@ func (a *Alloc) hooks() []allocHook {
 		{tearDown: a.discardCSIPlugins},
 		{setUp: a.mountCSIVolumes, tearDown: a.unmountVolumes},
 		{setUp: a.createNetwork, tearDown: a.destroyNetwork},
+		{setUp: a.openConsulSockets, tearDown: a.closeConsulSockets},
 	}
 }
 
@@ -67,6 +68,7 @@ func (t *task) hooks() taskHooks {
 		t.impatient("its Vault token", vaultHook(t)),
 		{setUp: t.showDevices},
 		t.impatient("its Consul token", taskHook{setUp: t.provideConsulToken, restore: t.restoreConsulToken}),
+		t.impatient("the service mesh", taskHook{setUp: t.joinMesh, restore: t.rejoinMesh}),
 		t.impatient("its templates", templateHook(t)),
 		t.impatient("its secret environment", taskHook{setUp: t.fetchSecretEnv}),
 		{setUp: t.mountVolumes},

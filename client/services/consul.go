@@ -190,6 +190,9 @@ func announce(w *Workload) (a announced, _ error) {
 				a.checks[definition.CheckID], s.Checks = check, append(s.Checks, definition)
 			}
 		}
+		if err := a.joinMesh(service, s); err != nil {
+			return a, fmt.Errorf("service %q: %w", service.Name, err)
+		}
 	}
 	return a, nil
 }

@@ -171,8 +171,13 @@ func newRegistration(w *Workload, service *model.Service) (*model.ServiceRegistr
 	name := w.Env.Expand(service.Name)
 	datacenter, _ := w.Env.Lookup("node.datacenter")
 	return &model.ServiceRegistration{
-		ID:          strings.Join([]string{"_nomad-task", w.Alloc.ID, cmp.Or(w.Task, "group-"+w.Alloc.TaskGroup), name, service.PortLabel}, "-"),
+		ID:          serviceID(w.Alloc, w.Task, name, service.PortLabel),
 		ServiceName: name, Namespace: w.Alloc.Namespace, NodeID: w.Alloc.NodeID, Datacenter: datacenter,
 		JobID: w.Alloc.JobID, AllocID: w.Alloc.ID, Tags: w.Env.ExpandAll(tags), Address: host, Port: port,
 	}, nil
+}
+
+// serviceID names one instance of a service. task is empty for a service of the group.
+func serviceID(alloc *model.Allocation, task, name, portLabel string) string {
+	return strings.Join([]string{"_nomad-task", alloc.ID, cmp.Or(task, "group-"+alloc.TaskGroup), name, portLabel}, "-")
 }

@@ -7,12 +7,9 @@ package taskapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -52,7 +49,7 @@ func Guard(api http.Handler, servers *nodeproto.Client) http.Handler {
 
 // Serve answers on a task's socket until stop is called.
 func Serve(ctx context.Context, dir allocdir.Dir, task string, handler http.Handler) (stop func(), _ error) {
-	listener, err := listen(dir, task)
+	listener, err := dir.Listen(filepath.Join(task, allocdir.Secrets), allocdir.APISocket)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s/%s: %w", allocdir.Secrets, allocdir.APISocket, err)
 	}
@@ -66,34 +63,4 @@ func Serve(ctx context.Context, dir allocdir.Dir, task string, handler http.Hand
 		_ = server.Close() // its error would be that of closing the listener
 		serving.Wait()
 	}, nil
-}
-
-// listen binds the socket through a descriptor of its folder. A socket's path may have only 107
-// bytes, and a task could put a link in place of a folder on the way.
-func listen(dir allocdir.Dir, task string) (listener *net.UnixListener, _ error) {
-	err := dir.Within(func(alloc *os.Root) error {
-		secrets, err := alloc.OpenRoot(filepath.Join(task, allocdir.Secrets))
-		if err != nil {
-			return err
-		}
-		defer secrets.Close()
-		folder, err := secrets.Open(".")
-		if err != nil {
-			return err
-		}
-		defer folder.Close()
-		if err := secrets.Remove(allocdir.APISocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), allocdir.APISocket)})
-		if err != nil {
-			return err
-		}
-		listener.SetUnlinkOnClose(false) // by then the descriptor's number is another file's
-		if err := secrets.Chmod(allocdir.APISocket, 0o666); err != nil {
-			return errors.Join(err, listener.Close())
-		}
-		return nil
-	})
-	return listener, err
 }

@@ -63,6 +63,7 @@ func New(in Input) *Env {
 	}
 	e.addGang(in.Alloc)
 	e.addMeta(in.Alloc.Job, layers)
+	e.addUpstreams(in.Alloc.Group())
 	maps.Copy(e.Vars, in.Extra) // first so that the env block can refer to it
 	if in.Task != nil {
 		own := make(map[string]string, len(in.Task.Env))

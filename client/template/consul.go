@@ -21,6 +21,7 @@ func (p *pass) consulFuncs() template.FuncMap {
 		"key": p.key, "keyExists": p.keyExists, "keyOrDefault": p.keyOrDefault,
 		"tree": p.tree, "ls": p.ls, "safeTree": safely(p.tree), "safeLs": safely(p.ls), "byKey": byKey, "explode": explode,
 		"service": p.consulService, "services": p.consulServices, "byMeta": byMeta,
+		"connect": p.connect, "caLeaf": p.caLeaf, "caRoots": p.caRoots,
 		"node": p.consulNode, "nodes": p.consulNodes, "datacenters": p.datacenters,
 	}
 }
@@ -190,6 +191,13 @@ type consulInstance struct {
 
 // consulService takes "[tag.]name[@datacenter][~near][|status,...]". The statuses may also follow as an argument.
 func (p *pass) consulService(arguments ...string) ([]*consulInstance, error) {
+	return p.instances("service", (*api.Health).Service, arguments)
+}
+
+// instanceQuery is one of Consul's two lists of a service's instances.
+type instanceQuery func(h *api.Health, name, tag string, passingOnly bool, q *api.QueryOptions) ([]*api.ServiceEntry, *api.QueryMeta, error)
+
+func (p *pass) instances(noun string, query instanceQuery, arguments []string) ([]*consulInstance, error) {
 	target, filter, _ := strings.Cut(strings.Join(arguments, "|"), "|")
 	statuses := strings.FieldsFunc(cmp.Or(filter, api.HealthPassing), func(r rune) bool { return strings.ContainsRune(", |", r) })
 	for _, status := range statuses {
@@ -200,18 +208,18 @@ func (p *pass) consulService(arguments ...string) ([]*consulInstance, error) {
 	if target == "" {
 		return nil, errors.New("the service's name is empty")
 	}
-	all, err := fromConsul(p, kindServices, "service", target, queryInstances)
+	all, err := fromConsul(p, kindServices, noun, target, query.run)
 	return slices.DeleteFunc(append([]*consulInstance{}, all...), func(i *consulInstance) bool {
 		return !slices.Contains(statuses, i.Status) && !slices.Contains(statuses, api.HealthAny)
 	}), err
 }
 
-func queryInstances(c *consul.Client, name string, q *api.QueryOptions) (list []*consulInstance, _ *api.QueryMeta, _ error) {
+func (query instanceQuery) run(c *consul.Client, name string, q *api.QueryOptions) (list []*consulInstance, _ *api.QueryMeta, _ error) {
 	var tag string
 	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
 		tag, name = name[:dot], name[dot+1:]
 	}
-	entries, meta, err := c.Health().Service(name, tag, false, q)
+	entries, meta, err := query(c.Health(), name, tag, false, q)
 	for _, e := range entries {
 		n, s := e.Node, e.Service
 		list = append(list, &consulInstance{

@@ -147,8 +147,8 @@ func TestSubmissionKnowsExactlyTheFunctionsThatExist(t *testing.T) {
 	if diff := cmp.Diff(templatelang.Functions(), slices.Sorted(maps.Keys(funcs))); diff != "" {
 		t.Errorf("(-declared +implemented):\n%s", diff)
 	}
-	refused, err := templatelang.Check(`{{ define "t" }}{{ if 1 }}{{ else }}{{ (caLeaf "a").PEM }}{{ end }}{{ end }}{{ template "t" }}{{ 1 | plugin }}`, "", "")
-	if !slices.Equal(refused, []string{"caLeaf", "plugin"}) || err != nil {
+	refused, err := templatelang.Check(`{{ define "t" }}{{ if 1 }}{{ else }}{{ (peerings "a").PEM }}{{ end }}{{ end }}{{ template "t" }}{{ 1 | plugin }}`, "", "")
+	if !slices.Equal(refused, []string{"peerings", "plugin"}) || err != nil {
 		t.Errorf("the refused functions are %v, with the error %v", refused, err)
 	}
 }

@@ -69,6 +69,9 @@ func (a *agent) open() (err error) {
 	if err := cfg.checkSystem(); err != nil {
 		return err
 	}
+	if cfg.DevConnect && os.Geteuid() != 0 {
+		return errors.New("-dev-connect needs root, to give each allocation a network of its own")
+	}
 	if a.tls, err = transport.NewTLS(cfg.Region, cfg.TLSConfig); err != nil {
 		return err
 	}
@@ -177,7 +180,7 @@ func (a *agent) openClient() (err error) {
 	if len(servers) == 0 && !a.joinsThroughConsul() {
 		a.log.Warn("this client has no server to register with; set client.servers or client.server_join")
 	}
-	if cfg.DevMode && cfg.Client.NetworkInterface == "" {
+	if cfg.DevMode && !cfg.DevConnect && cfg.Client.NetworkInterface == "" {
 		cfg.Client.NetworkInterface = loopbackInterface()
 	}
 	a.link = transport.NewLink(transport.LinkConfig{Servers: servers.Addresses(), OwnServer: ownServer, TLS: a.tls, Logger: a.log.Named("rpc")})

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,8 @@ type Config struct {
 	DataDir    string `hcl:"data_dir,optional"`
 	PluginDir  string `hcl:"plugin_dir,optional"`
 	DevMode    bool
+	// DevConnect keeps the tasks of -dev off loopback, which a proxy in a bridge cannot reach.
+	DevConnect bool
 
 	BindAddr       string              `hcl:"bind_addr,optional"`
 	SocketPath     string              `hcl:"socket_path,optional"`
@@ -112,9 +115,9 @@ func defaultConfig(dev bool) *Config {
 
 // sources are where a configuration comes from. Later ones win.
 type sources struct {
-	dev   bool
-	paths []string
-	flags hclfile.Body
+	dev, devConnect bool
+	paths           []string
+	flags           hclfile.Body
 	// join is -retry-join, whose meaning depends on the agent's role.
 	join []string
 }
@@ -129,7 +132,11 @@ func (s sources) load() (*Config, error) {
 		more, err := readPath(path)
 		body, errs = append(body, more...), append(errs, err)
 	}
-	cfg, ignored := defaultConfig(s.dev), map[string]hclfile.Pos{}
+	cfg, ignored := defaultConfig(s.dev || s.devConnect), map[string]hclfile.Pos{}
+	if s.devConnect {
+		cfg.DevConnect = true
+		cfg.Consul.Address = cmp.Or(os.Getenv("CONSUL_HTTP_ADDR"), "127.0.0.1:8500")
+	}
 	body = dropUnused(append(body, s.flags...), "", ignored)
 	for _, name := range slices.Sorted(maps.Keys(ignored)) {
 		if slices.Contains(lacking, name) {

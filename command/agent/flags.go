@@ -44,7 +44,7 @@ var settingFlags = []struct{ name, setting, help string }{
 // The flags of Nomad for Consul and Vault stand for settings in those blocks.
 var serviceFlags = map[string]struct{ values, switches string }{
 	"consul": {
-		values: `address auth ca-file cert-file key-file token client-service-name client-http-check-name
+		values: `address auth ca-file cert-file key-file token grpc-address grpc-ca-file client-service-name client-http-check-name
 			server-service-name server-http-check-name server-serf-check-name server-rpc-check-name`,
 		switches: `auto-advertise checks-use-advertise client-auto-join server-auto-join ssl verify-ssl`,
 	},
@@ -58,6 +58,7 @@ var serviceFlags = map[string]struct{ values, switches string }{
 func declareFlags(f *cli.Flags) func() sources {
 	var s sources
 	f.BoolVar(&s.dev, "dev", false, "Be a server and a client on loopback, and keep nothing after exiting.")
+	f.BoolVar(&s.devConnect, "dev-connect", false, "Like -dev, for the service mesh of the Consul on this machine. It needs root.")
 	paths := f.Strings("config", "A `file` of HCL or JSON, or a folder of them.")
 	declare := func(name, path, help string) {
 		set := func(value string) error {

@@ -25,7 +25,6 @@ var unused = map[string]string{
 	"client.server_join.": `retry_interval retry_max start_join`,
 	"client.template.": `block_query_wait consul_retry function_blacklist max_stale nomad_retry use_client_consul_token
 		vault_retry wait wait_bounds`,
-	"consul.":                  `grpc_address grpc_ca_file share_ssl`,
 	"consul.service_identity.": `change_mode change_signal env extra_claims file filepath name`,
 	"consul.task_identity.":    `change_mode change_signal extra_claims filepath name`,
 	"vault.default_identity.":  `change_mode change_signal filepath name`,

@@ -9,6 +9,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/jobspec"
+	"github.com/caravan-scheduler/nomad/jobspec/connect"
 )
 
 var validate = cli.Command{
@@ -46,6 +47,7 @@ var validate = cli.Command{
 
 func validateHere(job *model.Job) (model.JobValidateResponse, error) {
 	jobspec.SetDefaults(job)
+	connect.Expand(job)
 	warnings, err := jobspec.Validate(job)
 	for _, field := range jobspec.Unsupported(job) {
 		warnings = append(warnings, "not supported, and refused at submission: "+field)

@@ -37,6 +37,8 @@ type Config struct {
 	Env []string
 	// Netns is the path of a network namespace for the agent, and IP its address there.
 	Netns, IP string
+	// Interface has the address that tasks get. It is lo unless it is set.
+	Interface string
 	// AsShipped leaves out the race detector that GOFLAGS may ask for, for tests that bound memory.
 	AsShipped bool
 	// Binary, if it is set, is run as the agent in place of the one under test.
@@ -152,7 +154,7 @@ advertise {
 		text += fmt.Sprintf(`client {
   enabled = true
   servers = [%s]
-  network_interface = "lo"
+  network_interface = %q
   cpu_total_compute = 4000
   memory_total_mb = 4096
   cgroup_parent = %q
@@ -161,7 +163,7 @@ advertise {
 plugin "raw_exec" {
   config { enabled = true }
 }
-`, strings.Join(rpc, ","), a.cgroup(), a.ClientHCL)
+`, strings.Join(rpc, ","), cmp.Or(a.Interface, "lo"), a.cgroup(), a.ClientHCL)
 	}
 	return text
 }

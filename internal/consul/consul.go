@@ -39,6 +39,11 @@ type Config struct {
 	CertFile  string `hcl:"cert_file,optional"`
 	KeyFile   string `hcl:"key_file,optional"`
 
+	// These are for the proxies and native tasks of the service mesh.
+	GRPCAddress string `hcl:"grpc_address,optional"`
+	GRPCCAFile  string `hcl:"grpc_ca_file,optional"`
+	ShareSSL    *bool  `hcl:"share_ssl,optional"`
+
 	AutoAdvertise  *bool `hcl:"auto_advertise,optional"`
 	ServerAutoJoin *bool `hcl:"server_auto_join,optional"`
 	ClientAutoJoin *bool `hcl:"client_auto_join,optional"`
@@ -115,6 +120,7 @@ type Client struct {
 	*api.Client
 	// Timeout bounds a request that does not block.
 	Timeout time.Duration
+	Access  Access
 	watches *watches
 
 	serviceAuthMethod, taskAuthMethod string
@@ -147,7 +153,7 @@ func New(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("consul: %w", err)
 	}
-	return &Client{client, cmp.Or(c.Timeout, 5*time.Second), newWatches(), c.ServiceAuthMethod, c.TaskAuthMethod}, nil
+	return &Client{client, cmp.Or(c.Timeout, 5*time.Second), accessOf(c, settings), newWatches(), c.ServiceAuthMethod, c.TaskAuthMethod}, nil
 }
 
 // call makes one request within the timeout.
@@ -164,6 +170,7 @@ func (c *Client) Fingerprint(ctx context.Context) (map[string]string, error) {
 			Datacenter, NodeName, Revision, Version string
 			Server                                  bool
 		}
+		meshFacts
 	}
 	err := c.call(ctx, "", func(q *api.QueryOptions) error {
 		_, err := c.Raw().Query("/v1/agent/self", &self, q) // Agent.Self cannot be cancelled
@@ -179,10 +186,12 @@ func (c *Client) Fingerprint(ctx context.Context) (map[string]string, error) {
 	if strings.Contains(about.Version, "+ent") {
 		sku = "ent"
 	}
-	return map[string]string{
+	attributes := map[string]string{
 		"consul.version": about.Version, "consul.revision": about.Revision, "consul.sku": sku,
 		"consul.datacenter": about.Datacenter, "consul.server": strconv.FormatBool(about.Server), "unique.consul.name": about.NodeName,
-	}, nil
+	}
+	self.addTo(attributes, c.Access.SSL)
+	return attributes, nil
 }
 
 // RegionKey is the meta key that holds the region of an agent's own service.

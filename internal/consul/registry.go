@@ -227,7 +227,8 @@ func (r *Registry) compare(ctx context.Context) Round {
 			delete(listed, id)
 		}
 	}
-	for id, s := range wanted {
+	for _, id := range slices.Sorted(maps.Keys(wanted)) { // a service comes before its sidecar, whose check refers to it
+		s := wanted[id]
 		if err := r.register(ctx, s, listed[id], round.Checks); err != nil {
 			round.Refused[id] = err
 			continue

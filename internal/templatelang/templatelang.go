@@ -21,6 +21,7 @@ const maxActions = 100_000
 var own = strings.Fields(`
 	nomadService nomadServices nomadVar nomadVarExists nomadVarList nomadVarListSafe
 	datacenters key keyExists keyOrDefault ls node nodes safeLs safeTree service services tree secret secrets pkiCert
+	caLeaf caRoots connect
 	env envOrDefault mustEnv file sockaddr timestamp executeTemplate loop scratch
 	add subtract multiply divide modulo minimum maximum
 	base64Decode base64Encode base64URLDecode base64URLEncode hmacSHA256Hex md5sum sha256Hex
@@ -34,7 +35,6 @@ var own = strings.Fields(`
 // Refused has the rest of consul-template's functions, with the reason why a call of each fails.
 var Refused = map[string]string{
 	"plugin": outsideTheTask, "writeToFile": outsideTheTask,
-	"caLeaf": needsConnect, "caRoots": needsConnect, "connect": needsConnect,
 	"partitions": notSupported, "peerings": notSupported, "exportedServices": notSupported, "importedServices": notSupported,
 	"spew_dump":   "would write to the agent's log; use spew_sdump",
 	"spew_printf": "would write to the agent's log; use spew_sprintf",
@@ -42,7 +42,6 @@ var Refused = map[string]string{
 
 const (
 	outsideTheTask = "would act outside the task"
-	needsConnect   = "needs Consul Connect, which is not supported"
 	notSupported   = "is not supported"
 )
 

@@ -17,6 +17,9 @@ func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, e
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkGateways(r, in.Job); err != nil {
+		warnings = append(warnings, "the job cannot be run as things are: "+err.Error())
+	}
 	var old *model.Job
 	if stored := state.Job(s.Store.Read(), in.Job.Key()); stored != nil {
 		old = stored.Spec()

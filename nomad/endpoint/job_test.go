@@ -36,9 +36,9 @@ func TestBadJobsAreRefusedByName(t *testing.T) {
 		c.expect("PUT /v1/jobs/parse", model.JobParseRequest{JobHCL: "a = " + strings.Repeat("(", 200_000)}, 400, "")
 		c.expect("PUT /v1/jobs/parse", model.JobParseRequest{JobHCL: `job "a" { name = file("job_test.go") }`}, 400, "file")
 
-		meshed := parse(t, "a", "", "service {\nconnect {\nnative = true\n}\n}")
-		c.expect("PUT /v1/jobs", meshed, 400, "connect")
-		c.expect("PUT /v1/validate/job", meshed, 200, "connect is not supported")
+		meshed := parse(t, "a", "", "service {\nconnect {\nsidecar_service {\nproxy {\ntransparent_proxy {}\n}\n}\n}\n}")
+		c.expect("PUT /v1/jobs", meshed, 400, "transparent_proxy")
+		c.expect("PUT /v1/validate/job", meshed, 200, "transparent_proxy is not supported")
 		c.expect("GET /v1/jobs?namespace=*", nil, 200, "[]")
 
 		c.ok("PUT /v1/operator/scheduler/configuration", model.SchedulerConfig{RejectJobRegistration: true})

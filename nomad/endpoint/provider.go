@@ -21,7 +21,7 @@ func (s *Server) useNativeServices(job *model.Job) (warnings []string, err error
 			services = append(services, task.Services...)
 		}
 		for _, service := range services {
-			if service.Provider != model.ProviderConsul {
+			if service.Provider != model.ProviderConsul || service.Connect != nil { // only Consul has a mesh
 				continue
 			}
 			service.Provider = model.ProviderNomad

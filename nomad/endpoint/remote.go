@@ -78,7 +78,7 @@ func (s *Server) vetGuest(job *model.Job) error {
 	} else if err != nil {
 		return errors.New("it wants the submitter's Vault token, which does not travel between regions")
 	}
-	return cmp.Or(permitVolumes(submitter, job), s.permitPriority(submitter, tx, job), s.checkOpen(submitter))
+	return cmp.Or(permitConnect(submitter, job), s.checkGateways(submitter, job), permitVolumes(submitter, job), s.permitPriority(submitter, tx, job), s.checkOpen(submitter))
 }
 
 // rightsOf returns what the token with an accessor ID may do here.

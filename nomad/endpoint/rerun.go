@@ -54,7 +54,7 @@ func (s *Server) rerunJob(r *request, in *model.JobRerunRequest) (*model.JobResp
 	if err != nil {
 		return nil, err
 	}
-	reply, err := s.changeJob(r, key, state.RegisterJob{
+	reply, err := s.storeJob(r, job, state.RegisterJob{
 		Job: job, Submission: last.Submission, EnforceIndex: &index, Rerun: &state.Rerun{OnlyFailed: in.OnlyFailed},
 	})
 	reply.Warnings = bullets(warnings)

@@ -31,6 +31,7 @@ import (
 	"github.com/caravan-scheduler/nomad/nomad/history"
 	"github.com/caravan-scheduler/nomad/nomad/keyring"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/nomad/mesh"
 	"github.com/caravan-scheduler/nomad/nomad/notify"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/nomad/vault"
@@ -66,6 +67,8 @@ type Config struct {
 	DefaultServiceProvider string
 	Jobs                   JobConfig
 	Notifications          notify.Channels
+	// Mesh is nil unless the servers have Consul's address.
+	Mesh *mesh.Mesh
 }
 
 // Server holds a server's routes.

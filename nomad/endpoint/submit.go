@@ -121,6 +121,9 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope, check vali
 	vaultToken, secretEnv, personal := job.VaultToken, job.SecretEnv, jobspec.IsPersonal(job)
 	jobspec.ClearServerFields(job)
 	job.SparesOtherNamespaces = !r.ACL.Allows(job.Namespace, acl.EvictOtherNamespaces)
+	if err := permitConnect(r, job); err != nil {
+		return nil, err
+	}
 	if err := s.settleOwner(r, job, personal); err != nil {
 		return nil, err
 	}
@@ -139,13 +142,12 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope, check vali
 	return warnings, cmp.Or(permitVolumes(r, job), s.permitPriority(r, s.Store.Read(), job))
 }
 
-// validateNew settles the providers and identities of a job that has just arrived, and validates it.
+// validateNew runs the mutators on a job that has just arrived, and validates it.
 func (s *Server) validateNew(job *model.Job, check validator) ([]string, error) {
-	changes, err := s.useNativeServices(job)
+	changes, err := s.mutate(job)
 	if err != nil {
 		return nil, err
 	}
-	changes = append(changes, s.Identity.AddImplicit(job, s.Vault != nil)...)
 	warnings, err := s.validate(s.Store.Read(), job, check)
 	return append(changes, warnings...), err
 }
@@ -272,7 +274,7 @@ func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobRespons
 		return nil, err
 	}
 	before := state.Job(s.Store.Read(), in.Job.Key())
-	reply, err := s.changeJob(r, in.Job.Key(), command)
+	reply, err := s.storeJob(r, in.Job, command)
 	if hasRun(before, reply.JobModifyIndex) {
 		warnings = append(warnings, fmt.Sprintf(`this version of the job has already run, so nothing was started. To run it again, use "nomad job rerun %s".`, in.Job.ID))
 	}
@@ -325,6 +327,7 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 	if err != nil {
 		return nil, err
 	}
+	command := state.RevertJob{Job: job.Key(), Version: in.JobVersion, EnforcePriorVersion: in.EnforcePriorVersion, Submitter: r.ACL.Accessor}
 	// What an old version may do depends on who brings it back, and when.
 	if version, kept := job.Version(in.JobVersion); kept {
 		if version.Spec.Confined() != job.Spec().Confined() {
@@ -336,11 +339,10 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 		if _, err := s.validate(tx, version.Spec, jobspec.ValidateUpTo); err != nil {
 			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
 		}
-		if err := cmp.Or(permitVolumes(r, version.Spec), s.permitPriority(r, tx, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r)); err != nil {
+		if err := cmp.Or(permitConnect(r, version.Spec), permitVolumes(r, version.Spec), s.permitPriority(r, tx, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r)); err != nil {
 			return nil, err
 		}
+		return s.storeJob(r, version.Spec, command)
 	}
-	return s.changeJob(r, job.Key(), state.RevertJob{
-		Job: job.Key(), Version: in.JobVersion, EnforcePriorVersion: in.EnforcePriorVersion, Submitter: r.ACL.Accessor,
-	})
+	return s.changeJob(r, job.Key(), command)
 }

@@ -15,6 +15,7 @@ import (
 // own rights, and no more.
 func (s *Server) taskRoutes() {
 	forNodes(s, nodeproto.IssueVaultToken, httpapi.Leader, s.issueVaultToken)
+	forNodes(s, nodeproto.IssueConnectToken, httpapi.Leader, s.issueConnectToken)
 	forNodes(s, nodeproto.ReadSecretEnv, httpapi.Local, s.readSecretEnv)
 	forNodes(s, nodeproto.ReadServices, httpapi.Local, s.readTaskServices)
 	forNodes(s, nodeproto.ReadVariable, httpapi.Local, s.readTaskVariable)

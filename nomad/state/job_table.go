@@ -28,6 +28,9 @@ var jobsByRole = Jobs.multiIndex("role", func(r *jobstate.Record, yield func(str
 	if spec.Periodic != nil && !spec.Stop {
 		yield(rolePeriodic)
 	}
+	if !spec.Stop && spec.ParentID == "" && spec.UsesConnect() {
+		yield(roleConnect)
+	}
 	if spec.DispatchIdempotencyToken != "" {
 		yield(roleDispatchedAs(model.JobKey{Namespace: spec.Namespace, ID: spec.ParentID}, spec.DispatchIdempotencyToken))
 	}
