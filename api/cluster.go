@@ -28,6 +28,9 @@ func (c *Client) Members() Query[*model.Members] {
 	return NewQuery[*model.Members](c, V1("agent", "members"))
 }
 
+// ProbeMembers is [Client.Members], and finds out which of the region's servers answer now.
+func (c *Client) ProbeMembers() Query[*model.Members] { return c.Members().With("probe", true) }
+
 // Join has the server that answers contact others at their gossip addresses.
 func (c *Client) Join(ctx context.Context, addrs ...string) (model.JoinReply, error) {
 	route := V1("agent", "join")

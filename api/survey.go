@@ -22,3 +22,8 @@ func (c *Client) SurveyWorkloads() Query[model.Survey[*model.Workload]] {
 func (c *Client) SurveyNodes() Query[model.NodeSurvey] {
 	return NewQuery[model.NodeSurvey](c, V1("survey", "nodes"))
 }
+
+// SurveyEvictions searches, sorts and counts the evictions of jobs for others. Their standing is their reason.
+func (c *Client) SurveyEvictions() Query[model.Survey[*model.EvictionRow]] {
+	return NewQuery[model.Survey[*model.EvictionRow]](c, V1("survey", "evictions"))
+}

@@ -43,6 +43,8 @@ type rig struct {
 	api    *api.Client
 	// kill cuts off one node.
 	kill []context.CancelFunc
+	// equip, if it is set, changes each node before it registers.
+	equip func(*model.Node)
 }
 
 func newRig(tb testing.TB, servers int, serverHCL string) *rig {
@@ -83,6 +85,9 @@ func (r *rig) addNodes(count int, receive func(*fleet.Node, *model.Allocation)) 
 	for i := range nodes {
 		nodes[i] = simulate.NewNode(fmt.Sprintf("node-%05d", i), 32_000, 128<<10)
 		nodes[i].ID, nodes[i].SecretID, nodes[i].Meta["rack"] = uuid.NewString(), uuid.NewString(), fmt.Sprint("r", i/40)
+		if r.equip != nil {
+			r.equip(nodes[i])
+		}
 		ids = append(ids, nodes[i].ID)
 	}
 	var running sync.WaitGroup

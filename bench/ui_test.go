@@ -3,9 +3,8 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,19 +14,80 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
 
-func BenchmarkPages(b *testing.B) { servePages(newRig(b, 1, ""), 5_000, 10_000, 21) }
+var pageNodes = flag.Int("page-nodes", 5_000, "the number of nodes for BenchmarkPages, which has twice as many jobs")
+
+func BenchmarkPages(b *testing.B) { servePages(b, *pageNodes, 2**pageNodes, 21) }
 
 // TestPages has enough nodes for the maps to leave their names out, and enough rows for a second page.
-func TestPages(t *testing.T) { servePages(newRig(t, 1, ""), 100, 120, 1) }
+func TestPages(t *testing.T) { servePages(t, 100, 120, 1) }
 
-// servePages reports the median time of each page of the web UI. Half the jobs are services;
-// the rest go through one queue that admits a fifth of them. One more job runs on every node.
-func servePages(r *rig, nodes, jobs, samples int) {
+// servePages reports the median time of each page of the web UI, for a user who owns every job.
+func servePages(tb testing.TB, nodes, jobs, samples int) {
+	config := rigConfig("")
+	config.HCL += "\nacl { enabled = true }"
+	r := rigOn(tb, harness.StartCluster(tb, 1, 0, config).Leader())
+	root := r.api.WithToken(harness.Must(r.api.BootstrapACL(r.ctx, ""))(r).SecretID)
+	token := harness.Must(root.ApplyToken(r.ctx, &model.ACLToken{Type: model.ManagementToken, User: "ada"}))(r)
+	r.api = r.api.WithToken(token.SecretID)
+	nodeID, allocID := r.fillForPages(nodes, jobs)
+
+	r.check(r.api.ApplyPolicy(r.ctx, &model.ACLPolicy{Name: "read", Rules: `node { policy = "read" }`}))
+	role := harness.Must(r.api.ApplyRole(r.ctx, &model.ACLRole{Name: "readers", Policies: []*model.ACLLink{{Name: "read"}}}))(r)
+	harness.Must(r.api.PutVariable(r.ctx, &model.Variable{Path: "shared", Items: map[string]string{"key": "value"}}, nil))(r)
+	evalID := harness.Get(r, r.api.JobEvals("system"))[0].ID
+
+	v := harness.NewVisitor(r, r.leader)
+	v.Post("sign-in", "token", token.SecretID)
+	alloc, lastPageOfLine := "allocations/"+allocID, (jobs*2/5-1)/50+1
+	for name, path := range map[string]string{
+		"overview": "", "pulse": "pulse", "mine": "mine", "sign-in": "sign-in",
+		"jobs": "jobs", "job-search": "jobs?q=job-1&order=-name&page=2", "waiting-jobs": "jobs?waiting=true",
+		"run": "jobs/run", "submit": "submit", "job-edit": "jobs/job-0/edit", "job-definition": "jobs/job-0/definition",
+		"job": "jobs/job-0", "job-events": "jobs/job-0/events", "job-versions": "jobs/job-0/versions",
+		"job-evaluations": "jobs/job-0/evaluations", "job-services": "jobs/job-0/services", "job-actions": "jobs/job-0/actions",
+		"waiting-job": fmt.Sprint("jobs/job-", jobs-1), "misfit-job": "jobs/misfit", "gang": "jobs/gang", "gang-logs": "jobs/gang/logs",
+		"array": "jobs/array", "array-members": "jobs/array/members",
+		"system-job": "jobs/system", "system-events": "jobs/system/events", "system-logs": "jobs/system/logs",
+		"allocations": "allocations", "allocation": alloc, "allocation-logs": alloc + "/logs", "allocation-terminal": alloc + "/exec",
+		"clients": "clients?order=-cpu", "client": "clients/" + nodeID, "client-log": "clients/" + nodeID + "/monitor", "servers": "servers",
+		"queues": "queues", "queue": "queues/team", "queue-end": fmt.Sprint("queues/team?line=", lastPageOfLine), "queue-edit": "queues/team/edit",
+		"topology": "topology?gang=gang@default", "timeline": "timeline",
+		"usage": "usage", "usage-year": "usage?weeks=52", "budgets": "usage/budgets", "idle-gpus": "usage/idle",
+		"evaluations": "evaluations", "evaluation": "evaluations/" + evalID,
+		"variables": "variables", "variable": "variables/var/shared", "services": "services",
+		"volumes": "volumes", "plugins": "plugins", "plugin": "plugins/disk",
+		"tokens": "administration/tokens", "token": "administration/tokens/" + token.AccessorID,
+		"roles": "administration/roles", "role": "administration/roles/" + role.ID,
+		"policies": "administration/policies", "policy": "administration/policies/read",
+	} {
+		var times []time.Duration
+		for range samples {
+			start := time.Now()
+			v.Page(path)
+			times = append(times, time.Since(start))
+		}
+		r.report(percentileMS(times, 50), name+"-ms")
+	}
+}
+
+// fillForPages adds nodes with 8 GPUs and a storage plugin each, and jobs. Half the jobs are services with a
+// GPU; the rest go through one queue that admits a fifth of them. Besides there are a gang, an array, a
+// job that runs on every node and one that fits on none. It returns the IDs of a node and an allocation.
+func (r *rig) fillForPages(nodes, jobs int) (nodeID, allocID string) {
 	const gangSize = 64
-	var allocID atomic.Value
-	running := newGoal(nodes + jobs/2 + jobs/10 + gangSize)
+	r.equip = func(n *model.Node) {
+		gpus := &model.DeviceGroup{Vendor: "fake", Type: "gpu", Name: "any"}
+		for i := range 8 {
+			gpus.Instances = append(gpus.Instances, &model.Device{ID: fmt.Sprint(n.Name, "-", i), Healthy: true})
+		}
+		n.NodeResources.Devices = []*model.DeviceGroup{gpus}
+		n.CSINodePlugins = map[string]*model.CSIInfo{"disk": {PluginID: "disk", Healthy: true, NodeInfo: &model.CSINodeInfo{ID: n.Name}}}
+	}
+	var lastAlloc atomic.Value
+	arraySize := jobs / 10
+	running := newGoal(nodes + jobs/2 + jobs/10 + gangSize + arraySize)
 	nodeIDs := r.addNodes(nodes, func(_ *fleet.Node, a *model.Allocation) {
-		allocID.Store(a.ID)
+		lastAlloc.Store(a.ID)
 		running.done()
 	})
 	r.applyQueues(fmt.Sprintf(`
@@ -43,33 +103,17 @@ func servePages(r *rig, nodes, jobs, samples int) {
 	gang.Gang = &model.Gang{WarmupGrace: new(time.Hour)}
 	r.check(r.submit(gang))
 	r.check(r.submit(newJob("system", model.JobSystem, 1, 100)))
+	r.check(r.submit(newJob("array", model.JobBatch, arraySize, 100)))
+	r.check(r.submit(newJob("misfit", model.JobBatch, 1, 64_000)))
 	r.each(jobs, func(i int) error {
 		job := newJob(fmt.Sprint("job-", i), model.JobService, 1, 4000)
 		if i%2 == 1 {
 			job.Type, job.Queue = model.JobBatch, "team"
+		} else {
+			job.TaskGroups[0].Tasks[0].Resources.Devices = []*model.DeviceRequest{{Name: "gpu"}}
 		}
 		return r.submit(job)
 	})
 	r.await("allocations to reach their nodes", running)
-
-	for name, path := range map[string]string{
-		"overview": "", "jobs": "jobs", "job-search": "jobs?q=job-1&order=-name&page=2",
-		"job": "jobs/job-0", "job-events": "jobs/job-0/events", "job-versions": "jobs/job-0/versions",
-		"waiting-job": fmt.Sprint("jobs/job-", jobs-1), "gang": "jobs/gang", "system-job": "jobs/system", "system-events": "jobs/system/events",
-		"allocations": "allocations", "allocation": "allocations/" + allocID.Load().(string),
-		"clients": "clients?order=-cpu", "client": "clients/" + nodeIDs[0], "servers": "servers",
-		"queues": "queues", "queue": "queues/team", "topology": "topology?gang=gang@default",
-	} {
-		var times []time.Duration
-		for range samples {
-			start := time.Now()
-			reply := harness.Must(http.Get(r.leader.URL + "/ui/" + path))(r)
-			page := harness.Must(io.ReadAll(reply.Body))(r)
-			if reply.Body.Close(); reply.StatusCode != http.StatusOK {
-				r.Fatalf("/ui/%s: %s\n%s", path, reply.Status, page)
-			}
-			times = append(times, time.Since(start))
-		}
-		r.report(percentileMS(times, 50), name+"-ms")
-	}
+	return nodeIDs[0], lastAlloc.Load().(string)
 }

@@ -49,12 +49,16 @@ type File struct {
 
 func (s Source) name() string { return cmp.Or(s.Path, "input") }
 
-func (s Source) parseHCL2() (hclfile.Body, error) {
+func (s Source) inputs() hclfile.Inputs {
 	inputs := hclfile.Inputs{Env: s.Env, Vars: s.Vars, Strict: s.Strict, AllowFiles: s.AllowFiles}
 	for _, f := range s.VarFiles {
 		inputs.VarFiles = append(inputs.VarFiles, hclfile.File(f))
 	}
-	return hclfile.ParseHCL2(s.name(), s.Text, inputs)
+	return inputs
+}
+
+func (s Source) parseHCL2() (hclfile.Body, error) {
+	return hclfile.ParseHCL2(s.name(), s.Text, s.inputs())
 }
 
 // Parse reads one job. It neither validates it nor fills in its defaults, apart

@@ -24,7 +24,7 @@ func (s *Server) addRoutes() {
 	httpapi.Handle(m, "GET /v1/status/peers", acl.Public, s.peers, anyServer)
 	httpapi.Handle(m, "GET /v1/regions", acl.Public, always(s.Cluster.Regions), httpapi.On(httpapi.Local))
 
-	httpapi.Handle(m, "GET /v1/agent/members", acl.ReadNode, always(s.Cluster.Members), anyServer)
+	httpapi.Handle(m, "GET /v1/agent/members", acl.ReadNode, s.members, anyServer, httpapi.Params("probe"))
 	httpapi.Handle(m, "PUT /v1/agent/join", acl.WriteAgent, s.join, httpapi.On(httpapi.Local), httpapi.Params("address..."))
 	httpapi.Handle(m, "PUT /v1/agent/force-leave", acl.WriteAgent, s.forceLeave, anyServer, httpapi.Params("node", "prune"))
 	httpapi.HandleJSON(m, "GET /v1/agent/keyring/list", acl.WriteAgent, s.gossipKeys("list"), anyServer)
@@ -54,6 +54,13 @@ func (s *Server) leader(r *httpapi.Request) (string, error) {
 		return "", httpapi.Errorf(http.StatusServiceUnavailable, "No cluster leader")
 	}
 	return addr, nil
+}
+
+func (s *Server) members(r *httpapi.Request) (*model.Members, error) {
+	if r.Flag("probe") {
+		return s.Cluster.ProbeMembers(r.Context()), nil
+	}
+	return s.Cluster.Members(), nil
 }
 
 func (s *Server) peers(*httpapi.Request) ([]string, error) {

@@ -14,12 +14,18 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 )
 
 // shownBytes is how much of a file's start, or of a log's end, a page shows.
 const shownBytes = 256 << 10
 
-func listAllocs(v *visit) (any, error) { return loadTable(v, "age", v.everywhere().SurveyAllocs()) }
+func listAllocs(v *visit) (any, error) {
+	if !v.rights.AllowsSomewhere(acl.ReadJob | acl.OwnJobs) {
+		return nil, refusal(http.StatusForbidden, "This token may not read jobs.")
+	}
+	return loadTable(v, "age", v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces)).SurveyAllocs())
+}
 
 // allocHead is what all the pages of an allocation share.
 type allocHead struct {
@@ -129,10 +135,25 @@ func showLogs(v *visit) (any, error) {
 		return nil, err
 	}
 	page := logsPage{head, v.Param("task"), cmp.Or(v.Param("type"), string(api.Stdout))}
-	if tasks := head.Alloc.Group().Tasks; page.Task == "" {
-		page.Task = tasks[0].Name
+	if page.Task == "" {
+		page.Task = taskOfInterest(head.Alloc)
 	}
 	return page, nil
+}
+
+// taskOfInterest returns the task that failed, or else the leader, or else the first main one.
+func taskOfInterest(a *model.Allocation) string {
+	tasks := a.Group().Tasks
+	for _, suits := range []func(*model.Task) bool{
+		func(t *model.Task) bool { return model.Value(a.TaskStates[t.Name]).Failed },
+		func(t *model.Task) bool { return t.Leader },
+		func(t *model.Task) bool { return t.Lifecycle == nil },
+	} {
+		if i := slices.IndexFunc(tasks, suits); i >= 0 {
+			return tasks[i].Name
+		}
+	}
+	return tasks[0].Name
 }
 
 // Started reports whether the task can have a log yet.

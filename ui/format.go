@@ -12,12 +12,14 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 // formats are the functions that templates write values with.
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
-	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces,
+	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces, "waiting": waitingMembers,
+	"ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },
@@ -32,9 +34,9 @@ func tone(word any) string {
 	case "running", "ready", "admitted", "active", "alive", "healthy", "successful":
 		return "good"
 	case "waiting", "pending", "queued", "reserved", "starting", "initializing", "blocked", "paused",
-		"draining", "evicting", "stopping", "resetting", "on hold", "prefer-avoid", "retry", "leaving":
+		"draining", "evicting", "stopping", "resetting", "on hold", "partly on hold", "prefer-avoid", "retry", "leaving":
 		return "wait"
-	case "failed", "lost", "down", "degraded", "unhealthy", "unknown", "disconnected", "held", "inactive", "avoid", "evict", "rejected", "timed-out":
+	case "failed", "lost", "down", "degraded", "unhealthy", "unknown", "disconnected", "held", "inactive", "avoid", "evict", "rejected", "timed-out", "not answering":
 		return "bad"
 	case "succeeded", "complete", "finished":
 		return "done"
@@ -123,13 +125,32 @@ func (b *bar) add(class, title string, size float64) {
 type meter struct {
 	model.Fill
 	Label, Resource string
+	Parts           []describe.Part
 	Bar             bar
 }
 
 func newMeter(label, resource string, fill model.Fill) meter {
-	m := meter{fill, label, resource, bar{Total: float64(fill.Total)}}
-	m.Bar.add("used", amount(resource, fill.Used)+" of "+amount(resource, fill.Total), float64(fill.Used))
+	m := meter{Fill: fill, Label: label, Resource: resource, Bar: bar{Total: float64(fill.Total)}}
+	m.Parts = describe.Parts(fill, m.amount)
+	for _, part := range m.Parts {
+		if part.Use != model.UseFree {
+			m.Bar.add("use-"+string(part.Use), part.Text, float64(part.Amount))
+		}
+	}
 	return m
+}
+
+func (m meter) amount(n int) string { return amount(m.Resource, n) }
+
+// Text gives all its parts in one line.
+func (m meter) Text() string { return describe.Fill(m.Fill, m.amount) }
+
+// waitingMembers counts the members of a job that have no node.
+func waitingMembers(summary *model.JobSummary) (queued int) {
+	for _, group := range summary.Summary {
+		queued += group.Queued
+	}
+	return queued
 }
 
 // tallied is the allocations of a job or of one group, ready to be drawn.

@@ -103,6 +103,13 @@ func showEvents(v *visit) (any, error) {
 	}
 	if w := head.Workload; w != nil {
 		events = append(events, event{Time: w.ChangedAt.UnixNano(), Kind: "Workload " + string(w.Phase), Message: cmp.Or(w.Message, string(w.Reason))})
+		for _, p := range w.Preemptions {
+			e := event{Time: p.Time.UnixNano(), Kind: "Evicted", Message: fmt.Sprintf("To make room for a job in queue %q", p.ByQueue)}
+			if p.By.ID != "" {
+				e.Subject, e.SubjectLink = p.By.ID, v.links.job(p.By.Namespace, p.By.ID)
+			}
+			events = append(events, e)
+		}
 	}
 	for _, e := range model.Value(head.Remote()).Events {
 		events = append(events, event{Time: e.Time.UnixNano(), Kind: "Dispatch", Message: e.Message, Subject: e.Region})

@@ -43,13 +43,19 @@ func (t handlerTransport) RoundTrip(out *http.Request) (*http.Response, error) {
 				reply.WriteHeader(http.StatusInternalServerError)
 				writer.CloseWithError(fmt.Errorf("the reply broke off: %v", cause))
 			}
+			// A handler whose request is cancelled just returns, and what it leaves is no whole reply.
+			writer.CloseWithError(in.Context().Err())
 			reply.WriteHeader(http.StatusOK)
-			writer.Close()
 		}()
 		t.handler.ServeHTTP(reply, in)
 	}()
-	<-reply.begun
-	return &reply.response, nil
+	select {
+	case <-reply.begun:
+		return &reply.response, nil
+	case <-in.Context().Done():
+		body.Close()
+		return nil, in.Context().Err()
+	}
 }
 
 // pipedReply is an [http.ResponseWriter] whose other end is an [http.Response].

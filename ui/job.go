@@ -2,13 +2,15 @@ package ui
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/cron"
+	"github.com/caravan-scheduler/nomad/internal/jobstate"
 )
 
 type jobsPage struct {
@@ -17,9 +19,16 @@ type jobsPage struct {
 }
 
 func listJobs(v *visit) (_ any, err error) {
-	var page jobsPage
+	if !v.rights.AllowsSomewhere(acl.ListJobs) {
+		return nil, refusal(http.StatusForbidden, "This token may not list jobs.")
+	}
+	page, order := jobsPage{}, "age"
+	if v.Param("waiting") != "" {
+		order = "wait"
+	}
 	jobs := v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces)).SurveyJobs()
-	if page.table, err = loadTable(v, "age", jobs.With("type", v.Param("type")).With("user", v.Param("user"))); err != nil {
+	jobs = jobs.With("type", v.Param("type")).With("user", v.Param("user")).With("waiting", v.Param("waiting") != "")
+	if page.table, err = loadTable(v, order, jobs); err != nil {
 		return nil, err
 	}
 	page.Namespaces, err = optional(v.api.Namespaces().Get(v.ctx))
@@ -74,14 +83,18 @@ func (h jobHead) Link(rest ...string) string { return h.links.job(h.Job.Namespac
 
 type jobPage struct {
 	jobHead
-	Why          *model.Why
-	LocalQueue   *model.LocalQueue
-	Deployment   *model.Deployment
-	Gang         *model.GangStatus
-	MapLink      string
-	Dependencies []dependency
-	Allocs       table[*model.AllocRow]
-	Children     table[*model.JobRow]
+	Why        *model.Why
+	LocalQueue *model.LocalQueue
+	Deployment *model.Deployment
+	// NotPromotable says why canaries that await promotion cannot have it.
+	Promotable    bool
+	NotPromotable string
+	Failures      []failedTask
+	Gang          *model.GangStatus
+	MapLink       string
+	Dependencies  []dependency
+	Allocs        table[*model.AllocRow]
+	Children      table[*model.JobRow]
 	// Members are a gang's, and Clients a system job's.
 	Members, Clients []tile
 }
@@ -144,6 +157,12 @@ func (p *jobPage) loadRun(v *visit, w *model.Workload) (err error) {
 	if err = cmp.Or(err, f.Wait()); err != nil {
 		return err
 	}
+	if p.Standing == model.Standing(model.JobFailed) || p.Standing == model.StandingDegraded {
+		p.Failures, err = v.loadFailures(job)
+	}
+	if err = cmp.Or(err, p.judgeCanaries(v)); err != nil {
+		return err
+	}
 	if p.Gang = model.Value(w).Gang; job.Type.PerNode() {
 		p.Clients = v.clientTiles(all.Rows, nodes.Rows)
 	} else if p.Gang != nil {
@@ -161,111 +180,53 @@ func (jobPage) Rollout(s model.DeploymentState) bar {
 	return b
 }
 
-// Promotable reports whether the deployment has canaries that wait for a person.
-func (p jobPage) Promotable() bool {
-	for _, group := range p.Deployment.TaskGroups {
-		if group.AwaitsPromotion() {
-			return p.Deployment.Active()
+// judgeCanaries asks the server's own rule whether the deployment could be promoted now.
+func (p *jobPage) judgeCanaries(v *visit) error {
+	var ids []string
+	for _, group := range model.Value(p.Deployment).TaskGroups {
+		if group.AwaitsPromotion() && p.Deployment.Active() {
+			ids = append(ids, group.PlacedCanaries...)
 		}
 	}
-	return false
-}
-
-type definitionPage struct {
-	jobHead
-	Source string
-}
-
-func showDefinition(v *visit) (any, error) {
-	head, err := loadJob(v, "definition")
-	if err != nil {
-		return nil, err
+	if len(ids) == 0 {
+		return nil
 	}
-	source, err := sourceOf(v, head.Job)
-	return definitionPage{head, source.Source}, err
-}
-
-// sourceOf returns the text that a job was made from, or else the job as JSON.
-func sourceOf(v *visit, job *model.Job) (model.JobSubmission, error) {
-	source, err := optional(v.api.JobSubmission(job.ID, job.Version).Get(v.ctx))
-	if err != nil || source != nil {
-		return model.Value(source), err
+	canaries, f := make([]*model.Allocation, len(ids)), &fetches{visit: v}
+	for i, id := range ids {
+		fetch(f, &canaries[i], v.api.Alloc(id))
 	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false) // the template does
-	err = encoder.Encode(job)
-	return model.JobSubmission{Source: text.String()}, err
-}
-
-func changeJob(v *visit) (next string, err error) {
-	key := v.jobKey()
-	next = v.links.job(key.Namespace, key.ID)
-	switch v.arg("verb") {
-	case "stop":
-		_, err = v.api.StopJob(v.ctx, key.ID, api.StopOptions{})
-	case "start":
-		err = startJob(v, key.ID)
-	case "suspend":
-		_, err = v.api.SuspendJob(v.ctx, key.ID)
-	case "resume":
-		_, err = v.api.ResumeJob(v.ctx, key.ID)
-	case "launch":
-		_, err = v.api.ForcePeriodic(v.ctx, key.ID)
-	case "promote":
-		var there *api.Client
-		if there, err = v.api.WhereJobRuns(v.ctx, key.ID); err == nil {
-			_, err = there.PromoteDeployment(v.ctx, v.field("deployment"))
-		}
-	case "scale":
-		var count int
-		if count, err = v.number("count"); err == nil {
-			target := map[string]string{model.TargetGroup: v.field("group")}
-			_, err = v.api.ScaleJob(v.ctx, key.ID, model.ScalingRequest{Count: &count, Target: target, Message: "Scaled in the web UI"})
-		}
-	case "revert":
-		var version int
-		if version, err = v.number("version"); err == nil {
-			_, err = v.api.RevertJob(v.ctx, key.ID, model.JobRevertRequest{JobVersion: uint64(version)})
-		}
-	case "dispatch":
-		return dispatchJob(v, key)
-	default:
-		err = v.noSuchAction()
-	}
-	return next, err
-}
-
-func (v *visit) number(field string) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSpace(v.field(field)))
-	if err != nil || n < 0 {
-		return 0, refusal(http.StatusBadRequest, "The %s must be a whole number, not %q.", field, v.field(field))
-	}
-	return n, nil
-}
-
-func startJob(v *visit, id string) error {
-	job, err := v.api.Job(id).Get(v.ctx)
-	if err != nil {
+	if err := f.Wait(); err != nil {
 		return err
 	}
-	source, err := optional(v.api.JobSubmission(id, job.Version).Get(v.ctx))
-	if err != nil {
-		return err
+	canaries = slices.DeleteFunc(canaries, func(a *model.Allocation) bool { return a == nil })
+	obstacle := jobstate.Promote(jobstate.Editable(p.Deployment), nil, canaries, time.Now())
+	if p.Promotable = obstacle == nil; obstacle != nil {
+		p.NotPromotable = obstacle.Error()
 	}
-	job.Stop = false
-	_, err = v.api.RegisterJob(v.ctx, model.JobRegisterRequest{Job: job, Submission: source, EnforceIndex: true, JobModifyIndex: job.JobModifyIndex})
-	return err
+	return nil
 }
 
-func dispatchJob(v *visit, parent model.JobKey) (string, error) {
-	request := model.JobDispatchRequest{Payload: []byte(v.field("payload")), Meta: map[string]string{}}
-	for name := range v.r.PostForm {
-		if key, isMeta := strings.CutPrefix(name, "meta."); isMeta && v.field(name) != "" {
-			request.Meta[key] = v.field(name)
-		}
+// NextLaunch is zero unless a schedule will launch the job.
+func (h jobHead) NextLaunch() time.Time {
+	if h.Job.Stop {
+		return time.Time{}
 	}
-	child, err := v.api.DispatchJob(v.ctx, parent.ID, request, "")
-	return v.links.job(parent.Namespace, child.DispatchedJobID), err
+	return cron.NextLaunch(h.Job, time.Now())
+}
+
+// LiveLaunches counts the jobs that this one has launched, and that have not ended.
+func (h jobHead) LiveLaunches() int { return h.Summary.Children.Pending + h.Summary.Children.Running }
+
+// HasFinished reports whether the job is batch work that can be run again.
+func (h jobHead) HasFinished() bool {
+	return h.Job.Result != "" && h.Job.Type.RunsOnce() && !h.Job.IsParent() && h.Job.Origin == ""
+}
+
+// PartlySucceeded reports whether running only the members that did not succeed is an option.
+func (h jobHead) PartlySucceeded() bool {
+	complete := 0
+	for _, group := range h.Summary.Summary {
+		complete += group.Complete
+	}
+	return complete > 0 && h.Job.Result != model.JobSucceeded && h.Job.Type == model.JobBatch && h.Job.Gang == nil
 }

@@ -49,11 +49,13 @@ func withoutKey(handler func(*visit) error) func(*visit) error {
 }
 
 // Session tells static/session.js what to do with the key: "open" to store the page's, "sought" to
-// try the stored one, or empty.
+// try the stored one, or empty. In the answer to a form, "lost" has it keep what was typed and sign in again.
 func (v *visit) Session() string {
 	switch {
 	case v.session != "":
 		return "open"
+	case v.sessionLost() && v.r.Method == http.MethodPost:
+		return "lost"
 	case v.Anonymous() && v.r.Method == http.MethodGet && !v.signInFailed && v.cookie(v.cookieName("session")) != "":
 		return "sought"
 	}

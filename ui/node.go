@@ -1,9 +1,6 @@
 package ui
 
 import (
-	"cmp"
-	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,10 +23,13 @@ func listClients(v *visit) (any, error) {
 
 type clientPage struct {
 	*visit
-	Node   *model.Node
-	Load   model.NodeLoad
-	Allocs table[*model.AllocRow]
-	Events []event
+	Node *model.Node
+	Load model.NodeLoad
+	// Silent says that the client is out of touch, so that what it last reported may no longer hold.
+	Silent     bool
+	Allocs     table[*model.AllocRow]
+	Events     []event
+	deviceUses map[string]model.Use
 }
 
 func showClient(v *visit) (any, error) {
@@ -37,17 +37,88 @@ func showClient(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	load, err := v.api.SurveyNodes().With("node", node.ID).Get(v.ctx)
+	survey, err := v.api.SurveyNodes().With("node", node.ID).Get(v.ctx)
 	if err != nil {
 		return nil, err
 	}
-	page := clientPage{visit: v, Node: node, Load: load.NodeLoad}
+	page := clientPage{visit: v, Node: node, Silent: !node.InTouch() || !v.answers(node)}
+	for _, row := range survey.Rows {
+		page.Load, page.deviceUses = row.NodeLoad, row.DeviceUses
+	}
 	for _, e := range node.Events {
 		page.Events = append(page.Events, event{Time: e.Timestamp.UnixNano(), Kind: e.Subsystem, Message: e.Message})
 	}
 	page.Events = timeline(page.Events)
 	page.Allocs, err = optional(loadTable(v, "age", v.everywhere().SurveyAllocs().With("node", node.ID)))
 	return page, err
+}
+
+// answers reports whether a client can be reached now. The servers wait out its heartbeat before they say so.
+func (v *visit) answers(node *model.Node) bool {
+	ctx, cancel := v.briefly()
+	defer cancel()
+	_, err := v.api.NodeStats(node.ID).Get(ctx)
+	return err == nil || statusOf(err) < http.StatusInternalServerError
+}
+
+// Standing is the node's, unless the servers have yet to notice that it is silent.
+func (p clientPage) Standing() model.Standing {
+	if p.Silent && p.Node.InTouch() {
+		return "not answering"
+	}
+	return p.Node.Standing()
+}
+
+// StatusTime is when the node's status last changed.
+func (p clientPage) StatusTime() time.Time { return time.Unix(p.Node.StatusUpdatedAt, 0) }
+
+// Health returns a word for a driver or device, which is the reported one only while the client answers.
+func (p clientPage) Health(healthy bool) string {
+	switch {
+	case p.Silent:
+		return "unknown"
+	case healthy:
+		return "healthy"
+	}
+	return "unhealthy"
+}
+
+// GroupHealth sums up a group of devices by the worst that is true of it or of any of them.
+func (p clientPage) GroupHealth(group *model.DeviceGroup) string {
+	allWell := !slices.ContainsFunc(group.Instances, func(d *model.Device) bool { return !d.Schedulable() })
+	if verdict := p.Node.DeviceHealth(group).State; allWell && !p.Silent {
+		return string(verdict)
+	}
+	return p.Health(false)
+}
+
+// DeviceTiles shows each device of a group with its use and its health.
+func (p clientPage) DeviceTiles(group *model.DeviceGroup) (tiles []tile) {
+	verdict := p.Node.DeviceHealth(group)
+	for _, device := range group.Instances {
+		health, reason := p.Health(device.Schedulable()), device.HealthDescription
+		if health == "healthy" {
+			health, reason = string(verdict.State), verdict.Reason
+		}
+		note := string(p.deviceUses[group.DeviceName(device)]) + " · " + health
+		if reason != "" && health != "healthy" && !p.Silent {
+			note += ": " + reason
+		}
+		tiles = append(tiles, tile{Class: tone(health), Name: device.ID, Note: note})
+	}
+	return tiles
+}
+
+// DrainDeadline is what the drain's dialog starts from: for a drain under way, the time that it has left.
+func (p clientPage) DrainDeadline() string {
+	switch drain := p.Node.DrainStrategy; {
+	case drain == nil:
+		return "1h"
+	case drain.ForceDeadline.IsZero():
+		return ""
+	default:
+		return max(time.Until(drain.ForceDeadline).Round(time.Second), time.Second).String()
+	}
 }
 
 // Taints are those of the agent's configuration and those of operators.
@@ -61,7 +132,7 @@ func changeClient(v *visit) (next string, err error) {
 			_, err = v.api.DrainNode(v.ctx, id, model.NodeDrainRequest{DrainSpec: spec})
 		}
 	case "cancel-drain":
-		_, err = v.api.DrainNode(v.ctx, id, model.NodeDrainRequest{MarkEligible: true})
+		err = cancelDrain(v, id)
 	case string(model.Eligible), string(model.Ineligible):
 		_, err = v.api.SetEligibility(v.ctx, id, model.Eligibility(verb))
 	default:
@@ -70,64 +141,24 @@ func changeClient(v *visit) (next string, err error) {
 	return v.links.client(v.arg("node")), err
 }
 
+// cancelDrain leaves a client as open or as closed as it was before the drain.
+func cancelDrain(v *visit, id string) error {
+	node, err := v.api.Node(id).Get(v.ctx)
+	if err != nil || node.DrainStrategy == nil {
+		return err
+	}
+	_, err = v.api.DrainNode(v.ctx, id, model.NodeDrainRequest{MarkEligible: !node.DrainStrategy.WasIneligible})
+	return err
+}
+
 func drainSpec(v *visit) (spec *model.DrainSpec, err error) {
 	spec = &model.DrainSpec{IgnoreSystemJobs: v.field("keep-system") != ""}
 	if v.field("force") != "" {
 		spec.Deadline = -time.Second
 	} else if text := strings.Join(strings.Fields(v.field("deadline")), ""); text != "" {
 		if spec.Deadline, err = time.ParseDuration(text); err != nil || spec.Deadline <= 0 {
-			return nil, refusal(http.StatusBadRequest, "The deadline must be a time such as 30m or 2h, or empty for none, not %q.", text)
+			return nil, badField("deadline", "The deadline must be in hours, minutes and seconds, such as 30m or 24h, or empty for none, not %q.", text)
 		}
 	}
 	return spec, nil
-}
-
-type serverRow struct {
-	Name, Region, Datacenter, Address, Version string
-	Standing                                   model.Standing
-	Leader                                     bool
-}
-
-// listServers searches and sorts by itself, since servers are few.
-func listServers(v *visit) (any, error) {
-	members, err := v.api.Members().Get(v.ctx)
-	if err != nil {
-		return nil, err
-	}
-	leaders := map[string]string{}
-	for _, region := range v.Regions {
-		// This page matters most when a region has no leader, or cannot be reached.
-		ctx, cancel := v.briefly()
-		leaders[region], _ = v.api.InRegion(region).Leader().Stale().Get(ctx)
-		cancel()
-	}
-	t := newTable[serverRow](v, "name")
-	t.Standings = map[model.Standing]int{}
-	for _, m := range members.Members {
-		region := m.Tags["region"]
-		row := serverRow{
-			Name: strings.TrimSuffix(m.Name, "."+region), Region: region, Datacenter: m.Tags["dc"], Version: m.Tags["caravan"],
-			Address: net.JoinHostPort(cmp.Or(m.Tags["rpc_addr"], m.Addr), m.Tags["port"]), Standing: model.Standing(m.Status),
-		}
-		row.Leader = row.Address == leaders[region]
-		if text := strings.Join(slices.Collect(maps.Values(row.columns())), " "); strings.Contains(strings.ToLower(text), strings.ToLower(v.Param("q"))) {
-			if t.Standings[row.Standing]++; cmp.Or(v.Param("status"), m.Status) == m.Status {
-				t.Rows = append(t.Rows, row)
-			}
-		}
-	}
-	column, reverse := t.sorting()
-	slices.SortFunc(t.Rows, func(a, b serverRow) int {
-		return cmp.Or(strings.Compare(a.columns()[column], b.columns()[column]), strings.Compare(a.Name, b.Name))
-	})
-	if t.Total = len(t.Rows); reverse {
-		slices.Reverse(t.Rows)
-	}
-	return t, nil
-}
-
-func (s serverRow) columns() map[string]string {
-	return map[string]string{
-		"name": s.Name, "standing": string(s.Standing), "region": s.Region, "datacenter": s.Datacenter, "address": s.Address, "version": s.Version,
-	}
 }

@@ -16,6 +16,8 @@ type branch struct {
 	Queue  *model.QueueStatus // or nil
 	Share  model.Share
 	Quotas []quota
+	// Devices is how many a queue's jobs hold, whether or not its quota counts them.
+	Devices int
 }
 
 // quota is the use of one resource, and the part of it that others are using.
@@ -106,6 +108,10 @@ func (b branch) FairShare() string {
 // Standing says whether a queue admits.
 func (b branch) Standing() string {
 	switch {
+	case b.Queue.Active && len(b.StoppedLocalQueues()) == len(b.Queue.LocalQueues) && len(b.Queue.LocalQueues) > 0:
+		return "on hold"
+	case b.Queue.Active && len(b.StoppedLocalQueues()) > 0:
+		return "partly on hold"
 	case b.Queue.Active:
 		return "active"
 	case b.Queue.Reason == model.InactiveStopped:
@@ -114,21 +120,53 @@ func (b branch) Standing() string {
 	return "inactive"
 }
 
+// StoppedLocalQueues returns the ways into a queue that admit nothing.
+func (b branch) StoppedLocalQueues() []model.LocalQueueStatus {
+	return slices.DeleteFunc(slices.Clone(b.Queue.LocalQueues), func(l model.LocalQueueStatus) bool { return l.StopPolicy == model.StopNone })
+}
+
+// deviceHolder is a line that follows a list of queues, for devices that none of them holds.
+type deviceHolder struct {
+	ID, Name string
+	Devices  int
+}
+
+// heldOutside accounts for the held devices that the listed queues do not.
+func heldOutside(listed []branch, holders model.DeviceHolders) []deviceHolder {
+	others := holders.HiddenQueues
+	for _, devices := range holders.Queues {
+		others += devices
+	}
+	for _, b := range listed {
+		others -= b.Devices
+	}
+	lines := []deviceHolder{{"other-queues", "Other queues", others}, {"no-queue", "Jobs with no queue", holders.NoQueue}}
+	return slices.DeleteFunc(lines, func(h deviceHolder) bool { return h.Devices == 0 })
+}
+
 const shownEvictions = 10
 
 type queuesPage struct {
 	*visit
-	Tree    []branch
-	Evicted model.Survey[*model.Workload]
+	Tree      []branch
+	Elsewhere []deviceHolder
+	Evicted   model.Survey[*model.EvictionRow]
 }
 
 func loadQueues(v *visit) (queuesPage, error) {
 	page, f := queuesPage{visit: v}, &fetches{visit: v}
-	fetch(f, &page.Evicted, v.everywhere().SurveyWorkloads().
-		With("queue", v.arg("queue")).With("evicted", true).With("sort", "age").With("limit", shownEvictions))
+	var nodes model.NodeSurvey
+	fetch(f, &nodes, v.api.SurveyNodes().With("limit", 1))
+	fetch(f, &page.Evicted, v.everywhere().SurveyEvictions().With("queue", v.arg("queue")).With("sort", "age").With("limit", shownEvictions))
 	tree, err := v.api.QueueTree().Get(v.ctx)
 	err = cmp.Or(err, f.Wait())
 	page.Tree = branches(tree)
+	for i, b := range page.Tree {
+		if b.Queue != nil {
+			page.Tree[i].Devices = nodes.DeviceHolders.Queues[b.Name]
+		}
+	}
+	page.Elsewhere = heldOutside(page.Tree, nodes.DeviceHolders)
 	return page, err
 }
 
@@ -138,8 +176,21 @@ type queuePage struct {
 	queuesPage
 	Branch  branch
 	Queue   *model.Queue
-	Line    []model.PendingWorkload
+	Line    table[model.PendingWorkload]
 	Holders table[*model.Workload]
+}
+
+// loadLine fetches one page of a queue's line. The API gives only its head, of at most [model.MaxSurveyRows].
+func loadLine(v *visit, queue *model.QueueStatus) (table[model.PendingWorkload], error) {
+	line := newTable[model.PendingWorkload](v, "")
+	line.pageParam = "line"
+	end := min(line.offset()+line.perPage, model.MaxSurveyRows)
+	head, err := v.api.PendingWorkloads(queue.Name, end).Get(v.ctx)
+	line.Rows, line.Total = head[min(line.offset(), len(head)):], len(head)
+	if len(head) == end {
+		line.Total = min(max(queue.Pending, end), model.MaxSurveyRows)
+	}
+	return line, err
 }
 
 func showQueue(v *visit) (_ any, err error) {
@@ -156,7 +207,7 @@ func showQueue(v *visit) (_ any, err error) {
 		return nil, fmt.Errorf("the scheduler does not know queue %q yet", name)
 	}
 	page.Branch = page.Tree[i]
-	if page.Line, err = v.api.PendingWorkloads(name, rowsPerPage).Get(v.ctx); err != nil {
+	if page.Line, err = loadLine(v, page.Branch.Queue); err != nil {
 		return nil, err
 	}
 	page.Holders = newTable[*model.Workload](v, "age")

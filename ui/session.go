@@ -51,13 +51,27 @@ func (v *visit) identify() error {
 	}
 	rights, err := v.server.Authenticate(v.ctx, v.session)
 	if errors.Is(err, acl.ErrDenied) { // it has ended, or its token has
-		v.session = ""
+		v.session, v.ended = "", v.session != ""
 		rights, err = v.server.Authenticate(v.ctx, "")
 	}
 	if err == nil {
 		v.rights, v.api = rights, v.api.WithToken(v.session)
 	}
 	return err
+}
+
+var errSessionEnded = refusal(http.StatusForbidden, "Your session has ended: its token has expired or was revoked, or you signed out. Sign in again.")
+
+// outlastSessions has the routes that answer a visitor whose session is lost. The editor refuses them
+// itself, so as to keep their text.
+var outlastSessions = []string{
+	"GET /sign-in", "POST /sign-in", "GET /sign-in-with", "GET /" + callbackPage, "GET /signed-in", "POST /sign-out", "GET /pulse", "POST /jobs/run",
+}
+
+// sessionLost reports whether the visitor takes themselves for signed in, and is not. They must be told:
+// as the anonymous user they would see an empty cluster, or act under another name.
+func (v *visit) sessionLost() bool {
+	return v.ended || v.Anonymous() && v.key() != "" && v.r.Method == http.MethodPost
 }
 
 // endWithSession ends the visit's context when its session does. The caller must call stop.
@@ -98,7 +112,12 @@ type account struct {
 	// Providers are the auth methods that a browser can sign in with.
 	Providers []*model.AuthMethod
 	Problem   string
+	// Notice says why the visitor is no longer signed in.
+	Notice string
 }
+
+// Onward leads to the page that was asked for, without the key of the session that has ended.
+func (a account) Onward() string { return "../" + a.next() }
 
 func signInPage(v *visit) error {
 	switch {
@@ -123,6 +142,11 @@ func (v *visit) next() string { return strings.TrimLeft(v.Param("next"), `./\`) 
 func (v *visit) showSignIn(status int, problem string) (err error) {
 	page := account{visit: v, Problem: problem}
 	v.Still, v.signInFailed = true, problem != ""
+	if v.ended && v.query.Has("out") {
+		page.Notice = "You have signed out."
+	} else if v.ended {
+		page.Notice = errSessionEnded.Error()
+	}
 	if v.HasACLs() && !v.Anonymous() && problem == "" {
 		page.Token, err = optional(v.api.InRegion("").OwnToken().Get(v.ctx))
 	} else if v.HasACLs() {
@@ -178,5 +202,5 @@ func signOut(v *visit) (string, error) {
 		}
 	}
 	// The cookie stays, and opens nothing. Only a page without a key could remove it.
-	return v.links.to("sign-in"), nil
+	return v.links.to("sign-in", "out", "true"), nil
 }

@@ -13,16 +13,18 @@ import (
 
 const rowsPerPage = 50
 
-// table is a survey that the page's URL searches, sorts and pages through. A page has at most one.
+// table is a survey that the page's URL searches, sorts and pages through. A second one on a page
+// can only be paged through, by a parameter of its own.
 type table[Row any] struct {
 	*visit
 	model.Survey[Row]
-	order   string // the default
-	perPage int
+	order     string // the default
+	perPage   int
+	pageParam string
 }
 
 func newTable[Row any](v *visit, order string) table[Row] {
-	return table[Row]{visit: v, order: order, perPage: rowsPerPage}
+	return table[Row]{visit: v, order: order, perPage: rowsPerPage, pageParam: "page"}
 }
 
 // loadTable fetches the rows that the URL asks for.
@@ -43,7 +45,7 @@ func (t table[Row]) sorting() (column string, reverse bool) {
 }
 
 func (t table[Row]) offset() int {
-	page, _ := strconv.ParseInt(t.Param("page"), 10, 24) // nonsense is the first page
+	page, _ := strconv.ParseInt(t.Param(t.pageParam), 10, 24) // nonsense is the first page
 	return int(max(page, 1)-1) * t.perPage
 }
 
@@ -51,9 +53,27 @@ func (t table[Row]) offset() int {
 func (t table[Row]) AllocLink(id string) string  { return t.links.alloc(id) }
 func (t table[Row]) ClientLink(id string) string { return t.links.client(id) }
 
+// filters names the parameters that can hide rows.
+func (t table[Row]) filters() []string {
+	names := []string{"q", "search", "status", "type", "user", "waiting", t.pageParam}
+	if t.arg("job") == "" { // on a job's page it says which job is meant
+		names = append(names, "namespace")
+	}
+	return names
+}
+
 // Narrowed reports whether rows may be missing because of the URL.
 func (t table[Row]) Narrowed() bool {
-	return slices.ContainsFunc([]string{"q", "search", "status", "type", "user", "page"}, func(name string) bool { return t.Param(name) != "" })
+	return slices.ContainsFunc(t.filters(), func(name string) bool { return t.Param(name) != "" })
+}
+
+// Unfiltered links to the page with all its rows.
+func (t table[Row]) Unfiltered() string {
+	var pairs []string
+	for _, name := range t.filters() {
+		pairs = append(pairs, name, "")
+	}
+	return t.With(pairs...)
 }
 
 // column is a heading that sorts. Sorted is the value of aria-sort.
@@ -100,10 +120,10 @@ func (t table[Row]) Pager() *pager {
 	}
 	p := &pager{First: offset + 1, Last: offset + len(t.Rows), Total: t.Total}
 	if page := offset/t.perPage + 1; page > 1 {
-		p.Previous = t.With("page", strconv.Itoa(page-1))
+		p.Previous = t.With(t.pageParam, strconv.Itoa(page-1))
 	}
 	if p.Last < p.Total {
-		p.Next = t.With("page", strconv.Itoa(offset/t.perPage+2))
+		p.Next = t.With(t.pageParam, strconv.Itoa(offset/t.perPage+2))
 	}
 	return p
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 // A map has at most nodesPerMap nodes, and names them if it has at most namedNodes.
@@ -102,7 +104,7 @@ func (p *topologyPage) tile(n *model.NodeRow) tile {
 	}
 	use := percent(fill.Fraction())
 	if p.Colour == "devices" {
-		use = fmt.Sprintf("%d of %d", fill.Used, fill.Total)
+		use = describe.Fill(fill, strconv.Itoa)
 	}
 	heat := fmt.Sprint("heat", int(fill.Fraction()*4+0.999)) // any use at all is visible
 	if n.Standing == model.Standing(model.NodeReady) {

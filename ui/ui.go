@@ -130,13 +130,13 @@ func (s *server) addRoutes() {
 	s.action("POST /sign-out", signOut)
 
 	s.page("GET /jobs", "jobs", listJobs)
-	s.handle("GET /jobs/run", editJob)
+	s.page("GET /jobs/run", "run", editJob)
 	s.handle("POST /jobs/run", submitJob)
 	s.page("GET /jobs/{job}", "job", showJobOrItsLogs)
 	s.page("GET /jobs/{job}/versions", "job-versions", showVersions)
 	s.page("GET /jobs/{job}/events", "job-events", showEvents)
 	s.page("GET /jobs/{job}/definition", "job-definition", showDefinition)
-	s.handle("GET /jobs/{job}/edit", editJob)
+	s.page("GET /jobs/{job}/edit", "run", editJob)
 	s.action("POST /jobs/{job}/{verb}", changeJob)
 
 	s.page("GET /allocations", "allocations", listAllocs)
@@ -151,6 +151,7 @@ func (s *server) addRoutes() {
 	s.page("GET /clients/{node}", "client", showClient)
 	s.action("POST /clients/{node}/{verb}", changeClient)
 	s.page("GET /servers", "servers", listServers)
+	s.handle("GET /pulse", sendPulse)
 	s.page("GET /topology", "topology", showTopology)
 
 	s.page("GET /queues", "queues", listQueues)

@@ -30,6 +30,8 @@ type visit struct {
 	rights *acl.ACL
 	// session is the secret of the visitor's session, if they have one.
 	session string
+	// ended says that the visitor came with a session that is no more.
+	ended bool
 	// signInFailed marks a page that says why.
 	signInFailed bool
 	links        links
@@ -55,6 +57,9 @@ func (s *server) handle(pattern string, handler func(*visit) error) {
 			return
 		}
 		err := v.begin()
+		if err == nil && v.sessionLost() && !slices.Contains(outlastSessions, pattern) {
+			err = errSessionEnded
+		}
 		if err == nil {
 			defer v.endWithSession()()
 			err = handler(v)
@@ -68,8 +73,11 @@ func (s *server) handle(pattern string, handler func(*visit) error) {
 // page adds a route that renders a template.
 func (s *server) page(pattern, template string, load func(*visit) (any, error)) {
 	s.handle(pattern, func(v *visit) error {
+		defer v.endWithoutLeader()()
 		data, err := load(v)
-		if err != nil {
+		if cause := context.Cause(v.ctx); err != nil && errors.Is(cause, errNoLeader) {
+			return cause
+		} else if err != nil {
 			return err
 		}
 		return v.render(http.StatusOK, template, data)
@@ -121,6 +129,26 @@ func refusal(status int, format string, args ...any) error {
 	return &api.Error{StatusCode: status, Message: fmt.Sprintf(format, args...)}
 }
 
+// statusOf returns the status with which a page reports an error.
+func statusOf(err error) int {
+	if reply, ok := errors.AsType[*api.Error](err); ok {
+		return reply.StatusCode
+	}
+	return http.StatusInternalServerError
+}
+
+// fieldError is the refusal of what was typed in one field of a form, beside which a dialog shows it.
+type fieldError struct {
+	error
+	field string
+}
+
+func (e fieldError) Unwrap() error { return e.error }
+
+func badField(name, format string, args ...any) error {
+	return fieldError{refusal(http.StatusBadRequest, format, args...), name}
+}
+
 // moved is the answer of a page that is at another address.
 type moved string
 
@@ -130,6 +158,8 @@ type failure struct {
 	*visit
 	Status  int
 	Message string
+	// Field names the one that was refused, if one was.
+	Field string
 }
 
 func (v *visit) fail(err error) {
@@ -137,9 +167,9 @@ func (v *visit) fail(err error) {
 		v.redirect(string(link))
 		return
 	}
-	page := failure{v, http.StatusInternalServerError, err.Error()}
-	if reply, ok := errors.AsType[*api.Error](err); ok {
-		page.Status = reply.StatusCode
+	page := failure{visit: v, Status: statusOf(err), Message: err.Error()}
+	if refused, ok := errors.AsType[fieldError](err); ok {
+		page.Field = refused.field
 	}
 	if page.Status == http.StatusForbidden && v.Anonymous() && v.r.Method == http.MethodGet {
 		v.redirect(v.links.to("sign-in", "next", v.With()))

@@ -15,6 +15,8 @@ type Member struct {
 	DelegateMin uint8
 	DelegateMax uint8
 	DelegateCur uint8
+	// Silent marks a server that is "alive" and did not answer a probe just now.
+	Silent bool `json:",omitempty"`
 }
 
 // Members is the gossip pool as one server sees it.

@@ -109,7 +109,7 @@ func (n *Node) Fault(alloc *Allocation) string {
 		return explain(health.Resource, "marked evict", health.Reason)
 	}
 	for _, group := range n.NodeResources.Devices {
-		held := alloc.devicesOf(n, group)
+		held := alloc.DevicesOf(n, group)
 		if health := n.DeviceHealth(group); health.State == HealthEvict && len(held) > 0 {
 			return explain(health.Resource, "marked evict", health.Reason)
 		}
@@ -122,8 +122,8 @@ func (n *Node) Fault(alloc *Allocation) string {
 	return ""
 }
 
-// devicesOf returns the IDs of the devices of one group that the allocation holds, in no order.
-func (a *Allocation) devicesOf(n *Node, g *DeviceGroup) []string {
+// DevicesOf returns the IDs of the devices of one group that the allocation holds, in no order.
+func (a *Allocation) DevicesOf(n *Node, g *DeviceGroup) []string {
 	var ids []string
 	for _, task := range a.AllocatedResources.Tasks {
 		for _, held := range task.Devices {

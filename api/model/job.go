@@ -257,6 +257,8 @@ type JobSubmission struct {
 	Format        string
 	VariableFlags map[string]string
 	Variables     string
+	// Withheld names the sensitive variables that were given a value, which is not kept.
+	Withheld []string `cbor:",omitempty" json:",omitempty"`
 }
 
 // JobSummary counts a job's allocations and children.

@@ -208,6 +208,8 @@ type DrainStrategy struct {
 	DrainSpec
 	ForceDeadline time.Time
 	StartedAt     time.Time
+	// WasIneligible says that the node was closed to new work before the drain began.
+	WasIneligible bool `cbor:",omitempty" json:",omitempty"`
 }
 
 // The statuses of a drain.

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // MaxSurveyRows is the most rows that one survey returns.
@@ -31,6 +32,8 @@ const (
 	StandingSuspended Standing = "suspended"
 	// StandingLauncher is a periodic or parameterized job.
 	StandingLauncher Standing = "launcher"
+	// StandingDisabled is a periodic job whose schedule is turned off.
+	StandingDisabled Standing = "disabled"
 	StandingReserved Standing = "reserved"
 	StandingStopping Standing = "stopping"
 	StandingStopped  Standing = "stopped"
@@ -51,6 +54,8 @@ func (j *Job) Standing(groups map[string]TaskGroupSummary, w *Workload) Standing
 	switch {
 	case j.Status == JobDead:
 		return cmp.Or(Standing(j.Result), StandingStopping)
+	case j.IsParent() && !j.IsParameterized() && j.Periodic.Enabled != nil && !*j.Periodic.Enabled:
+		return StandingDisabled
 	case j.IsParent():
 		return StandingLauncher
 	case w.Phase == WorkloadSuspended:
@@ -104,6 +109,10 @@ type JobRow struct {
 	Gang     bool
 	// Waiting is its workload's reason for waiting, if it has one.
 	Waiting string `json:",omitempty"`
+	// WaitingSince is when it got in line, if it or any of its members waits. Edits do not change it.
+	WaitingSince time.Time `json:",omitzero"`
+	// NextLaunch is when a periodic job is next due.
+	NextLaunch time.Time `json:",omitzero"`
 }
 
 // AllocRow is an allocation in a [Survey].
@@ -125,6 +134,10 @@ type NodeRow struct {
 	Standing                                 Standing
 	// Labels holds the value of each label that was asked for.
 	Labels []string `json:",omitempty"`
+	// Ailments is set for a node that is [StandingUnhealthy].
+	Ailments []Ailment `json:",omitempty"`
+	// DeviceUses is by [DeviceGroup.DeviceName]. It is set in a survey of one node.
+	DeviceUses map[string]Use `json:",omitempty"`
 	NodeLoad
 }
 
@@ -132,21 +145,13 @@ type NodeRow struct {
 type NodeSurvey struct {
 	Survey[*NodeRow]
 	NodeLoad
+	DeviceHolders DeviceHolders
 }
 
-// NodeLoad compares what allocations hold with what nodes offer.
-type NodeLoad struct {
-	Allocations            int
-	CPU, MemoryMB, Devices Fill
-}
-
-// Fill is how much of a resource is held.
-type Fill struct{ Used, Total int }
-
-// Fraction is from 0 to 1, and 0 if there is none of the resource.
-func (f Fill) Fraction() float64 {
-	if f.Total <= 0 {
-		return 0
-	}
-	return min(1, float64(f.Used)/float64(f.Total))
+// EvictionRow is a preemption in a [Survey]. Job is empty if the caller may not list it.
+type EvictionRow struct {
+	Job JobKey
+	// Phase is the one that the job's workload is in now.
+	Phase WorkloadPhase `json:",omitempty"`
+	Preemption
 }

@@ -29,7 +29,9 @@ type GroupWhy struct {
 	// Shortfalls says what is missing on the node that comes closest.
 	ClosestNode string
 	Shortfalls  []Shortfall
-	// Holders are the jobs that use most of the nodes that would suit.
+	// TooLarge says that no node could take a member even if nothing ran on it.
+	TooLarge bool `json:",omitempty"`
+	// Holders are the jobs that use most of the nodes that would suit, and are large enough.
 	Holders []Holder
 }
 

@@ -100,11 +100,14 @@ type Workload struct {
 	// Admission is set while the workload is reserved, admitted or evicting.
 	Admission *Admission `cbor:",omitempty"`
 	// PreemptedBy is the job for which it was last evicted.
-	PreemptedBy *JobKey         `cbor:",omitempty"`
+	PreemptedBy *JobKey `cbor:",omitempty"`
+	// Preemptions has the latest [MaxPreemptions] times that it made room for another job, oldest first.
+	Preemptions []Preemption    `cbor:",omitempty" json:",omitempty"`
 	Checks      []WorkloadCheck `cbor:",omitempty"`
 	// Guard names jobs of other namespaces, so the API leaves it out.
 	Guard *PreemptionGuard `cbor:",omitempty" json:"-"`
 
+	// Evictions counts the times that it gave up its quota, for whatever cause.
 	Evictions int `cbor:",omitempty"`
 	// Requeues counts readiness timeouts. The workload stays out of line until RequeueAt.
 	Requeues  int       `cbor:",omitempty"`
@@ -142,6 +145,19 @@ func (w *Workload) TotalRunTime(now time.Time) time.Duration {
 		return w.RunTime
 	}
 	return w.RunTime + now.Sub(w.Admission.AdmittedAt)
+}
+
+// MaxPreemptions bounds a workload, which is written whole at every change.
+const MaxPreemptions = 10
+
+// Preemption records that a workload in Queue was evicted for a job in ByQueue.
+type Preemption struct {
+	Time           time.Time
+	Reason         WorkloadReason
+	By             JobKey
+	Queue, ByQueue string
+	// Members is how many of an array's went. It is zero if the whole workload did.
+	Members int `cbor:",omitempty" json:",omitempty"`
 }
 
 // PreemptionGuard keeps jobs from evicting each other in a loop. A workload and

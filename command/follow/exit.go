@@ -9,6 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 // Exit is [Result] for a command whose standard output is not its own. It waits in silence, and says
@@ -33,7 +34,7 @@ func Exit(ctx context.Context, c *cli.Call, jobID string) error {
 	for _, a := range allocs {
 		for _, task := range slices.Sorted(maps.Keys(a.TaskStates)) {
 			if state := a.TaskStates[task]; state.Failed && a.NextAllocation == "" {
-				c.Notef("Job %s failed%s on %s: %s", jobID, inMember(job, a), a.NodeName, cause(state))
+				c.Notef("Job %s failed%s on %s: %s", jobID, inMember(job, a), a.NodeName, describe.Cause(state))
 				if exit := state.LastExit(); exit != nil && exit.Details["oom_killed"] == "true" {
 					c.Notef("It ran out of memory; ask for more with -memory")
 				}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 // resultPace keeps a job of thousands of short tasks from flooding a log.
@@ -105,38 +105,14 @@ func summaryLines(summary *model.JobSummary) (lines []string) {
 	return lines
 }
 
-// shownFailures is how many failed tasks are listed. Their siblings mostly failed alike.
-const shownFailures = 3
-
 // explainFailures names the tasks that failed last, and returns the latest exit code that is not zero.
 func explainFailures(c *cli.Call, allocs []*model.AllocListStub) (exitCode int) {
-	slices.SortFunc(allocs, func(a, b *model.AllocListStub) int { return cmp.Compare(b.ModifyIndex, a.ModifyIndex) })
-	shown := 0
-	for _, a := range allocs {
-		for _, task := range slices.Sorted(maps.Keys(a.TaskStates)) {
-			state := a.TaskStates[task]
-			if !state.Failed {
-				continue
-			}
-			code, _ := state.ExitCode()
-			exitCode = cmp.Or(exitCode, code)
-			if shown++; shown <= shownFailures {
-				c.Printf("    Task %q of %s failed: %s", task, a.Name, cause(state))
-				c.Printf("      nomad alloc logs -stderr %s %s", c.ID(a.ID), cli.ShellJoin(task))
-			}
+	for i, failure := range describe.Failures(allocs) {
+		exitCode = cmp.Or(exitCode, failure.ExitCode)
+		if i < describe.ShownFailures {
+			c.Printf("    Task %q of %s failed: %s", failure.Task, failure.Alloc.Name, failure.Cause)
+			c.Printf("      nomad alloc logs -stderr %s %s", c.ID(failure.Alloc.ID), cli.ShellJoin(failure.Task))
 		}
 	}
 	return exitCode
-}
-
-// cause returns the latest event that says what went wrong, and not what was done about it.
-func cause(state *model.TaskState) string {
-	for _, event := range slices.Backward(state.Events) {
-		switch event.Type {
-		case model.EventNotRestarting, model.EventRestarting, model.EventKilling, model.EventKilled, model.EventUnhealthy:
-		default:
-			return fmt.Sprintf("%s (%s)", event.Type, event.DisplayMessage)
-		}
-	}
-	return "no event says why"
 }

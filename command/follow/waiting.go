@@ -8,6 +8,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 
@@ -41,12 +42,7 @@ func Waiting(ctx context.Context, c *cli.Call, jobID string) {
 }
 
 func describeWait(why *model.Why) string {
-	parts := []string{why.Reason}
-	for _, group := range why.Groups {
-		for _, short := range group.Shortfalls {
-			parts = append(parts, fmt.Sprintf("It needs %d %s, and the closest node has %d free.", short.Need, short.Resource, short.Free))
-		}
-	}
+	parts := []string{describe.Wait(why)}
 	if why.Position > 0 {
 		parts = append(parts, fmt.Sprintf("It is number %d of %d in line.", why.Position, why.InLine))
 	}

@@ -53,11 +53,8 @@ func (j *file) read(c *cli.Call) (*model.Job, *model.JobSubmission, error) {
 	}
 	c.API = c.API.InRegion(cmp.Or(job.Region, c.API.CurrentRegion())).InNamespace(cmp.Or(job.Namespace, c.API.CurrentNamespace()))
 
-	submission := &model.JobSubmission{Source: string(source.Text), Format: string(source.Format), VariableFlags: j.vars}
-	for _, vars := range source.VarFiles {
-		submission.Variables += string(vars.Text) + "\n"
-	}
-	return job, submission, nil
+	submission, err := source.Submission()
+	return job, submission, err
 }
 
 // isScript reports whether a file that does not parse was meant for "nomad submit".

@@ -8,7 +8,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/follow"
-	"github.com/caravan-scheduler/nomad/nomad/leader"
+	"github.com/caravan-scheduler/nomad/internal/cron"
 )
 
 var periodicForce = cli.Command{
@@ -41,7 +41,7 @@ var periodicForce = cli.Command{
 
 // nextLaunch says when a job with its defaults launches next, or returns "" if it will not.
 func nextLaunch(job *model.Job) string {
-	next := leader.NextLaunch(job, time.Now())
+	next := cron.NextLaunch(job, time.Now())
 	if job.Stop || next.IsZero() {
 		return ""
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/view"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 var why = cli.Command{
@@ -53,6 +54,9 @@ func printWhy(c *cli.Call, why *model.Why) {
 			cli.Table(c, g.Shortfalls, "Resource|Needed|Free|Short By", func(s model.Shortfall) cli.Row {
 				return cli.Row{s.Resource, s.Need, s.Free, s.Need - s.Free}
 			})
+		}
+		if g.TooLarge {
+			c.Printf("\n%s", describe.TooLarge(g))
 		}
 		if len(g.Holders) > 0 {
 			c.Printf("\nThe room is held by:")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/view"
+	"github.com/caravan-scheduler/nomad/internal/describe"
 )
 
 // nodePatience keeps a node that has died from holding up what the servers know.
@@ -35,7 +37,11 @@ func printDetail(ctx context.Context, c *cli.Call, n *model.Node, stats bool) er
 			return cli.Row{e.Timestamp, e.Subsystem, e.Message}
 		})
 	}
-	printAllocated(c, n, allocs)
+	load, err := c.API.SurveyNodes().With("node", n.ID).Get(ctx)
+	if err != nil {
+		return err
+	}
+	printAllocated(c, n, allocs, load)
 	if n.Status == model.NodeReady {
 		ctx, cancel := context.WithTimeout(ctx, nodePatience)
 		defer cancel()
@@ -78,17 +84,20 @@ func printHostResources(c *cli.Call, n *model.Node) {
 	})
 }
 
-// printAllocated compares what allocations hold with what the node offers them.
-func printAllocated(c *cli.Call, n *model.Node, allocs []*model.Allocation) {
-	var cpu, memory, disk int
+// printAllocated compares what allocations hold with what the node offers them. The survey of the
+// node counts those of all namespaces, while allocs has only those that the caller may read.
+func printAllocated(c *cli.Call, n *model.Node, allocs []*model.Allocation, survey model.NodeSurvey) {
+	var load model.NodeLoad
+	if len(survey.Rows) > 0 {
+		load = survey.Rows[0].NodeLoad
+	}
+	var disk int
 	holders := map[string]string{} // by device ID
 	for _, a := range allocs {
 		if a.Ended() || a.Hold != nil || a.AllocatedResources == nil {
 			continue
 		}
 		disk += a.AllocatedResources.Shared.DiskMB
-		cpu += a.AllocatedResources.CPU()
-		memory += a.AllocatedResources.MemoryMB()
 		for _, task := range a.AllocatedResources.Tasks {
 			for _, devices := range task.Devices {
 				for _, id := range devices.DeviceIDs {
@@ -98,11 +107,16 @@ func printAllocated(c *cli.Call, n *model.Node, allocs []*model.Allocation) {
 		}
 	}
 	has, kept := n.NodeResources, n.ReservedResources
+	deviceUse := ""
+	if load.Devices.Total > 0 {
+		deviceUse = describe.Fill(load.Devices, strconv.Itoa)
+	}
 	c.Section("Allocated Resources")
 	c.Fields(
-		"CPU", fmt.Sprintf("%d/%d MHz", cpu, has.CPU.Shares-kept.CPU.Shares),
-		"Memory", view.MiB(memory)+"/"+view.MiB(has.Memory.MemoryMB-kept.Memory.MemoryMB),
+		"CPU", fmt.Sprintf("%d/%d MHz", load.CPU.Used, load.CPU.Total),
+		"Memory", view.MiB(load.MemoryMB.Used)+"/"+view.MiB(load.MemoryMB.Total),
 		"Disk", view.MiB(disk)+"/"+view.MiB(has.Disk.DiskMB-kept.Disk.DiskMB),
+		"Devices", cli.Optional(deviceUse),
 	)
 	for _, group := range has.Devices {
 		c.Section("Devices " + group.ID())

@@ -35,7 +35,7 @@ verdict, and leaves that of a device plugin.`,
 			if err != nil {
 				return err
 			}
-			ailments := ailmentsOf(n)
+			ailments := n.Ailments()
 			return c.Show(ailments, func() error {
 				if len(ailments) == 0 {
 					c.Printf("Node %s is healthy", n.Name)
@@ -48,40 +48,8 @@ verdict, and leaves that of a device plugin.`,
 	},
 }
 
-// ailment is a verdict other than healthy, and who gave it.
-type ailment struct {
-	model.ResourceHealth
-	Source string
-}
-
-func ailmentsOf(n *model.Node) []ailment {
-	ailments := []ailment{}
-	for _, h := range n.Health {
-		ailments = append(ailments, ailment{h, "operator"})
-	}
-	for _, h := range n.ReportedHealth {
-		ailments = append(ailments, ailment{h, "agent"})
-	}
-	for _, group := range n.NodeResources.Devices {
-		if group.Health.AtLeast(model.HealthPreferAvoid) {
-			ailments = append(ailments, ailment{model.ResourceHealth{Resource: group.ID(), State: group.Health, Reason: group.HealthDescription}, "plugin"})
-		}
-		for _, d := range group.Instances {
-			if d.Schedulable() {
-				continue
-			}
-			state := model.HealthEvict
-			if d.Healthy {
-				state = model.HealthAvoid
-			}
-			ailments = append(ailments, ailment{model.ResourceHealth{Resource: group.ID() + "[" + d.ID + "]", State: state, Reason: d.HealthDescription}, "plugin"})
-		}
-	}
-	return ailments
-}
-
-func printAilments(c *cli.Call, ailments []ailment) {
-	cli.Table(c, ailments, "Resource|State|Source|Since|Reason", func(a ailment) cli.Row {
+func printAilments(c *cli.Call, ailments []model.Ailment) {
+	cli.Table(c, ailments, "Resource|State|Source|Since|Reason", func(a model.Ailment) cli.Row {
 		return cli.Row{a.Resource, a.State, a.Source, a.UpdatedAt, a.Reason}
 	})
 }

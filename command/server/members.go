@@ -33,7 +33,7 @@ var members = cli.Command{
 		f.Format()
 		f.Verbose()
 		return func(ctx context.Context, c *cli.Call) error {
-			pool, err := c.API.Members().Get(ctx)
+			pool, err := c.API.ProbeMembers().Get(ctx)
 			if err != nil {
 				return err
 			}
@@ -45,6 +45,9 @@ var members = cli.Command{
 func printMembers(ctx context.Context, c *cli.Call, members []*model.Member) error {
 	leaders := map[string]string{}
 	for _, m := range members {
+		if m.Silent {
+			c.Warn("server " + m.Name + " is not answering")
+		}
 		region := m.Tags["region"]
 		if _, asked := leaders[region]; !asked && m.Status == "alive" {
 			var err error

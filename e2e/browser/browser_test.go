@@ -28,6 +28,8 @@ type tab struct {
 
 	mu        sync.Mutex
 	tolerated []string
+	// inOutage allows any number of requests to fail.
+	inOutage bool
 }
 
 func openBrowser(t *testing.T, root string) *tab {
@@ -68,9 +70,19 @@ func (b *tab) expectStatus(status int) {
 	b.tolerated = append(b.tolerated, fmt.Sprint("status of ", status))
 }
 
+// expectFailedRequests is for a test that takes servers away.
+func (b *tab) expectFailedRequests() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.inOutage = true
+}
+
 func (b *tab) expected(message string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.inOutage && strings.Contains(message, "Failed to load resource") {
+		return true
+	}
 	if len(b.tolerated) == 0 || !strings.Contains(message, b.tolerated[0]) {
 		return false
 	}
@@ -123,13 +135,19 @@ func (b *tab) miss(selector string) {
 // click uses the mouse, so it fails to reach what a person could not.
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.until(`document.querySelector(%s)?.checkVisibility()`, selector)
-	at := harness.Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(target => {
+	at := b.aimAt(selector)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// aimAt waits until an element shows and the page takes clicks again after the last, and returns its middle.
+func (b *tab) aimAt(selector string) [2]float64 {
+	b.t.Helper()
+	b.until(`document.querySelector(%s)?.checkVisibility() && !document.body.hasAttribute("data-settling")`, selector)
+	return harness.Must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`(target => {
 		target.scrollIntoView({block: "nearest"});
 		const box = target.getClientRects()[0];
 		return [box.x + box.width / 2, box.y + box.height / 2];
 	})(document.querySelector(%q))`, selector))))(b.t)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 // fill replaces a field's text, as pasting does.

@@ -160,7 +160,7 @@ func TestUpdatesKeepTheReadersPlace(t *testing.T) {
 	b.see("#allocations", "web-3")
 	b.expectStatus(http.StatusBadRequest)
 	b.click("#drain-form .danger")
-	b.see("#toast", `not "soon"`)
+	b.see("#drain-form .refusal", `not "soon"`)
 }
 
 func TestEveryPageFitsAPhone(t *testing.T) {

@@ -91,7 +91,7 @@ func TestWebUIShowsAndChangesJobs(t *testing.T) {
 	harness.Contains(t, page, "input.hcl:1", "job &#34;half&#34; {")
 }
 
-func TestWebUINamesLendersAndTheBeneficiaryOfAnEviction(t *testing.T) {
+func TestWebUINamesLenders(t *testing.T) {
 	t.Parallel()
 	a := harness.Solo(t)
 	for _, team := range []string{"owner", "guest"} {
@@ -110,9 +110,7 @@ func TestWebUINamesLendersAndTheBeneficiaryOfAnEviction(t *testing.T) {
 	v.See("queues", "16 MiB borrowed", "16 MiB lent")
 	a.Submit(harness.Job{ID: "reclaimer", Job: `queue = "owner"`, MemoryMB: 32})
 	a.AwaitAllocs("reclaimer", model.ClientRunning, 1)
-	v.See("queues/guest", `id="evicted-default/borrower"`, "jobs/reclaimer@default")
 	v.See("jobs/borrower", `href="./queues/guest"`)
-	v.See("queues/owner", "No job has been evicted")
 }
 
 func TestWebUIEditsAJobThatHasNoSourceAndRefusesAStalePlan(t *testing.T) {

@@ -37,17 +37,11 @@ type File struct {
 // dynamic blocks. A reference to any other name, such as ${attr.cpu.arch}, stays
 // as it was written, for a scheduler or a node to fill in.
 func ParseHCL2(name string, text []byte, inputs Inputs) (Body, error) {
-	e := &evaluation{sources: map[string][]byte{}, prepared: map[hclsyntax.Expression]bool{}, budget: maxWork}
-	file, err := e.parse(File{name, text})
+	e, file, err := begin(name, text, inputs)
 	if err != nil {
 		return nil, err
 	}
-	e.root = &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: e.functions(inputs.AllowFiles)}
-	declarations := map[string][]*hclsyntax.Block{}
-	file.Blocks = slices.DeleteFunc(file.Blocks, func(b *hclsyntax.Block) bool {
-		declarations[b.Type] = append(declarations[b.Type], b)
-		return b.Type == "variable" || b.Type == "variables" || b.Type == "locals"
-	})
+	declarations := takeDeclarations(file)
 	if e.setVariables(declarations["variable"], declarations["variables"], inputs); e.errs == nil {
 		e.setLocals(declarations["locals"])
 	}
@@ -56,6 +50,24 @@ func ParseHCL2(name string, text []byte, inputs Inputs) (Body, error) {
 		body = e.body(file, e.root)
 	}
 	return body, errors.Join(e.errs...)
+}
+
+// begin parses a file, and prepares to evaluate it.
+func begin(name string, text []byte, inputs Inputs) (*evaluation, *hclsyntax.Body, error) {
+	e := &evaluation{sources: map[string][]byte{}, prepared: map[hclsyntax.Expression]bool{}, budget: maxWork}
+	e.root = &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: e.functions(inputs.AllowFiles)}
+	file, err := e.parse(File{name, text})
+	return e, file, err
+}
+
+// takeDeclarations removes the blocks of variables and locals from a file, and returns them by type.
+func takeDeclarations(file *hclsyntax.Body) map[string][]*hclsyntax.Block {
+	declarations := map[string][]*hclsyntax.Block{}
+	file.Blocks = slices.DeleteFunc(file.Blocks, func(b *hclsyntax.Block) bool {
+		declarations[b.Type] = append(declarations[b.Type], b)
+		return b.Type == "variable" || b.Type == "variables" || b.Type == "locals"
+	})
+	return declarations
 }
 
 // evaluation is the reading of one file and its inputs.

@@ -21,6 +21,8 @@ type variable struct {
 	// optional fills in the optional attributes of an object type.
 	optional *typeexpr.Defaults
 	value    cty.Value
+	// assigned says that set has given it a value.
+	assigned bool
 	// structured is set if text from a flag or the environment is an expression.
 	structured bool
 	rules      []*hclsyntax.Block
@@ -34,12 +36,12 @@ func (v *variable) set(value cty.Value) error {
 	if err != nil {
 		return fmt.Errorf("variable %q must be of type %s: %w", v.name, typeexpr.TypeString(v.typ), err)
 	}
-	v.value = converted
+	v.value, v.assigned = converted, true
 	return nil
 }
 
-// setVariables defines "var", from the file's declarations and the inputs.
-func (e *evaluation) setVariables(single, several []*hclsyntax.Block, inputs Inputs) {
+// declareVariables returns the variables of "variable" and "variables" blocks, with their defaults.
+func (e *evaluation) declareVariables(single, several []*hclsyntax.Block) map[string]*variable {
 	declared := map[string]*variable{}
 	declare := func(v *variable, initial *hclsyntax.Attribute) {
 		if declared[v.name] != nil {
@@ -80,6 +82,12 @@ func (e *evaluation) setVariables(single, several []*hclsyntax.Block, inputs Inp
 		}
 		declare(v, block.Body.Attributes["default"])
 	}
+	return declared
+}
+
+// setVariables defines "var", from the file's declarations and the inputs.
+func (e *evaluation) setVariables(single, several []*hclsyntax.Block, inputs Inputs) {
+	declared := e.declareVariables(single, several)
 	if e.applyInputs(declared, inputs); e.errs != nil {
 		return
 	}

@@ -33,6 +33,10 @@ func SeenBy(w *model.Workload, mayList func(namespace string) bool) *model.Workl
 	if w.PreemptedBy != nil {
 		seen.PreemptedBy = new(veil(*w.PreemptedBy))
 	}
+	seen.Preemptions = slices.Clone(w.Preemptions)
+	for i, p := range w.Preemptions {
+		seen.Preemptions[i].By = veil(p.By)
+	}
 	if w.Admission != nil && w.Admission.Awaits != nil {
 		seen.Admission = new(*w.Admission)
 		seen.Admission.Awaits = make([]model.JobKey, len(w.Admission.Awaits))

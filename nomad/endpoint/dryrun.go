@@ -6,9 +6,9 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/cron"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/jobspec"
-	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -32,7 +32,7 @@ func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, e
 		warnings = append(warnings, plan.Warnings)
 	}
 	plan.JobModifyIndex, plan.Warnings = model.Value(old).JobModifyIndex, bullets(warnings)
-	plan.NextPeriodicLaunch = leader.NextLaunch(in.Job, time.Now())
+	plan.NextPeriodicLaunch = cron.NextLaunch(in.Job, time.Now())
 	plan.Annotations.PreemptedAllocs = slices.DeleteFunc(plan.Annotations.PreemptedAllocs, func(a *model.AllocListStub) bool {
 		return !r.ACL.AllowsJob(jobOf(s.Store.Read(), model.JobKey{Namespace: a.Namespace, ID: a.JobID}, a.CreateIndex), acl.ReadJob|acl.SubmitJob)
 	})

@@ -118,7 +118,11 @@ func (s *Server) extendJob(r *request, in *model.JobExtendRequest) (*model.JobRe
 			return nil, err
 		}
 	}
-	reply, err := s.changeJob(r, job.Key(), state.RegisterJob{Job: job, EnforceIndex: &stored.Spec().JobModifyIndex, WhileLive: true})
+	text, err := s.restate(r, stored, job)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := s.changeJob(r, job.Key(), state.RegisterJob{Job: job, Submission: text, EnforceIndex: &stored.Spec().JobModifyIndex, WhileLive: true})
 	reply.Warnings = bullets(warnings)
 	return reply, err
 }

@@ -83,10 +83,24 @@ func (s *Server) scaleJob(r *request, in *model.ScalingRequest) (*model.JobRespo
 		}
 		command.EnforceIndex = &spec.JobModifyIndex
 	}
+	if in.Count != nil && *in.Count != *spec.Group(group).Count {
+		if command.Submission, err = s.restate(r, job, state.WithCount(spec, group, *in.Count)); err != nil {
+			return nil, err
+		}
+	}
 	if in.JobModifyIndex != 0 {
 		command.EnforceIndex = &in.JobModifyIndex
 	}
 	return s.changeJob(r, job.Key(), command)
+}
+
+// restate returns the stored job's text for a new version. That parses it, and so waits its turn like any other parse.
+func (s *Server) restate(r *request, stored *jobstate.Record, job *model.Job) (*model.JobSubmission, error) {
+	if err := s.parses.Acquire(r.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer s.parses.Release(1)
+	return jobspec.Restate(stored.Versions[0].Submission, stored.Spec(), job), nil
 }
 
 func (s *Server) checkScale(tx state.ReadTx, job *jobstate.Record, name string, in *model.ScalingRequest) error {
@@ -100,11 +114,8 @@ func (s *Server) checkScale(tx state.ReadTx, job *jobstate.Record, name string, 
 		return errors.New("job scaling blocked due to active deployment") // autoscalers know this text
 	}
 	// The rules for a count, its policy's bounds among them, are those of a submitted job.
-	scaled, group := *job.Spec(), *job.Spec().Group(name)
-	group.Count = in.Count
-	scaled.TaskGroups = slices.Clone(scaled.TaskGroups)
-	scaled.TaskGroups[slices.Index(scaled.TaskGroups, job.Spec().Group(name))] = &group
-	_, err := jobspec.ValidateUpTo(&scaled, max(s.Jobs.JobMaxPriority, scaled.Priority))
+	scaled := state.WithCount(job.Spec(), name, *in.Count)
+	_, err := jobspec.ValidateUpTo(scaled, max(s.Jobs.JobMaxPriority, scaled.Priority))
 	return err
 }
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/cron"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/jobspec"
-	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -170,7 +170,7 @@ func (s *Server) validate(tx state.ReadTx, job *model.Job, check validator) (war
 	}
 	warnings = append(warnings, unlimited...)
 	warnings = append(warnings, s.killLimits.warnings(tx, job)...)
-	if p := job.Periodic; p != nil && *p.Enabled && !job.IsParameterized() && leader.NextLaunch(job, time.Now()).IsZero() {
+	if p := job.Periodic; p != nil && *p.Enabled && !job.IsParameterized() && cron.NextLaunch(job, time.Now()).IsZero() {
 		warnings = append(warnings, "the periodic schedule names no time in the future, so nothing will be launched")
 	}
 	if warning := s.rules.warning(tx, job); warning != "" {

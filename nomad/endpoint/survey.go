@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/cron"
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -14,9 +16,10 @@ import (
 
 // surveyRoutes adds the reads that spare a dashboard from fetching whole tables.
 func (s *Server) surveyRoutes() {
-	query(s, "GET /v1/survey/jobs", acl.ListJobs, surveyJobs, httpapi.Surveyed(), httpapi.Params("type", "parent", "user"))
+	query(s, "GET /v1/survey/jobs", acl.ListJobs, surveyJobs, httpapi.Surveyed(), httpapi.Params("type", "parent", "user", "waiting"))
 	query(s, "GET /v1/survey/allocations", acl.ReadJob|acl.OwnJobs, surveyAllocs, httpapi.Surveyed(), httpapi.Params("job", "node"))
 	query(s, "GET /v1/survey/workloads", acl.ListJobs, surveyWorkloads, httpapi.Surveyed(), httpapi.Params("queue", "gangs", "evicted"))
+	query(s, "GET /v1/survey/evictions", acl.ListJobs, surveyEvictions, httpapi.Surveyed(), httpapi.Params("queue"))
 	query(s, "GET /v1/survey/nodes", acl.ReadNode, surveyNodes, httpapi.Surveyed(), httpapi.Params("node", "label..."))
 }
 
@@ -30,18 +33,49 @@ type surveyedJob struct {
 	spec     *model.Job
 	standing model.Standing
 	waiting  string
+	// since is zero unless the job, or a member of it, waits.
+	since time.Time
+}
+
+// waitingSince returns when a job that waits got in line. That is not when it was submitted: an edit
+// leaves it in line, and an eviction puts it back. w may be nil.
+func waitingSince(tx state.ReadTx, job *jobstate.Record, w *model.Workload) time.Time {
+	switch {
+	case w != nil && (w.Phase == model.WorkloadQueued || w.Evictions > 0):
+		return w.ChangedAt
+	case w != nil:
+		return w.WaitingSince()
+	case job.Status == model.JobPending:
+		return time.Unix(0, job.StatusTime)
+	}
+	if blocked := state.Evals.Get(tx, job.BlockedEval); blocked != nil {
+		return time.Unix(0, blocked.CreateTime)
+	}
+	return time.Unix(0, max(job.StatusTime, job.Spec().SubmitTime))
+}
+
+func surveyedJobOf(tx state.ReadTx, record *jobstate.Record) *surveyedJob {
+	var workload *model.Workload
+	if record.Whole {
+		workload = state.Workload(tx, record.Key())
+	}
+	job := &surveyedJob{record: record, spec: record.Spec(), standing: record.Job().Standing(record.Groups, workload), waiting: model.Value(workload).Waiting}
+	runs := job.standing == model.Standing(model.JobRunning) || job.standing == model.StandingDegraded
+	if job.standing == model.StandingWaiting || runs && record.Queued() > 0 {
+		job.since = waitingSince(tx, record, workload)
+	}
+	return job
 }
 
 func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], error) {
-	kind, parent := r.Param("type"), r.Param("parent")
+	kind, parent, user, onlyWaiting := r.Param("type"), r.Param("parent"), r.Param("user"), r.Flag("waiting")
 	var jobs []*surveyedJob
 	for record := range state.Jobs.All(tx) {
-		if spec := record.Spec(); meets(kind, string(spec.Type)) && meets(parent, spec.ParentID) && meets(r.Param("user"), spec.Owner) {
-			var workload *model.Workload
-			if record.Whole {
-				workload = state.Workload(tx, spec.Key())
-			}
-			jobs = append(jobs, &surveyedJob{record, spec, record.Job().Standing(record.Groups, workload), model.Value(workload).Waiting})
+		if spec := record.Spec(); !meets(kind, string(spec.Type)) || !meets(parent, spec.ParentID) || !meets(user, spec.Owner) {
+			continue
+		}
+		if job := surveyedJobOf(tx, record); !onlyWaiting || !job.since.IsZero() {
+			jobs = append(jobs, job)
 		}
 	}
 	r.Index = max(state.Jobs.Index(tx), state.Workloads.Index(tx))
@@ -62,9 +96,14 @@ func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], erro
 			"queue":     httpapi.By(func(j *surveyedJob) string { return j.spec.Queue }),
 			"priority":  httpapi.By(func(j *surveyedJob) int { return j.spec.Priority }),
 			"age":       httpapi.By(func(j *surveyedJob) int64 { return -j.spec.SubmitTime }),
+			"wait":      func(a, b *surveyedJob) int { return a.since.Compare(b.since) },
 		},
 		View: func(j *surveyedJob) *model.JobRow {
-			return &model.JobRow{JobListStub: jobStub(tx, j.record, false), Standing: j.standing, Gang: j.spec.Gang != nil, Waiting: j.waiting}
+			row := &model.JobRow{JobListStub: jobStub(tx, j.record, false), Standing: j.standing, Gang: j.spec.Gang != nil, Waiting: j.waiting, WaitingSince: j.since}
+			if !j.spec.Stop {
+				row.NextLaunch = cron.NextLaunch(j.spec, time.Now())
+			}
+			return row
 		},
 	}, slices.Values(jobs))
 }
@@ -138,104 +177,4 @@ func surveyWorkloads(r *request, tx state.ReadTx) (*model.Survey[*model.Workload
 	}, where(state.Workloads.All(tx), func(w workload) bool {
 		return (!gangs || w.Gang != nil) && (!evicted || w.PreemptedBy != nil) && (queue == "" || queue == queueOf(w))
 	}))
-}
-
-func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
-	type node = *model.NodeRow
-	labels := r.URL.Query()["label"]
-	if len(labels) > maxSurveyLabels {
-		return nil, httpapi.BadRequest("a survey takes at most %d labels", maxSurveyLabels)
-	}
-	nodes, allocs := state.Nodes.All(tx), state.Allocs.All(tx)
-	if id := r.Param("node"); id != "" {
-		nodes, allocs = state.Nodes.Prefix(tx, id), state.AllocsOfNode(tx, id)
-	}
-	var rows []node
-	byID := map[string]node{}
-	for n := range nodes {
-		if meets(r.Param("node"), n.ID) {
-			byID[n.ID] = nodeRow(n, labels)
-			rows = append(rows, byID[n.ID])
-		}
-	}
-	for a := range allocs {
-		if row := byID[a.NodeID]; row != nil && !a.Ended() && a.Hold == nil {
-			addAlloc(&row.NodeLoad, a)
-		}
-	}
-	r.Index = max(state.Nodes.Index(tx), state.Allocs.Index(tx))
-	var total model.NodeLoad
-	survey, err := httpapi.Survey(r, httpapi.Surveying[node, node]{
-		Standing: func(n node) model.Standing { return n.Standing },
-		Text:     func(n node) string { return words(n.ID, n.Name, n.Datacenter, n.NodePool, n.NodeClass, n.Version) },
-		Orders: map[string]func(a, b node) int{
-			"name":        func(a, b node) int { return cmp.Or(compareNumbered(a.Name, b.Name), strings.Compare(a.ID, b.ID)) },
-			"standing":    httpapi.By(func(n node) model.Standing { return n.Standing }),
-			"datacenter":  httpapi.By(func(n node) string { return n.Datacenter }),
-			"pool":        httpapi.By(func(n node) string { return n.NodePool }),
-			"version":     httpapi.By(func(n node) string { return n.Version }),
-			"allocations": httpapi.By(func(n node) int { return n.Allocations }),
-			"cpu":         httpapi.By(func(n node) float64 { return n.CPU.Fraction() }),
-			"memory":      httpapi.By(func(n node) float64 { return n.MemoryMB.Fraction() }),
-			"devices":     httpapi.By(func(n node) float64 { return n.Devices.Fraction() }),
-			"labels":      func(a, b node) int { return slices.CompareFunc(a.Labels, b.Labels, compareNumbered) },
-		},
-		View: func(n node) node { return n },
-		Found: func(n node) {
-			if n.Standing != model.Standing(model.NodeDown) {
-				addLoad(&total, n.NodeLoad)
-			}
-		},
-	}, slices.Values(rows))
-	if err != nil {
-		return nil, err
-	}
-	return &model.NodeSurvey{Survey: *survey, NodeLoad: total}, nil
-}
-
-// compareNumbered puts "rack-2" before "rack-10".
-func compareNumbered(a, b string) int {
-	stem := func(name string) string {
-		end := len(name)
-		for end > 0 && '0' <= name[end-1] && name[end-1] <= '9' { // a sort of thousands feels TrimRightFunc
-			end--
-		}
-		return name[:end]
-	}
-	return cmp.Or(strings.Compare(stem(a), stem(b)), len(a)-len(b), strings.Compare(a, b))
-}
-
-// maxSurveyLabels is more than a topology has levels.
-const maxSurveyLabels = 32
-
-func nodeRow(n *model.Node, labels []string) *model.NodeRow {
-	row := &model.NodeRow{
-		ID: n.ID, Name: n.Name, Datacenter: n.Datacenter, NodePool: n.NodePool, NodeClass: n.NodeClass,
-		Version: cmp.Or(n.Attributes["caravan.version"], n.Attributes["nomad.version"]), Standing: n.Standing(),
-	}
-	row.CPU.Total = n.NodeResources.CPU.Shares - n.ReservedResources.CPU.Shares
-	row.MemoryMB.Total = n.NodeResources.Memory.MemoryMB - n.ReservedResources.Memory.MemoryMB
-	for _, group := range n.NodeResources.Devices {
-		row.Devices.Total += len(group.Instances)
-	}
-	for _, label := range labels {
-		value, _ := n.Label(label)
-		row.Labels = append(row.Labels, value)
-	}
-	return row
-}
-
-func addAlloc(load *model.NodeLoad, a *model.Allocation) {
-	load.Allocations++
-	load.CPU.Used += a.AllocatedResources.CPU()
-	load.MemoryMB.Used += a.AllocatedResources.MemoryMB()
-	load.Devices.Used += a.AllocatedResources.DeviceCount()
-}
-
-func addLoad(total *model.NodeLoad, load model.NodeLoad) {
-	add := func(sum *model.Fill, f model.Fill) { sum.Used, sum.Total = sum.Used+f.Used, sum.Total+f.Total }
-	total.Allocations += load.Allocations
-	add(&total.CPU, load.CPU)
-	add(&total.MemoryMB, load.MemoryMB)
-	add(&total.Devices, load.Devices)
 }

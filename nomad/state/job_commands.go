@@ -60,7 +60,7 @@ func (c RegisterJob) apply(tx *Txn) error {
 		spec.DispatchIdempotencyToken = was.DispatchIdempotencyToken
 		for _, g := range was.TaskGroups {
 			if now := spec.Group(g.Name); c.PreserveCounts && now != nil && now.Indexes == "" {
-				spec = withCount(spec, g.Name, *g.Count)
+				spec = WithCount(spec, g.Name, *g.Count)
 			}
 		}
 	}
@@ -210,7 +210,8 @@ func keptVersions(newest jobstate.Version, older []jobstate.Version) []jobstate.
 	return versions
 }
 
-func withCount(spec *model.Job, group string, count int) *model.Job {
+// WithCount returns a job in which one group has another count.
+func WithCount(spec *model.Job, group string, count int) *model.Job {
 	spec = edit(spec)
 	spec.TaskGroups = slices.Clone(spec.TaskGroups)
 	for i, g := range spec.TaskGroups {
@@ -301,6 +302,8 @@ type ScaleJob struct {
 	Event model.ScalingEvent
 	// EnforceIndex is the JobModifyIndex of the version that the count was checked against.
 	EnforceIndex *uint64 `cbor:",omitempty"`
+	// Submission is the text of the version that a new count makes.
+	Submission *model.JobSubmission `cbor:",omitempty"`
 }
 
 func (c ScaleJob) apply(tx *Txn) error {
@@ -319,7 +322,7 @@ func (c ScaleJob) apply(tx *Txn) error {
 	event.PreviousCount, event.Time, event.CreateIndex = *group.Count, tx.now.UnixNano(), tx.Index()
 	if event.Count != nil {
 		if *event.Count != *group.Count {
-			tx.addVersion(tx.amended(withCount(job.Spec(), c.Group, *event.Count)), nil, false)
+			tx.addVersion(tx.amended(WithCount(job.Spec(), c.Group, *event.Count)), c.Submission, false)
 		}
 		tx.evaluateForCaller(c.Job, model.TriggerScaling, 0)
 		event.EvalID = new(tx.result.EvalID)

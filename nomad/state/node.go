@@ -37,8 +37,7 @@ func findNode(r Reader, id string) (*model.Node, error) {
 func (tx *Txn) storeNode(old, node *model.Node, subsystem, event string) {
 	node.ModifyIndex = tx.Index()
 	if event != "" {
-		kept := node.Events[max(0, len(node.Events)-maxNodeEvents+1):]
-		node.Events = append(slices.Clip(kept), &model.NodeEvent{Message: event, Subsystem: subsystem, Timestamp: tx.now, CreateIndex: tx.Index()})
+		tx.addNodeEvent(node, subsystem, event)
 	}
 	if old == nil || old.Status != node.Status {
 		node.StatusUpdatedAt = tx.now.Unix()
@@ -104,6 +103,7 @@ func (c RegisterNode) apply(tx *Txn) error {
 	if predatesRestore(tx, node) {
 		tx.doubtNode(node)
 	}
+	tx.noteDeviceHealth(old, node)
 	tx.storeNode(old, node, "Cluster", event)
 	return nil
 }
@@ -231,6 +231,11 @@ func (c SetNodeDrain) apply(tx *Txn) error {
 	switch {
 	case c.Spec != nil:
 		node.DrainStrategy = &model.DrainStrategy{DrainSpec: *c.Spec, StartedAt: last.StartedAt}
+		if old.Drain {
+			node.DrainStrategy.WasIneligible = old.DrainStrategy.WasIneligible
+		} else if !tx.format1 {
+			node.DrainStrategy.WasIneligible = old.SchedulingEligibility == model.Ineligible
+		}
 		if c.Spec.Deadline != 0 {
 			node.DrainStrategy.ForceDeadline = tx.now.Add(max(c.Spec.Deadline, 0))
 		}

@@ -70,6 +70,7 @@ const maxHolders = 5
 // Explain adds to the diagnosis how far the closest node falls short, and who holds the room.
 func (p *Placer) Explain(index int) model.GroupWhy {
 	why := model.GroupWhy{Name: p.group.Name, Nodes: p.Diagnose(index)}
+	why.TooLarge = model.Value(p.shape.Misfit()).Largest != nil
 	holders, least := map[model.JobKey]*model.Holder{}, 0.0
 	for n := range p.view.Nodes() {
 		if !p.shape.Feasible(n) || p.UnschedulableReason(n, index) != "" || p.shape.lacks(n) == "" {
@@ -79,6 +80,9 @@ func (p *Placer) Explain(index int) model.GroupWhy {
 		gap := gapOf(shortfalls)
 		if why.ClosestNode == "" || gap < least {
 			why.ClosestNode, why.Shortfalls, least = n.Name, shortfalls, gap
+		}
+		if len(p.shape.beyondCapacity(n)) > 0 {
+			continue // it would be too small with nothing on it, so what runs there is not in the way
 		}
 		for _, a := range n.allocs {
 			tallyHolder(holders, a)

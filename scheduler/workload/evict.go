@@ -33,6 +33,7 @@ var preemptionCauses = map[model.WorkloadReason]string{
 func (l Lifecycle) Preempt(victim *model.Workload, allocs []*model.Allocation, p Preemption) (*model.Workload, []*model.Allocation) {
 	w := editable(victim)
 	w.PreemptedBy, w.Guard = &p.By, p.Guard
+	l.remember(w, p)
 	cause := fmt.Sprintf("for %s in queue %q, %s", NameFor(w, p.By), p.Queue, preemptionCauses[p.Reason])
 	if victim.Admission.OverBudget {
 		cause = fmt.Sprintf("for %s in queue %q, since it ran over budget", NameFor(w, p.By), p.Queue)
@@ -42,6 +43,16 @@ func (l Lifecycle) Preempt(victim *model.Workload, allocs []*model.Allocation, p
 	}
 	l.evict(w, allocs, p.Reason, "Preempted "+cause)
 	return w, slices.DeleteFunc(slices.Clone(allocs), func(a *model.Allocation) bool { return !a.Live() })
+}
+
+// remember adds a preemption to the history of an editable workload.
+func (l Lifecycle) remember(w *model.Workload, p Preemption) {
+	record := model.Preemption{Time: l.Now, Reason: p.Reason, By: p.By, Queue: w.Admission.Queue, ByQueue: p.Queue}
+	for _, members := range p.Members {
+		record.Members += len(members)
+	}
+	kept := w.Preemptions[max(0, len(w.Preemptions)-model.MaxPreemptions+1):]
+	w.Preemptions = append(slices.Clip(kept), record)
 }
 
 // NameFor names another job to the readers of a workload, who may not see into other namespaces.

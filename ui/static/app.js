@@ -1,16 +1,12 @@
 // What the reader does to a page. Events are caught at the document, so they
 // also reach whatever a refresh brings in.
 import { drawCharts } from "./charts.js";
-import { act, keepFresh, refresh } from "./live.js";
+import { restoreDraft } from "./drafts.js";
+import { fieldsOf, hideToast, send } from "./forms.js";
+import { isLive, keepFresh, refresh } from "./live.js";
 import { followLog } from "./logs.js";
+import { watchPulse } from "./pulse.js";
 import { plainRoot, resumeSession } from "./session.js";
-
-/** @typedef {HTMLElement & {showPopover(): void, hidePopover(): void}} Popover */
-
-/** @param {HTMLFormElement} form */
-function fieldsOf(form) {
-  return new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
-}
 
 /**
  * Shows another view of the same page, under its own address.
@@ -19,6 +15,7 @@ function fieldsOf(form) {
  */
 function view(url, replace) {
   history[replace ? "replaceState" : "pushState"](null, "", url);
+  hideToast();
   refresh();
 }
 
@@ -28,36 +25,6 @@ function filter(form) {
   for (const name of ["page", "search"]) url.searchParams.delete(name);
   fieldsOf(form).forEach((value, name) => (value ? url.searchParams.set(name, value) : url.searchParams.delete(name)));
   view(url, true);
-}
-
-/** @param {HTMLFormElement} form */
-async function send(form) {
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  const fields = fieldsOf(form);
-  const problem = await act(form.action, fields);
-  form.ariaBusy = null;
-  if (form.matches(":popover-open")) /** @type {Popover} */ (/** @type {HTMLElement} */ (form)).hidePopover();
-  if (problem) {
-    const toast = /** @type {Popover} */ (document.getElementById("toast"));
-    toast.textContent = problem;
-    toast.showPopover();
-  } else if (form.hasAttribute("data-remember")) {
-    localStorage.setItem(form.id, String(fields));
-  } else {
-    form.reset();
-  }
-}
-
-/** @param {HTMLFormElement} form a form that starts from what it was last sent with */
-function recall(form) {
-  const stored = localStorage.getItem(form.id);
-  if (stored === null) return;
-  const fields = new URLSearchParams(stored);
-  for (const input of form.querySelectorAll("input")) {
-    if (input.type === "checkbox") input.checked = fields.has(input.name);
-    else input.value = fields.get(input.name) ?? "";
-  }
 }
 
 function switchTheme() {
@@ -71,10 +38,15 @@ function switchTheme() {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (!(form instanceof HTMLFormElement) || form.hasAttribute("data-leave")) return;
-  event.preventDefault();
-  if (form.method === "post") send(form);
-  else filter(form);
+  // The browser itself must send a form that sets a cookie, since the answer leads to another session's address.
+  if (!(form instanceof HTMLFormElement) || event.defaultPrevented || form.hasAttribute("data-native")) return;
+  if (form.getAttribute("method") === "post") {
+    event.preventDefault();
+    send(form, /** @type {SubmitEvent} */ (event).submitter);
+  } else if (!form.hasAttribute("data-leave")) {
+    event.preventDefault();
+    filter(form);
+  }
 });
 
 let typing = 0;
@@ -100,14 +72,10 @@ document.addEventListener("click", (event) => {
   }
 });
 
-document.addEventListener("beforetoggle", (event) => {
-  const form = event.target;
-  if (form instanceof HTMLFormElement && form.hasAttribute("data-remember") && !form.matches(":popover-open")) recall(form);
-}, true);
-
 let lastKey = "";
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.activeElement?.matches("input, textarea, select")) return;
+  if (document.querySelector("form:popover-open")) return;
   const search = document.querySelector("input[type=search]");
   if (event.key === "/" && search instanceof HTMLElement) {
     event.preventDefault();
@@ -119,7 +87,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 addEventListener("popstate", async () => {
-  if (!document.querySelector("main[data-live]")) return;
+  if (!isLive()) return;
   await refresh();
   /** @type {HTMLFormElement | null} */ (document.querySelector("form.filters"))?.reset();
 });
@@ -129,5 +97,7 @@ if (!resumeSession()) {
     document.addEventListener("shown", start);
     start();
   }
+  restoreDraft();
   keepFresh();
+  watchPulse();
 }

@@ -1,5 +1,7 @@
 // Keeps the page up to date by fetching it again. The server is the only renderer.
+import { signInAgain } from "./drafts.js";
 import { morph } from "./morph.js";
+import { setPageState } from "./pulse.js";
 
 /** A page is fetched this often, or less if the server takes over a tenth of that to answer. */
 const intervalMS = 1500;
@@ -9,14 +11,7 @@ const patienceMS = 30_000;
 let latest = 0;
 let acting = 0;
 
-/**
- * @param {string} text
- * @param {string} tone
- */
-function pulse(text, tone) {
-  const status = document.getElementById("pulse");
-  if (status && status.textContent !== text) Object.assign(status, { textContent: text, className: tone });
-}
+export const isLive = () => document.querySelector("main[data-live]") !== null;
 
 /** @param {Response} reply */
 export async function pageOf(reply) {
@@ -24,7 +19,7 @@ export async function pageOf(reply) {
 }
 
 /** @param {Document} fresh */
-function show(fresh) {
+export function show(fresh) {
   const focused = document.activeElement;
   for (const id of ["main", "sections"]) {
     const [live, model] = [document.getElementById(id), fresh.getElementById(id)];
@@ -44,34 +39,26 @@ export async function refresh() {
     const reply = await fetch(location.href, { signal: patience.signal });
     const fresh = await pageOf(reply);
     if (request !== latest) return;
-    if (reply.redirected) return location.assign(reply.url); // to sign in again
+    if (reply.redirected) return new URL(reply.url).pathname.endsWith("/sign-in") ? signInAgain() : location.assign(reply.url);
     // What was last known is worth more than an error that may pass.
-    if (reply.status >= 500 || !fresh.getElementById("main")) return pulse("Reconnecting", "bad");
+    if (reply.status >= 500 || !fresh.getElementById("main")) return setPageState("Reconnecting", "bad");
     show(fresh);
-    pulse("Live", "good");
+    if (isLive()) setPageState("Live", "good");
   } catch {
-    pulse("Reconnecting", "bad");
+    if (request === latest) setPageState("Reconnecting", "bad");
   }
 }
 
 /**
- * Sends an action, and shows the page that it leads to.
- * @param {string} url
- * @param {URLSearchParams} fields
- * @returns {Promise<string>} what went wrong, if anything did
+ * Runs an action, during which no refresh starts and none that has started is shown.
+ * @template T
+ * @param {() => Promise<T>} action
  */
-export async function act(url, fields) {
+export async function withoutRefreshes(action) {
   latest++;
   acting++;
   try {
-    const reply = await fetch(url, { method: "POST", body: fields });
-    const fresh = await pageOf(reply);
-    if (!reply.ok && !reply.redirected) return fresh.getElementById("problem")?.textContent ?? `The agent answered ${reply.status}.`;
-    if (decodeURI(new URL(reply.url).pathname) === decodeURI(location.pathname)) await refresh();
-    else location.assign(reply.url);
-    return "";
-  } catch {
-    return "The agent cannot be reached, so the action may or may not have happened.";
+    return await action();
   } finally {
     acting--;
   }
@@ -79,15 +66,19 @@ export async function act(url, fields) {
 
 /** Refreshes for as long as the page is live, except while it is hidden or its text is being selected. */
 export async function keepFresh() {
-  let tookMS = 0;
-  while (document.querySelector("main[data-live]")) {
-    if (!tookMS) pulse("Live", "good");
+  if (isLive()) setPageState("Live", "good");
+  for (let tookMS = 0; ; ) {
     await new Promise((wake) => setTimeout(wake, Math.min(Math.max(intervalMS, 10 * tookMS), 10_000)));
     if (document.hidden) await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+    if (!isLive()) return setPageState("", "");
     const start = performance.now();
-    if (getSelection()?.isCollapsed === false) pulse("Paused", "wait");
+    if (getSelection()?.isCollapsed === false) setPageState("Paused", "wait");
     else if (!acting) await refresh();
-    tookMS = performance.now() - start + 1;
+    tookMS = performance.now() - start;
   }
-  pulse("", "");
 }
+
+// An outage that begins or ends changes what there is to show.
+document.addEventListener("outage", () => {
+  if (isLive() && !acting) refresh();
+});

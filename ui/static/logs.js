@@ -6,6 +6,23 @@ const keptLength = 1 << 20;
 /** A terminal's colours and cursor movements. */
 const escapes = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
+/** A line that is longer than this is no progress bar, and need not be drawn again as it grows. */
+const redrawnLength = 1 << 16;
+
+/**
+ * Keeps, of each line, what was written after its last carriage return: a progress bar draws over itself.
+ * One at the very end is kept, since what it means depends on what follows.
+ * @param {string} text
+ */
+function overwrite(text) {
+  return text.replace(escapes, "").split("\n").map((line, i, lines) => {
+    let end = line.length;
+    while (line[end - 1] === "\r") end--;
+    const shown = line.slice(line.lastIndexOf("\r", end - 1) + 1, end);
+    return i === lines.length - 1 && end < line.length ? `${shown}\r` : shown;
+  }).join("\n");
+}
+
 /** @type {WeakSet<Element>} */
 const followed = new WeakSet();
 
@@ -39,11 +56,16 @@ async function pour(body, log) {
   let place = atEnd() ? null : log.scrollTop;
   log.replaceChildren();
   delete log.dataset.problem;
+  const lastLine = new Text();
   for (let length = 0, next = await reader.read(); !next.done; next = await reader.read()) {
     const following = atEnd() && getSelection()?.isCollapsed !== false;
-    const text = next.value.replace(escapes, "");
-    log.append(text);
-    for (length += text.length; length > keptLength && log.firstChild && log.firstChild !== log.lastChild; ) {
+    const text = overwrite(lastLine.data + next.value);
+    let ended = text.lastIndexOf("\n") + 1;
+    if (text.length - ended > redrawnLength) ended = text.length;
+    lastLine.data = text.slice(ended);
+    if (ended > 0) log.append(text.slice(0, ended));
+    log.append(lastLine);
+    for (length += ended; length > keptLength && log.firstChild && log.firstChild !== lastLine.previousSibling; ) {
       length -= log.firstChild.nodeValue?.length ?? 0;
       log.firstChild.remove();
     }

@@ -6,7 +6,8 @@
  * @param {Element} fresh
  */
 export function morph(live, fresh) {
-  if (live.isEqualNode(fresh)) return;
+  // An open dialog stays as it was read, since that is what its reader is about to agree to.
+  if (live.isEqualNode(fresh) || live.matches("form:popover-open")) return;
   const readersOwn = (/** @type {string} */ name) => ["open", "aria-busy", "data-problem"].includes(name);
   for (const name of live.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && !readersOwn(name)) live.removeAttribute(name);

@@ -1,4 +1,4 @@
-package leader
+package cron
 
 import (
 	"archive/zip"
