@@ -107,12 +107,18 @@ func (d *Dispatcher) takeIn(batch *state.Batch) {
 		before, _ := change.Before.(*model.Allocation)
 		after, _ := change.After.(*model.Allocation)
 		switch {
-		case after != nil && after.Hold == nil && (before == nil || before.AllocModifyIndex != after.AllocModifyIndex):
+		case after != nil && after.Hold == nil && isNews(change.Index, before, after):
 			d.add(change.Index, after.NodeID, after.ID, after)
 		case after == nil && before != nil:
 			d.add(change.Index, before.NodeID, before.ID, nil)
 		}
 	}
+}
+
+// isNews reports whether a node must hear of a change to an allocation. One entry may change it twice, as
+// when a plan releases a reservation and then evicts it, and only the first moves its AllocModifyIndex.
+func isNews(index uint64, before, after *model.Allocation) bool {
+	return before == nil || before.AllocModifyIndex != after.AllocModifyIndex || after.AllocModifyIndex == index
 }
 
 // following returns a node's subscription if a change of this index is news to it.

@@ -83,6 +83,24 @@ func TestChangesAreMergedWhileTheWriterIsBusy(t *testing.T) {
 	}
 }
 
+func TestTheLastChangeOfAnEntryReachesTheNode(t *testing.T) {
+	r := newRig(t)
+	r.place("a", 1)
+	s := r.subscribe()
+	reserved := *r.expect(s, "full true, 1 allocations, <nil>").Allocs[0]
+	index := r.Store.Read().Index() + 1
+	released := reserved
+	reserved.Hold, released.AllocModifyIndex = &model.Hold{}, index
+	evicted := released
+	evicted.DesiredStatus = model.DesiredEvict
+	r.dispatcher.takeIn(&state.Batch{Changes: []state.Change{
+		{Index: index, Before: &reserved, After: &released}, {Index: index, Before: &released, After: &evicted},
+	}})
+	if a := s.pending[evicted.ID]; a == nil || a.Live() {
+		t.Errorf("the node is to get %+v, and would never stop it", a)
+	}
+}
+
 func TestANodeThatFallsFarBehindGetsAFullSet(t *testing.T) {
 	r := newRig(t)
 	r.place("before", 1)
