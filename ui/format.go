@@ -19,7 +19,7 @@ import (
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
 	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces, "waiting": waitingMembers,
-	"ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
+	"verdict": verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },
@@ -97,6 +97,10 @@ func sentence(text string) string {
 	}
 	return text
 }
+
+// verdict is [sentence] for why a job ended. It leaves out the words with which a client describes
+// every failed allocation, which say nothing.
+func verdict(reason string) string { return sentence(strings.TrimSuffix(reason, ": Failed tasks")) }
 
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
 

@@ -149,7 +149,7 @@ func toastsGoWithTheirCause(s *stage) {
 	s.fill("[name=count]", "3")
 	s.expectStatus(http.StatusBadRequest)
 	s.click(".scale button")
-	s.see("#toast:popover-open", "max")
+	s.see("#toast:popover-open", "must be from 1 to 2")
 	s.fill("[name=count]", "2")
 	s.until(`!document.querySelector("#toast:popover-open")`)
 }

@@ -76,6 +76,7 @@ func TestTheJobPage(t *testing.T) {
 		registerText(t, a, a.JobText(harness.Job{ID: "train", Type: model.JobBatch, Group: setUp, Script: script}))
 		awaitText(t, v, "jobs/train", "failures", "Task main", "exit code 42", "99 100 99% out of luck")
 		mustLack(t, v.Text("jobs/train", "failures"), "fetch", "10%", " 50 ")
+		mustLack(t, v.Text("jobs/train", "main")+v.Text("", "main"), "Failed tasks")
 		alloc := a.AwaitAllocs("train", model.ClientFailed, 1)[0].ID
 		v.See("jobs/train", "/logs?task=main&amp;type=stderr", "Run again")
 		v.See("allocations/"+alloc+"/logs", "/stream?task=main")
