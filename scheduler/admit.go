@@ -160,6 +160,10 @@ func (c *Cycle) commit(n *admission.Nomination) bool {
 		c.assume(w)
 	}
 	c.withdraw(job)
+	for _, victim := range candidate.Victims {
+		// An array may lose members while a new version waits. The state has yet to show which.
+		c.leaveQueue(victim.Workload.Key())
+	}
 	c.penalties[len(c.Plan.Parts)] = n.Admitted(d.workload)
 
 	d.jobPlan.Evals = work.Evals
@@ -181,6 +185,11 @@ func (c *Cycle) assume(w *model.Workload) {
 // its plan has changed what either would have to do.
 func (c *Cycle) withdraw(job model.JobKey) {
 	c.s.engine.Protect(job)
+	c.leaveQueue(job)
+}
+
+// leaveQueue keeps a job from being admitted in the rest of the cycle.
+func (c *Cycle) leaveQueue(job model.JobKey) {
 	if c.s.queue.Pending(job) != nil {
 		c.s.setPending(job, nil)
 		c.s.assumed = append(c.s.assumed, job)
