@@ -184,6 +184,25 @@ func testMountPointsStayOutOfVolumes(t *testing.T, n *node) {
 		}
 		untouched("beside " + c.mount)
 	}
+
+	hidden := pushWith(t, "mkdir -p /usr/lib; ln -s /data/bob/new /a; ln /a /usr/lib/libcuda.so.1", "LABEL a=b")
+	for _, c := range []struct{ image, at, refusal string }{
+		{linked, "/usr/lib/firmware", "leads to the mount at /usr/lib/firmware"},
+		{hidden, "/data", "writes to /usr/lib/libcuda.so.1 as root"},
+		{linked, "/data", ""},
+	} {
+		task := n.task("ls /data")
+		task.User, task.Confined, task.Config["image"] = "nobody", true, c.image
+		task.Mounts = []driver.Mount{{HostPath: volume, TaskPath: c.at}}
+		task.Devices = []driver.Device{{HostPath: "/dev/null", TaskPath: "/dev/nvidia0"}}
+		task.Env["NVIDIA_VISIBLE_DEVICES"] = "GPU-a"
+		if c.refusal == "" {
+			equal(t, "the volume beside a GPU", n.output(task), "bob")
+		} else {
+			_, err := n.tryStart(task)
+			failsWith(t, err, c.refusal)
+		}
+	}
 }
 
 func TestDockerMountsNothingBehindAFolderThatIsClosedToTheOwner(t *testing.T) {

@@ -55,6 +55,7 @@ type Driver struct {
 	starting sync.Mutex
 	// imagesInUse is read-locked from fetching an image until a container holds it.
 	imagesInUse sync.RWMutex
+	outlines    outlineCache
 
 	mu       sync.Mutex
 	tracked  map[string]bool // the tasks that the agent knows of
@@ -178,7 +179,10 @@ func (d *Driver) start(ctx context.Context, task *driver.Task, h *driver.Handle,
 	if err := p.mountPins(); err != nil {
 		return err
 	}
-	from := source{DockerConfig: &p.config, taskDir: task.Dir, confined: task.Confined, hasVolume: p.hasVolume(), ownerEnters: p.ownerEnters()}
+	from := source{
+		DockerConfig: &p.config, taskDir: task.Dir, confined: task.Confined,
+		hasVolume: p.hasVolume(), hasGPUs: task.HasNVIDIAGPUs(), ownerEnters: p.ownerEnters(),
+	}
 	if task.Confined {
 		from.owner = runas.Named(task.User)
 	}
@@ -239,14 +243,14 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 			return "", err
 		}
 	}
-	// The daemon finishes a creation that we abandon, and we would not learn of the container.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
-	defer cancel()
 	if from.hasVolume {
-		if err := d.checkMountPoints(ctx, options); err != nil {
+		if err := d.checkMountPoints(ctx, options, from.hasGPUs); err != nil {
 			return "", err
 		}
 	}
+	// The daemon finishes a creation that we abandon, and we would not learn of the container.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
+	defer cancel()
 	instance, err := engine.InstanceLabels(ctx, d.docker())
 	if err != nil {
 		return "", fmt.Errorf("creating the container: %w", err)

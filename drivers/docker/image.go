@@ -40,6 +40,8 @@ type source struct {
 	owner    runas.Account
 	// hasVolume is set if mount points must be kept out of the node's folders. See checkMountPoints.
 	hasVolume bool
+	// hasGPUs is set if NVIDIA's Container Toolkit may add mount points of its own.
+	hasGPUs bool
 	// ownerEnters is set if the runtime must not enter the working folder. See enterAsOwner.
 	ownerEnters bool
 }

@@ -42,14 +42,12 @@ var (
 	podmanPoints   = []string{"/etc/group", "/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp"}
 )
 
-// mountPoints returns where a container will have something mounted.
-func (d *Driver) mountPoints(ctx context.Context, options client.ContainerCreateOptions, isPodman bool) ([]string, error) {
-	host := options.HostConfig
-	points := slices.Concat(runtimeFolders, dockerPoints)
-	for _, m := range host.Mounts {
+// ownMountPoints returns where a container has the mounts of its task and the volumes of its image.
+func (d *Driver) ownMountPoints(ctx context.Context, options client.ContainerCreateOptions) (points []string, _ error) {
+	for _, m := range options.HostConfig.Mounts {
 		points = append(points, m.Target)
 	}
-	for _, bind := range host.Binds {
+	for _, bind := range options.HostConfig.Binds {
 		points = append(points, strings.Split(bind, ":")[1])
 	}
 	image, err := d.docker().ImageInspect(ctx, options.Config.Image)
@@ -59,29 +57,40 @@ func (d *Driver) mountPoints(ctx context.Context, options client.ContainerCreate
 	if image.Config != nil {
 		points = slices.AppendSeq(points, maps.Keys(image.Config.Volumes))
 	}
+	for i, point := range points {
+		points[i] = path.Join("/", point)
+	}
+	return points, nil
+}
+
+// withEnginePoints returns all the places where a container will have something mounted.
+func withEnginePoints(own []string, host *container.HostConfig, isPodman bool) []string {
+	points := slices.Concat(own, runtimeFolders, dockerPoints)
 	if isPodman {
 		points = append(points, podmanPoints...)
 	} else if host.Init != nil {
 		points = append(points, "/sbin/docker-init")
 	}
-	for i, point := range points {
-		points[i] = path.Join("/", point)
-	}
 	slices.Sort(points)
 	// The engine makes /dev/shm itself, in a /dev that is new and empty.
-	return slices.DeleteFunc(slices.Compact(points), func(point string) bool { return point == "/dev/shm" }), nil
+	return slices.DeleteFunc(slices.Compact(points), func(point string) bool { return point == "/dev/shm" })
 }
 
 // checkMountPoints refuses a container in which the way to one mount point leads through another.
-func (d *Driver) checkMountPoints(ctx context.Context, options client.ContainerCreateOptions) (err error) {
+// With GPUs, that goes for whatever NVIDIA's Container Toolkit may add, too.
+func (d *Driver) checkMountPoints(wanted context.Context, options client.ContainerCreateOptions, hasGPUs bool) (err error) {
+	// The daemon finishes a creation that we abandon, and we would not learn of the container.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(wanted), createTimeout)
+	defer cancel()
 	podman, err := engine.PodmanVersion(ctx, d.docker())
 	if err != nil {
 		return err
 	}
-	points, err := d.mountPoints(ctx, options, podman != "")
+	own, err := d.ownMountPoints(ctx, options)
 	if err != nil {
 		return fmt.Errorf("listing the container's mount points: %w", err)
 	}
+	points := withEnginePoints(own, options.HostConfig, podman != "")
 	if len(points) > maxMountPoints {
 		return fmt.Errorf("%w: the container has %d mount points, and the limit is %d", driver.ErrInvalid, len(points), maxMountPoints)
 	}
@@ -93,7 +102,11 @@ func (d *Driver) checkMountPoints(ctx context.Context, options client.ContainerC
 	if err != nil {
 		return fmt.Errorf("looking into the image: %w", err)
 	}
-	defer func() { err = errors.Join(err, d.remove(ctx, probe)) }()
+	defer func() {
+		removing, cancel := context.WithTimeout(context.WithoutCancel(wanted), createTimeout)
+		defer cancel()
+		err = errors.Join(err, d.remove(removing, probe))
+	}()
 	readLink := func(name string) (string, error) { return d.readLink(ctx, probe, name) }
 	if podman != "" { // its API follows links, and takes one that leads nowhere for nothing
 		folder, err := engine.PodmanMount(ctx, d.docker(), probe)
@@ -125,7 +138,14 @@ func (d *Driver) checkMountPoints(ctx context.Context, options client.ContainerC
 			}
 		}
 	}
-	return nil
+	if !hasGPUs {
+		return nil
+	}
+	image, err := d.outlineOf(wanted, options.Config.Image, probe) // a large one can take longer than a creation may
+	if err != nil {
+		return fmt.Errorf("reading the image's links: %w", err)
+	}
+	return checkToolkitFolders(image, own)
 }
 
 // probeLabels make a container this node's, and of a run that no task has.
