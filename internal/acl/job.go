@@ -28,13 +28,34 @@ type JobRef struct {
 	Key         model.JobKey
 	CreateIndex uint64
 	RunsAs      model.RunsAs
+	// Account is the one that an administrator chose for the tasks, if they did.
+	Account string `json:",omitempty"`
 }
 
-// RefOf returns the reference to a job.
-func RefOf(job *model.Job) *JobRef { return &JobRef{job.Key(), job.CreateIndex, job.RunsAs} }
+// RefOf returns the reference to the job of a task.
+func RefOf(job *model.Job, task *model.Task) *JobRef {
+	ref := &JobRef{Key: job.Key(), CreateIndex: job.CreateIndex, RunsAs: job.RunsAs}
+	if job.RunsAs == model.RunsAsAppointed {
+		ref.Account = task.User
+	}
+	return ref
+}
 
 // RunsStepsIn reports whether the caller is one of the job's own tasks, and may run commands in the others.
-func (a *ACL) RunsStepsIn(job *model.Job) bool { return a.StepsIn != nil && *a.StepsIn == *RefOf(job) }
+// The person whom a task runs as can read its identity, so that opens no job with another account's task.
+func (a *ACL) RunsStepsIn(job *model.Job) bool {
+	if a.StepsIn == nil || len(job.TaskGroups) == 0 {
+		return false
+	}
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if *a.StepsIn != *RefOf(job, task) {
+				return false
+			}
+		}
+	}
+	return true
+}
 
 // AllowsJob reports whether the caller holds one of the capabilities over a job:
 // throughout its namespace, as its owner, or as one of its tasks.

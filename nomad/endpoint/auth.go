@@ -126,7 +126,7 @@ func (s *Server) taskACL(tx state.ReadTx, a *model.Allocation, task string) *acl
 	}
 	rights := &acl.ACL{Accessor: "alloc:" + a.ID, Rules: rules}
 	if own := a.Group().Task(task); own != nil && model.Value(own.Identity).Steps {
-		rights.StepsIn = acl.RefOf(a.Job)
+		rights.StepsIn = acl.RefOf(a.Job, own)
 	}
 	return rights
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 )
 
@@ -130,4 +131,21 @@ func TestATaskRunsStepsOnlyInItsOwnJobAndOnlyIfAllowed(t *testing.T) {
 		}
 		asTask(other).expect("PUT /v1/allocation/"+other+"/steps", onMember(other), http.StatusForbidden, "")
 	})
+}
+
+func TestATasksIdentityEntersNoTaskOfAnotherAccount(t *testing.T) {
+	appointed := func(accounts ...string) *model.Job {
+		job := &model.Job{Namespace: model.DefaultNamespace, ID: "train", RunsAs: model.RunsAsAppointed}
+		for _, account := range accounts {
+			job.TaskGroups = append(job.TaskGroups, &model.TaskGroup{Tasks: []*model.Task{{User: account}}})
+		}
+		return job
+	}
+	own := appointed("bob", "bob")
+	rights := &acl.ACL{StepsIn: acl.RefOf(own, own.TaskGroups[0].Tasks[0])}
+	var enters []bool
+	for _, job := range []*model.Job{own, appointed("bob", "root"), appointed("root"), appointed()} {
+		enters = append(enters, rights.AllowsJob(job, acl.AllocExec))
+	}
+	equal(t, "whether bob's task enters its own version, and others", enters, []bool{true, false, false, false})
 }
