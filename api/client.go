@@ -48,7 +48,7 @@ func New(config Config) (*Client, error) {
 	}
 	client := config.HTTPClient
 	if client == nil {
-		if client, err = config.TLS.httpClient(); err != nil {
+		if client, err = config.TLS.httpClient(config.CheckConn); err != nil {
 			return nil, err
 		}
 	}

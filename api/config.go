@@ -2,10 +2,12 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -25,6 +27,9 @@ type Config struct {
 	// Token is the secret ID of an ACL token.
 	Token string
 	TLS   TLSConfig
+	// CheckConn, if set, may refuse each new TCP connection before anything is sent on it.
+	// It is not used with HTTPClient.
+	CheckConn func(context.Context, net.Conn) error
 	// HTTPClient, if set, is used in place of one made from TLS.
 	HTTPClient *http.Client
 }
@@ -60,7 +65,7 @@ func ConfigFromEnv() Config {
 	}
 }
 
-func (c TLSConfig) httpClient() (*http.Client, error) {
+func (c TLSConfig) httpClient(check func(context.Context, net.Conn) error) (*http.Client, error) {
 	roots, err := c.authorities()
 	if err != nil {
 		return nil, fmt.Errorf("loading the CA certificate: %w", err)
@@ -78,6 +83,18 @@ func (c TLSConfig) httpClient() (*http.Client, error) {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = config
+	if dial := transport.DialContext; check != nil {
+		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			if err := check(ctx, conn); err != nil {
+				return nil, errors.Join(err, conn.Close())
+			}
+			return conn, nil
+		}
+	}
 	return &http.Client{Transport: transport, CheckRedirect: keepTokenHome}, nil
 }
 

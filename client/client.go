@@ -179,6 +179,7 @@ func (c *Client) assemble(store *state.Store) {
 		Env:                 inheritedEnv(cfg.DeniedEnv()),
 		Templates:           model.Value(cfg.Template),
 		DeniedUsers:         map[string][]string{},
+		SystemAccounts:      cfg.list("user.system_accounts", ""),
 		MaxPoststopDuration: cfg.MaxPoststopDuration,
 	}
 	if c.agent.API != nil {

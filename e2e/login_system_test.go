@@ -37,6 +37,7 @@ func (p person) run(code int, args ...string) string {
 }
 
 // logIn plays the browser. One on another machine cannot come back, so its last address is pasted.
+// So is that of the web UI, where a login without a callback ends.
 func (p person) logIn(callback string, otherMachine bool) (output string, code int) {
 	p.t.Helper()
 	cmd := p.command("login", "-no-browser", "-oidc-callback-addr", callback)
@@ -56,6 +57,9 @@ func (p person) logIn(callback string, otherMachine bool) (output string, code i
 	defer reply.Body.Close()
 	if otherMachine {
 		fmt.Fprintf(keyboard, "nonsense\n %s\r\n", reply.Header.Get("Location"))
+	} else if callback == "" {
+		harness.Contains(p.t, string(harness.Must(io.ReadAll(reply.Body))(p.t)), "into that terminal")
+		fmt.Fprintln(keyboard, reply.Request.URL)
 	}
 	notes := harness.Must(io.ReadAll(screen))(p.t)
 	_ = cmd.Wait() // the caller judges the code
@@ -81,7 +85,7 @@ func hostJob(t *testing.T, id, inTask string) string {
 
 func TestTwoUsersOfAnIdentityProvider(t *testing.T) {
 	t.Parallel()
-	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }"})
+	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }", ClientHCL: harness.SystemAccounts})
 	a.UseToken(harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID)
 	callback := harness.Loopback(harness.FreePort(t))
 	provider := a.UseProvider("http://" + callback + "/oidc/callback")
@@ -134,6 +138,18 @@ func TestTwoUsersOfAnIdentityProvider(t *testing.T) {
 	harness.Contains(t, a.Fails(1, "whoami", "-token", secret), "ACL token not found")
 }
 
+func TestALoginNeedsNoRedirectThatAnotherAccountCouldListenOn(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true, HCL: "acl { enabled = true }"})
+	a.UseToken(harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID)
+	provider := a.UseProvider(a.URL + "/ui/settings/tokens")
+	ada, bob := person{t, a, t.TempDir()}, person{t, a, t.TempDir()}
+	harness.Contains(t, bob.run(1, "login", "-no-browser", "-oidc-callback-addr", "localhost:4649"), "not in the AllowedRedirectURIs")
+	provider.Expect("ada", "ada", "lab")
+	output, _ := ada.logIn("", false)
+	harness.Contains(t, output, "User = ada@lab.example")
+}
+
 func TestLoginNodesAreBelievedOnlyOnTheServersSay(t *testing.T) {
 	t.Parallel()
 	keys := t.TempDir()
@@ -153,7 +169,7 @@ func TestLoginNodesAreBelievedOnlyOnTheServersSay(t *testing.T) {
 	server := start("server", harness.Config{Server: true})
 	login := start("client", harness.Config{Client: true, Join: []*harness.Agent{server}})
 	// This one has a certificate without the login nodes' name.
-	compute := start("server", harness.Config{Client: true, Join: []*harness.Agent{server}, ClientHCL: `meta { login = "true" }`})
+	compute := start("server", harness.Config{Client: true, Join: []*harness.Agent{server}, ClientHCL: "meta { login = \"true\" }\n" + harness.SystemAccounts})
 	// The CLI is opened through /proc, since its folder may be closed to the account.
 	binary := harness.Must(os.Open(harness.Binary(t)))(t)
 	defer binary.Close()

@@ -51,7 +51,7 @@ func TestSubmitInAnImageRunsAsItsOwnerInTheirFolder(t *testing.T) {
 	image := os.Getenv("TEST_REGISTRY") + "/test/submit:1" // a job that runs as its owner always pulls
 	harness.Must(exec.CommandContext(t.Context(), "/usr/bin/docker", "tag", os.Getenv("COMPAT_IMAGE"), image).Output())(t)
 	harness.Must(exec.CommandContext(t.Context(), "/usr/bin/docker", "push", image).Output())(t)
-	a := harness.New(t, harness.Config{Server: true, Client: true, Env: []string{"DOCKER_HOST=" + os.Getenv("DOCKER_HOST")}})
+	a := harness.New(t, harness.Config{Server: true, Client: true, ClientHCL: harness.SystemAccounts, Env: []string{"DOCKER_HOST=" + os.Getenv("DOCKER_HOST")}})
 	socket, home := filepath.Join(a.Dir, "api.sock"), a.Out("home")
 	a.HCL = fmt.Sprintf("socket_path = %q", socket)
 	a.Launch()

@@ -231,11 +231,48 @@ nomad agent -config server.hcl >server.log 2>&1 &`)
 	harness.Contains(t, l.does("root", "nomad alloc logs "+l.allocOf("as-root")), "root")
 	l.does("root", submit("as-bob", "host", "id -un; echo up", `user = "bob"`))
 	harness.Contains(t, l.does("root", "nomad alloc logs "+l.allocOf("as-bob")), "bob")
-	harness.Contains(t, l.does("root", submit("train", "host", "id -un >replaced", "")), "belongs to ada")
+	replace := submit("train", "host", "id -un >replaced", "")
+	l.isRefused("root", replace, "belongs to ada", "-owner ada")
+	l.isRefused("root", strings.Replace(replace, "-detach", "-detach -owner bob", 1), "does not belong to bob")
+	harness.Contains(t, l.does("root", strings.Replace(replace, "-detach", "-detach -owner ada", 1)), "belongs to ada")
 	l.eventually("ada", "grep ada replaced")
 	l.does("root", "nomad job stop -detach train; nomad acl bootstrap")
 	harness.Contains(t, l.does("ada", "nomad job history train"), "Submitted By = root", "Submitted By = ada")
 
 	harness.Contains(t, l.does("bob", "nomad job stop -mine -yes -purge"), `Stopping job "eval"`)
 	l.isRefused("root", "nomad job status eval")
+}
+
+func TestTheDefaultAddressIsNotAnotherPersons(t *testing.T) {
+	t.Parallel()
+	// The packaged agent is bound elsewhere, which leaves the default address to whoever takes it.
+	l := startMachine(t, strings.Replace(labSetUp, "AGENT_SECRET=", "echo 'ports { http = 5646 }' >/run/etc/ports.hcl\nAGENT_SECRET=", 1))
+	l.does("root", "install -d -m 1777 /run/open")
+	const ask = "NOMAD_TOKEN=secret nomad agent-info"
+	for account, believed := range map[string]bool{"bob": false, "daemon": true, "ada": true} {
+		l.does(account, fmt.Sprintf(`cd /run/open
+printf 'data_dir = "/run/open/%[1]s"\nbind_addr = "127.0.0.1"\nports { rpc = 6647, serf = 6648 }\nserver {\n enabled = true\n}' >%[1]s.hcl
+nomad agent -config %[1]s.hcl >%[1]s.log 2>&1 &
+echo $! >%[1]s.pid`, account))
+		l.eventually("ada", ask+" -address http://127.0.0.1:4646")
+		if believed {
+			l.does("ada", ask)
+		} else {
+			l.isRefused("ada", ask, "the account numbered 1502 listens there")
+			l.isRefused("root", ask, "the account numbered 1502 listens there")
+		}
+		l.does(account, "kill -KILL $(cat /run/open/"+account+".pid)")
+		l.eventually("ada", "! curl -s 127.0.0.1:4646")
+	}
+}
+
+func TestNoJobRunsAsASystemAccountOnItsOwnersWord(t *testing.T) {
+	t.Parallel()
+	l := startLab(t)
+	l.does("root", `echo 'namespace "default" { policy = "own" }' | nomad acl policy apply lab -`)
+	for _, account := range []string{"daemon", "nobody"} {
+		secret := l.does("root", "nomad acl token create -user eve -account "+account+" -policy lab -t '{{.SecretID}}'")
+		l.does("bob", "NOMAD_TOKEN="+strings.TrimSpace(secret)+" "+submit(account, "host", "id", ""))
+		l.eventually("root", "nomad alloc status $(nomad job allocs -t '{{(index . 0).ID}}' "+account+") | grep 'is a system account'")
+	}
 }

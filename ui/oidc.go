@@ -15,6 +15,9 @@ import (
 // uses, so a provider that is set up for that needs no change.
 const callbackPage = "settings/tokens"
 
+// pasteHint is for a login from the command line, which ends here if its method allows no loopback address.
+const pasteHint = `If you ran "nomad login" yourself, paste this page's address into that terminal. Give it to nobody else: they would be signed in as you.`
+
 // beginSignIn sends the browser to an identity provider. A cookie holds what it must come back
 // with, so nobody can have it finish a login that they began.
 func beginSignIn(v *visit) error {
@@ -60,7 +63,7 @@ func completeSignIn(v *visit) error {
 	v.query = url.Values{"next": {begun.Get("next")}}
 	switch {
 	case err != nil || !begun.Has("nonce"):
-		return v.showSignIn(http.StatusForbidden, "This browser has no sign-in under way. Start again.")
+		return v.showSignIn(http.StatusForbidden, "This browser has no sign-in under way. Start again. "+pasteHint)
 	case answer.Has("error"):
 		return v.showSignIn(http.StatusForbidden, "The identity provider refused: "+answer.Get("error")+" "+answer.Get("error_description"))
 	}
@@ -70,7 +73,7 @@ func completeSignIn(v *visit) error {
 	})
 	problem := "The cluster did not take the new token."
 	if refused, ok := errors.AsType[*api.Error](err); ok {
-		problem = refused.Message
+		problem = sentence(refused.Message) + " " + pasteHint // the cookie may be left from an earlier attempt
 	}
 	return v.admit(token, err, problem)
 }

@@ -157,6 +157,12 @@ func (p *runPage) run() error {
 	if err != nil {
 		return err
 	}
+	// If the job is another user's, the plan has said so, and the visitor has gone on.
+	stored, err := optional(p.api.Job(p.Job.ID).Get(p.ctx))
+	if err != nil {
+		return err
+	}
+	p.Job.Owner = model.Value(stored).Owner
 	source := &model.JobSubmission{Source: p.Source, Variables: p.Variables, Format: p.Format}
 	request := model.JobRegisterRequest{Job: p.Job, Submission: source, EnforceIndex: true, JobModifyIndex: uint64(index)}
 	_, err = p.api.RegisterJob(p.ctx, request)

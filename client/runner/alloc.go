@@ -77,6 +77,8 @@ type Host struct {
 	Templates template.Policy
 	// DeniedUsers lists, by driver, the accounts that tasks may not run as.
 	DeniedUsers map[string][]string
+	// SystemAccounts are those that a job may run as for its owner, although they are no person's.
+	SystemAccounts []string
 	// MaxPoststopDuration is how long a poststop task may take once its allocation is dismissed.
 	MaxPoststopDuration time.Duration
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/unixid"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -54,10 +56,7 @@ func (t *task) checkAccount(_, _ context.Context, run *runSetup) error {
 	var err error
 	switch {
 	case job.Confined():
-		var uid int
-		if uid, err = userID(spec.User); err == nil && uid == 0 {
-			err = fmt.Errorf("the owner's account, %q, is root on this node", spec.User)
-		}
+		err = t.alloc.host.checkOwnersAccount(job, spec.User)
 	case spec.Driver == model.HostDriver && job.RunsAs == "":
 		err = errors.New("the servers have not said whom this host task runs as; upgrade them, and submit the job again")
 	}
@@ -65,6 +64,23 @@ func (t *task) checkAccount(_, _ context.Context, run *runSetup) error {
 		return &startError{error: err, kind: model.EventFailedValidation, permanent: true}
 	}
 	run.task.Confined = job.Confined()
+	return nil
+}
+
+// checkOwnersAccount refuses an account that is no person's. A login node or an identity provider
+// can give any name, and only this node knows what the name stands for here.
+func (h *Host) checkOwnersAccount(job *model.Job, name string) error {
+	uid, err := userID(name)
+	switch {
+	case err != nil:
+		return err
+	case uid == 0:
+		return fmt.Errorf("the owner's account, %q, is root on this node", name)
+	case job.OwnerAccount == "": // the servers have chosen nobody, and only drivers that isolate
+		return nil
+	case !unixid.IsOrdinary(uint32(uid)) && !slices.Contains(h.SystemAccounts, name):
+		return fmt.Errorf("the owner's account, %q, is a system account on this node, and not in the client option user.system_accounts", name)
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -26,11 +27,11 @@ var login = cli.Command{
 	Name:    "login",
 	Summary: "Sign in through an identity provider",
 	Help: `The token is saved for the agent's address, in a file that only you can read, and later commands send it.
-On a machine without a browser, open the printed address anywhere, and paste back the one that you end up at.`,
+If the browser is on another machine, or the method allows no redirect to localhost, paste back the address that you end up at.`,
 	Example: "nomad login\nnomad login -no-browser\nnomad login -method ci -login-token \"$JWT\" -t '{{.SecretID}}'",
 	Setup: func(f *cli.Flags) cli.Run {
 		name := f.String("method", "", "The auth `method`, if not the default one.")
-		callback := f.String("oidc-callback-addr", "localhost:4649", "The `host:port` that the browser comes back to.")
+		callback := f.String("oidc-callback-addr", "", "The `host:port` that the browser comes back to, by default localhost:4649 if the method allows that.")
 		noBrowser := f.Bool("no-browser", false, "Open no browser, and only print the address.")
 		jwt := f.String("login-token", "", "The `jwt` for a JWT method, or - to read it from standard input.")
 		f.Format()
@@ -117,7 +118,10 @@ func logInWithJWT(ctx context.Context, c *cli.Call, method, jwt string) (*model.
 func logInWithOIDC(ctx context.Context, c *cli.Call, method, callback string, openBrowser bool) (*model.ACLToken, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loginPatience, fmt.Errorf("nobody signed in within %v", loginPatience))
 	defer cancel()
-	begun := model.OIDCAuthURLRequest{AuthMethodName: method, RedirectURI: "http://" + callback + callbackPath, ClientNonce: rand.Text()}
+	begun := model.OIDCAuthURLRequest{AuthMethodName: method, ClientNonce: rand.Text()}
+	if callback != "" {
+		begun.RedirectURI = "http://" + callback + callbackPath
+	}
 	address, err := c.API.BeginLogin(ctx, begun)
 	if err != nil {
 		return nil, err
@@ -128,18 +132,23 @@ func logInWithOIDC(ctx context.Context, c *cli.Call, method, callback string, op
 	}
 	back := &wayBack{state: parsed.Query().Get("state"), answers: make(chan url.Values, 1)}
 
-	// On a shared machine another user may have the port. Pasting works all the same.
-	listeners, err := listenForBrowser(ctx, callback)
-	if err != nil {
-		c.Warn(fmt.Sprintf("%v. Use a browser on another machine: on this one, whoever listens there could take your login", err))
-		openBrowser = false
+	begun.RedirectURI = parsed.Query().Get("redirect_uri")
+	var listeners []net.Listener
+	next := "Then paste the address of the page that you end on here."
+	if host, comesHere := strings.CutSuffix(strings.TrimPrefix(begun.RedirectURI, "http://"), callbackPath); comesHere {
+		next = "If the browser ends on a page that it cannot load, paste that page's address here."
+		// On a shared machine another user may have the port. Pasting works all the same.
+		if listeners, err = listenForBrowser(ctx, host); err != nil {
+			c.Warn(fmt.Sprintf("%v. Use a browser on another machine: on this one, whoever listens there could take your login", err))
+			openBrowser = false
+		}
 	}
 	server := &http.Server{Handler: back, ReadHeaderTimeout: 10 * time.Second}
 	defer func() { _ = server.Shutdown(ctx) }()
 	for _, listener := range listeners {
 		go func() { _ = server.Serve(listener) }() // it ends with the shutdown
 	}
-	c.Notef("Sign in at this address:\n\n    %s\n\nIf the browser ends on a page that it cannot load, paste that page's address here.", address)
+	c.Notef("Sign in at this address:\n\n    %s\n\n%s", address, next)
 	if openBrowser {
 		// Whoever saw the address could finish this login as themselves, and so get the jobs that follow.
 		_ = cli.OpenPrivately(address) // without a browser, the address above serves
@@ -191,7 +200,7 @@ func (b *wayBack) readPasted(c *cli.Call) {
 		if pasted, err := url.Parse(text); err == nil && b.take(pasted.Query()) {
 			return
 		} else if text != "" {
-			c.Notef("That is not where this login ends. The address has %s?code=... in it.", callbackPath)
+			c.Notef("That is not where this login ends. The address has code=... in it.")
 		}
 	}
 }

@@ -59,7 +59,7 @@ var lacking = []string{
 
 // clientOptions matches the keys of client.options that the client or a driver reads.
 var clientOptions = regexp.MustCompile(`^((driver|env|user|fingerprint)\.(deny|black)list|(driver|docker\.caps)\.(allow|white)list|` +
-	`user\.checked_drivers|driver\.raw_exec\.(enable|no_cgroups)|docker\.(endpoint|tls\.(cert|key|ca)|auth\.(config|helper)|` +
+	`user\.(checked_drivers|system_accounts)|driver\.raw_exec\.(enable|no_cgroups)|docker\.(endpoint|tls\.(cert|key|ca)|auth\.(config|helper)|` +
 	`cleanup\.(image|container)|volumes\.(enabled|selinuxlabel)|privileged\.enabled))$`)
 
 func isUnused(block, key string) bool {

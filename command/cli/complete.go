@@ -74,6 +74,7 @@ func (r *runner) predictor(placeholder string) complete.Predictor {
 		// A half-typed line seldom parses, but the flags before the fault say which agent to ask.
 		flags, _ := r.flags()
 		_, _ = flags.parse(strings.Fields(os.Getenv("COMP_LINE")), false)
+		findAgent(&flags.config)
 		client, err := api.New(flags.config)
 		if err != nil {
 			return nil

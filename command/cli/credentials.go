@@ -14,15 +14,23 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// connect makes [Call.API]. Unless it is told otherwise it calls the machine's socket, if that is
-// there, and sends the token that "nomad login" saved for the agent.
-func (c *Call) connect() (err error) {
-	config := &c.flags.config
+// findAgent settles what is called if the user has given no address: without a token the machine's
+// socket, if that is there, and otherwise the default address, if it is not another person's.
+func findAgent(config *api.Config) {
 	if config.Address == "" && config.Token == "" {
 		if info, err := os.Stat(api.DefaultSocket); err == nil && info.Mode().Type() == fs.ModeSocket {
 			config.Address = api.SocketScheme + api.DefaultSocket
 		}
 	}
+	if config.Address == "" {
+		config.CheckConn = checkListener
+	}
+}
+
+// connect makes [Call.API]. Unless it is given a token, it sends the one that "nomad login" saved for the agent.
+func (c *Call) connect() (err error) {
+	config := &c.flags.config
+	findAgent(config)
 	if c.API, err = api.New(*config); err != nil || config.Token != "" {
 		return err
 	}

@@ -30,6 +30,7 @@ with 0 if it succeeded, the code of the task that failed, or else 1.`,
 		file, followEval := fileFlags(f), follow.Flags(f)
 		output := f.Bool("output", false, "Print the job as JSON, and do not submit it.")
 		wait := f.Bool("wait", false, "Follow a batch job to its end, and exit with its result.")
+		owner := f.String("owner", "", "Change the job of this `user`, who can read the new version. For administrators.")
 		f.Index(&checkIndex, "check-index", "Submit only if the job's modify `index` is this; 0 means that it must be new.")
 		f.BoolVar(&req.PreserveCounts, "preserve-counts", false, "Keep the counts of the groups that already exist.")
 		f.IntVar(&req.EvalPriority, "eval-priority", 0, "The `priority` of the evaluation, if not the job's.")
@@ -42,6 +43,11 @@ with 0 if it succeeded, the code of the task that failed, or else 1.`,
 			}
 			if *wait {
 				if err := checkWait(c, req.Job); err != nil {
+					return err
+				}
+			}
+			if *owner != "" {
+				if err := nameOwner(ctx, c, req.Job, *owner); err != nil {
 					return err
 				}
 			}
@@ -65,6 +71,19 @@ with 0 if it succeeded, the code of the task that failed, or else 1.`,
 			return followEval(ctx, c, reply.EvalID)
 		}
 	},
+}
+
+// nameOwner says whose job is meant. The servers would give a new one to its submitter, whoever it names.
+func nameOwner(ctx context.Context, c *cli.Call, job *model.Job, owner string) error {
+	stored, err := c.API.Job(cmp.Or(job.ID, job.Name)).Get(ctx)
+	if err != nil {
+		return fmt.Errorf("-owner is for a job that exists: %w", err)
+	}
+	if stored.Owner != owner {
+		return fmt.Errorf("job %q does not belong to %s", stored.ID, owner)
+	}
+	job.Owner = owner
+	return nil
 }
 
 var errWaitDetach = errors.New("-wait and -detach cannot be used together")

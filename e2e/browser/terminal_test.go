@@ -16,7 +16,7 @@ import (
 
 func TestAResearcherSubmitsAScriptAndEntersItWhileAnOperatorWatches(t *testing.T) {
 	t.Parallel()
-	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }"})
+	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }", ClientHCL: harness.SystemAccounts})
 	management := harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID
 	a.UseToken(management)
 	node := a.NodeID()

@@ -25,7 +25,7 @@ const hostJob = `job "train" {
 
 func TestTwoUsersSignInAndKeepToTheirOwnJobs(t *testing.T) {
 	t.Parallel()
-	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }"})
+	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: "acl { enabled = true }", ClientHCL: harness.SystemAccounts})
 	a.UseToken(harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID)
 	a.NodeID()
 	provider := a.UseProvider(a.URL + "/ui/settings/tokens")

@@ -36,3 +36,6 @@ func (a *Agent) UseProvider(redirects ...string) Provider {
 func (p Provider) Expect(name, account string, groups ...string) {
 	p.QueueUser(&mockoidc.MockUser{Subject: name, Email: name + "@lab.example", EmailVerified: true, PreferredUsername: account, Groups: groups})
 }
+
+// SystemAccounts is [Config.ClientHCL] that lets accounts which every Debian has stand in for people.
+const SystemAccounts = `options { "user.system_accounts" = "daemon,bin" }`

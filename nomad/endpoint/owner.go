@@ -73,6 +73,17 @@ func (s *Server) settleOwner(r *request, job *model.Job, personal bool) error {
 	return confine(job)
 }
 
+// checkMeansOwner refuses an administrator's version of another user's job, unless it arrived with that
+// user as its Owner, as a job that was read back does. Anybody may take a name, wait for an administrator
+// to use it, and read what they submit.
+func checkMeansOwner(r *request, job *model.Job, namedOwner string) error {
+	if !job.Confined() || r.ACL.Owns(job) || namedOwner == job.Owner {
+		return nil
+	}
+	return fmt.Errorf(`%w: job %q belongs to %s, who could read this version; choose another name, purge it first, `+
+		`or change their job with "job run -owner %[3]s" (in the API, the job's Owner)`, acl.ErrDenied, job.ID, job.Owner)
+}
+
 func confine(job *model.Job) error {
 	if err := jobspec.Confine(job); err != nil {
 		return fmt.Errorf("%w: job %q runs as its owner, %s: %w", acl.ErrDenied, job.ID, job.Owner, err)

@@ -213,5 +213,15 @@ func TestAnAdministratorsSecretsDoNotGoToWhoeverTookTheName(t *testing.T) {
 		backup := taskJob(t, "backup", "host", "", "", "", "")
 		backup.Job.SecretEnv = map[string]string{"KEY": "the administrator's"}
 		root.expect("PUT /v1/jobs", backup, http.StatusForbidden, "who could read your secret environment")
+
+		backup.Job.SecretEnv, backup.Job.TaskGroups[0].Tasks[0].Env = nil, map[string]string{"KEY": "the administrator's"}
+		for _, named := range []string{"", "ada"} {
+			backup.Job.Owner = named
+			root.expect("PUT /v1/jobs", backup, http.StatusForbidden, "belongs to bob, who could read this version")
+		}
+		equal(t, "the version after the refusals", reply[model.Job](root, "GET /v1/job/backup", nil).Version, 0)
+		backup.Job.Owner = "bob"
+		root.ok("PUT /v1/jobs", backup)
+		equal(t, "the version once it is meant", reply[model.Job](root, "GET /v1/job/backup", nil).Version, 1)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/unixid"
 	"github.com/caravan-scheduler/nomad/nomad/auth/login"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -24,10 +25,6 @@ namespace "default" { policy = "own" }
 queue "*" { policy = "read" }
 node { policy = "read" }
 `
-
-// isOrdinary reports whether a user ID is a person's. Distributions keep those below 1000 for daemons,
-// and 60001 to 65535 for systemd's services and nobody. None of them should run jobs once broken into.
-func isOrdinary(uid uint32) bool { return uid >= 1000 && (uid <= 60000 || uid > 65535) }
 
 // socketACL returns what a caller on an agent's socket may do, or nil if they count as anonymous.
 func (s *Server) socketACL(tx state.ReadTx, user *model.SocketUser) (*acl.ACL, error) {
@@ -63,7 +60,7 @@ func (s *Server) socketACL(tx state.ReadTx, user *model.SocketUser) (*acl.ACL, e
 			rights.Rules.Merge(s.compile(tx, policiesOf(tx, bound)))
 		}
 	}
-	if !hasMethod && user.OnServer && isOrdinary(user.UID) {
+	if !hasMethod && user.OnServer && unixid.IsOrdinary(user.UID) { // no daemon should run jobs once broken into
 		known = true
 		rights.Rules.Merge(s.policies.parse(ordinaryPolicy))
 	}

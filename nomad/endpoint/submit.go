@@ -240,12 +240,15 @@ func (s *Server) validateJob(r *request, in *validateRequest) (*model.JobValidat
 }
 
 func (s *Server) registerJob(r *request, in *registerRequest) (*model.JobResponse, error) {
-	secret := holdsToken(in.Submission, in.Job)
+	secret, namedOwner := holdsToken(in.Submission, in.Job), model.Value(in.Job).Owner
 	if in.CoresAsShares {
 		coresToShares(s.Store.Read(), in.Job)
 	}
 	warnings, err := s.admit(r, in.Job, in.Envelope, jobspec.ValidateUpTo)
 	if err := cmp.Or(err, s.checkOpen(r), s.checkEvalPriority(in.EvalPriority)); err != nil {
+		return nil, err
+	}
+	if err := checkMeansOwner(r, in.Job, namedOwner); err != nil {
 		return nil, err
 	}
 	if err := s.checkPriority(r, s.Store.Read(), in.Job.Namespace, in.EvalPriority); err != nil {

@@ -49,8 +49,26 @@ func (a attempt) oauth(p *provider) *oauth2.Config {
 	}
 }
 
+// loopbackRedirect is where "nomad login" listens by default.
+const loopbackRedirect = "http://localhost:4649/oidc/callback"
+
+// redirectForCLI picks the redirect of a login that names none. A site whose browsers run on shared
+// machines allows no loopback address, since any account can listen there and begin a login of its own.
+// The browser then ends on the web UI, and the user pastes that page's address.
+func redirectForCLI(allowed []string) string {
+	web := slices.IndexFunc(allowed, func(uri string) bool { return strings.HasSuffix(uri, "/ui/settings/tokens") })
+	if web < 0 || slices.Contains(allowed, loopbackRedirect) {
+		return loopbackRedirect
+	}
+	return allowed[web]
+}
+
 // Begin returns the address at which a user signs in to the provider of an OIDC method.
+// Its parameter redirect_uri tells a caller who named no redirect which one was picked.
 func (p *Providers) Begin(ctx context.Context, method *model.AuthMethod, in model.OIDCAuthURLRequest) (string, error) {
+	if in.RedirectURI == "" {
+		in.RedirectURI = redirectForCLI(method.Config.AllowedRedirectURIs)
+	}
 	switch {
 	case in.ClientNonce == "":
 		return "", fmt.Errorf("%w: ClientNonce is missing", ErrRefused)
