@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -40,4 +41,14 @@ func OpenInfiniBand(root string, mounts []driver.Mount) (rest []driver.Mount, de
 		}
 	}
 	return rest, devices, nil
+}
+
+// AllInfiniBand returns what [OpenInfiniBand] gives for the whole folder, or nothing on a node without adapters.
+func AllInfiniBand(root string) ([]driver.Device, error) {
+	whole := driver.Mount{HostPath: filepath.Join(root, driver.InfiniBandDir), TaskPath: driver.InfiniBandDir}
+	_, devices, err := OpenInfiniBand(root, []driver.Mount{whole})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return devices, err
 }

@@ -39,4 +39,9 @@ func TestAVolumeOfInfiniBandBecomesItsDevices(t *testing.T) {
 			t.Errorf("%+v gave %q, %v; want %q", mount, got, err, want)
 		}
 	}
+	for root, want := range map[string]int{root: 3, t.TempDir(): 0} {
+		if all, err := AllInfiniBand(root); len(all) != want || err != nil {
+			t.Errorf("all of them are %v, %v; want %d", all, err, want)
+		}
+	}
 }

@@ -23,14 +23,20 @@ func (t *task) showDevices(_, wanted context.Context, run *runSetup) error {
 	if err != nil {
 		return err
 	}
-	env, defaults := t.deviceVariables(reservation)
+	env, defaults := t.deviceVariables(run, reservation)
 	t.alloc.change(func() { t.record.DeviceEnv, t.record.DeviceDefaults = env, defaults })
 	return nil
 }
 
+// opensOnlyItsDevices reports whether a task can open no devices but those that it is given. A person's
+// task sees all the node's files even under a driver without isolation, but its cgroup guards the devices.
+func (t *task) opensOnlyItsDevices(run *runSetup) bool {
+	return t.driver.Capabilities().Isolation != driver.IsolationNone || run.isPersons()
+}
+
 // deviceVariables returns the variables of a reservation that a job may not override, and those that it may.
-func (t *task) deviceVariables(reservation *device.Reservation) (env, defaults map[string]string) {
-	if t.driver.Capabilities().Isolation == driver.IsolationNone {
+func (t *task) deviceVariables(run *runSetup, reservation *device.Reservation) (env, defaults map[string]string) {
+	if !t.opensOnlyItsDevices(run) {
 		return reservation.Env, nil
 	}
 	env = maps.Clone(reservation.Env)
@@ -49,10 +55,19 @@ func (t *task) reserveDevices(_, wanted context.Context, run *runSetup) error {
 	if err != nil {
 		return err
 	}
-	env, defaults := t.deviceVariables(reservation)
+	env, defaults := t.deviceVariables(run, reservation)
 	maps.Copy(run.env, env)
 	maps.Copy(run.defaults, defaults)
+	if !t.opensOnlyItsDevices(run) {
+		return nil
+	}
 	if t.driver.Capabilities().Isolation == driver.IsolationNone {
+		// It can mount no volume to ask for the adapters. Their files' modes decide, as in a shell.
+		adapters, err := devices.AllInfiniBand("/")
+		if err != nil {
+			return fmt.Errorf("listing InfiniBand's devices: %w", err)
+		}
+		run.task.Devices = slices.Concat(run.task.Devices, adapters, reservation.Devices)
 		return nil
 	}
 

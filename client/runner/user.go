@@ -31,19 +31,18 @@ func (t *task) adoptUser(_, _ context.Context, run *runSetup) error {
 	if name == "" {
 		return nil
 	}
-	isPersons := run.record.Alloc.Job.Confined() || run.spec.Driver == model.HostDriver
 	if capabilities.Isolation == driver.IsolationImage {
 		// The accounts of an image are its own. For a number that it lacks, Python's getpass, and
 		// with it PyTorch, fails unless these are set.
 		name, _, _ = strings.Cut(name, ":")
 		run.defaults["USER"], run.defaults["LOGNAME"] = name, name
-		if !isPersons { // a person's container runs as their account on the node
+		if !run.isPersons() { // a person's container runs as their account on the node
 			return nil
 		}
 	}
 	env := map[string]string{}
 	maps.Copy(env, t.alloc.host.Env)
-	if isPersons {
+	if run.isPersons() {
 		maps.DeleteFunc(env, func(variable, _ string) bool { return !slices.Contains(publicVariables, variable) })
 	}
 	for _, variable := range personalVariables {
@@ -98,4 +97,9 @@ func lookUpUser(name string) (*user.User, error) {
 		return nil, nil
 	}
 	return account, err
+}
+
+// isPersons reports whether the task runs as a person, and not as a service's account.
+func (run *runSetup) isPersons() bool {
+	return run.record.Alloc.Job.Confined() || run.spec.Driver == model.HostDriver
 }

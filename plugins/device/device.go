@@ -22,8 +22,8 @@ type Plugin interface {
 	Stats(ctx context.Context) ([]*model.DeviceGroupStats, error)
 }
 
-// Reservation is what the agent adds to a task that holds devices. Mounts and Devices are
-// left out for a driver without isolation, whose tasks see the host's.
+// Reservation is what the agent adds to a task that holds devices. Mounts are left out for
+// a driver without isolation, whose tasks see the host's files. Devices lists all that the task may open.
 type Reservation struct {
 	// Env has variables that a job cannot override.
 	Env     map[string]string

@@ -19,6 +19,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/plugins"
 	"github.com/caravan-scheduler/nomad/plugins/device"
+	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
 const maxCount = 1024
@@ -35,6 +36,8 @@ type fakeGPUs struct {
 	IDPrefix string `json:"id_prefix"`
 	// UnhealthyDir breaks a GPU for as long as it holds a file named after the GPU's ID.
 	UnhealthyDir string `json:"unhealthy_dir"`
+	// DeviceDir holds a device file for each GPU, named after its ID, which only its holder is given.
+	DeviceDir string `json:"device_dir"`
 
 	ids []string
 }
@@ -95,7 +98,19 @@ func (f *fakeGPUs) Reserve(_ context.Context, ids []string) (*device.Reservation
 			return nil, fmt.Errorf("there is no fake GPU %q", id)
 		}
 	}
-	return &device.Reservation{Env: map[string]string{"FAKE_VISIBLE_DEVICES": strings.Join(ids, ",")}}, nil
+	reservation := &device.Reservation{Env: map[string]string{"FAKE_VISIBLE_DEVICES": strings.Join(ids, ",")}}
+	if f.DeviceDir == "" {
+		return reservation, nil
+	}
+	var numbers []string
+	for i, id := range ids {
+		file := driver.Device{HostPath: filepath.Join(f.DeviceDir, id), TaskPath: "/dev/" + id, Permissions: "rw"}
+		reservation.Devices = append(reservation.Devices, file)
+		numbers = append(numbers, strconv.Itoa(i))
+	}
+	// As CUDA does, a task that can open only these counts them from 0.
+	reservation.IsolatedEnv = map[string]string{"FAKE_DEVICE_NUMBERS": strings.Join(numbers, ",")}
+	return reservation, nil
 }
 
 func (f *fakeGPUs) Stats(context.Context) ([]*model.DeviceGroupStats, error) {
