@@ -101,7 +101,7 @@ func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
 		return
 	}
 	if w.Admission == nil && !model.Value(n.Unschedulable).Idle {
-		forecast := c.forecast(w, &admission.Memo{})
+		forecast := c.forecast(w, c.memoFor(w))
 		job.Never = forecast.Never
 		if job.Position == 1 {
 			job.RoomBy = forecast.Start
@@ -120,6 +120,15 @@ func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
 			job.Unplaced.Volume = shape.VolumeReason(index)
 		}
 	}
+}
+
+// memoFor returns the memo of a waiting workload's class. Trying a job in an empty cluster costs time for
+// every allocation, and a list asks about many jobs that are alike.
+func (c *Cycle) memoFor(w *model.Workload) *admission.Memo {
+	if entry := c.s.queue.Pending(w.Key()); entry != nil && entry.Workload == w {
+		return &memoOf(entry).Memo
+	}
+	return &admission.Memo{}
 }
 
 // explain notes, in a dry cycle, why some members of a group have no node.

@@ -96,6 +96,9 @@ func devicesAddUp(t *testing.T, plugins string) {
 	c.expectDevices("0 held, 4 reserved, 1 broken, 1 free", "0 held 4 reserved 1 broken 1 free")
 
 	c.stop("train")
+	registerWithGPUs(t, c.Agent, harness.Job{ID: "alone", Job: "exclusive = true"}, 1)
+	c.expectDevices("1 held, 4 reserved, 1 broken, 0 free", "1 held 4 reserved 1 broken 0 free")
+	c.stop("alone")
 	c.v.Post(c.clientPage + "/ineligible")
 	c.expectDevices("0 held, 1 broken, 5 closed, 0 free", "0 held 1 broken 5 closed 0 free")
 	c.v.Post(c.clientPage + "/eligible")

@@ -118,6 +118,9 @@ func loadedNodes(tx state.ReadTx, id string, labels []string) (rows []*surveyedN
 		} else if slices.ContainsFunc(reservations, func(r *model.NodeReservation) bool { return r.Has(row.ID) }) {
 			idle = model.UseReserved
 		}
+		if idle == model.UseFree && slices.ContainsFunc(row.allocs, func(a *model.Allocation) bool { return a.Job.Exclusive }) {
+			idle = model.UseReserved
+		}
 		if id != "" {
 			row.DeviceUses = map[string]model.Use{}
 		}
