@@ -4,6 +4,7 @@ package browser
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,9 +67,14 @@ func TestAResearcherSubmitsAScriptAndEntersItWhileAnOperatorWatches(t *testing.T
 	})
 
 	b.open("variables/new")
-	b.fill("[name=path]", "team/db")
 	b.click("#add-item")
 	b.do(chromedp.KeyEvent("user\tada"))
+	// A refusal brings the form back with its rows as they were typed.
+	b.fill("[name=path]", "team/d b")
+	b.expectStatus(http.StatusBadRequest)
+	b.click("#save")
+	b.see("#problem", "letters, digits")
+	b.fill("[name=path]", "team/db")
 	b.click("#save")
 	b.click(".secret summary")
 	b.see("#items", "ada")

@@ -62,6 +62,12 @@ func TestATerminalRunsCommandsAndActionsForThoseWhoMay(t *testing.T) {
 	_, read = openTerminal(t, v, address+"&command=echo+%22a++b%22%3B+exit+4")
 	harness.Contains(t, read("exit code 4"), "a  b")
 
+	a.Submit(harness.Job{ID: "shell", Task: `terminal { command = ["/bin/sh", "-c", "echo joined; exit 5"] }`})
+	shell := "allocations/" + a.AwaitAllocs("shell", model.ClientRunning, 1)[0].ID + "/exec"
+	v.See(shell, "attach=true")
+	_, read = openTerminal(t, v, addressIn(t, v.Page(shell+"?attach=true"), "terminal", "data-socket"))
+	harness.Contains(t, read("exit code 5"), "joined")
+
 	address += "&command=/bin/sh"
 	reader := visitWith(t, a, tokenFor(t, a, "bob", "", `namespace "default" { policy = "read" }`))
 	reader.Ask(http.StatusForbidden, alloc+"/exec", nil)

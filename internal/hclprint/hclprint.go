@@ -36,7 +36,7 @@ func format(text string) string {
 
 // writeBody writes the fields of a struct that are set, by their hcl tags: the attributes, and then the blocks.
 func writeBody(b *strings.Builder, v reflect.Value) {
-	var blocks strings.Builder
+	var attributes, blocks strings.Builder
 	for field := range v.Type().Fields() {
 		key, kind, _ := strings.Cut(field.Tag.Get("hcl"), ",")
 		switch value := v.FieldByIndex(field.Index); {
@@ -44,10 +44,10 @@ func writeBody(b *strings.Builder, v reflect.Value) {
 		case kind == "block":
 			writeBlocks(&blocks, key, value)
 		default:
-			fmt.Fprintf(b, "%s = %s\n", key, literal(value))
+			fmt.Fprintf(&attributes, "%s = %s\n", key, literal(value))
 		}
 	}
-	b.WriteString(blocks.String())
+	b.WriteString(strings.TrimPrefix(attributes.String()+blocks.String(), "\n")) // a blank line comes before each block but a leading one
 }
 
 func writeBlocks(b *strings.Builder, key string, v reflect.Value) {

@@ -3,6 +3,7 @@
 import { drawCharts } from "./charts.js";
 import { restoreDraft } from "./drafts.js";
 import { fieldsOf, hideToast, send } from "./forms.js";
+import "./items.js";
 import { isLive, keepFresh, refresh } from "./live.js";
 import { followLog } from "./logs.js";
 import { watchPulse } from "./pulse.js";

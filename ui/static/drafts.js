@@ -1,11 +1,12 @@
 // Carries what was typed across a sign-in, which may lead through an identity provider's pages, and back
 // to an editor. A draft for a sign-in stays in this tab's storage, and only until the next one is done.
+import { countItems, setItemCount } from "./items.js";
 import { plainRoot } from "./session.js";
 
 const storageKey = `draft ${plainRoot}`;
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Field */
-/** @typedef {{page: string, open: string | undefined, values: Record<string, string | boolean>}} Draft */
+/** @typedef {{page: string, open: string | undefined, items: number, values: Record<string, string | boolean>}} Draft */
 
 /** The page's address below /ui/, which is the same in every session. */
 const thisPage = () => location.pathname.slice(new URL(document.baseURI).pathname.length) + location.search;
@@ -36,7 +37,7 @@ function wasChanged(field) {
 
 function takeDraft() {
   /** @type {Draft} */
-  const draft = { page: thisPage(), open: document.querySelector("form:popover-open")?.getAttribute("id") ?? undefined, values: {} };
+  const draft = { page: thisPage(), open: document.querySelector("form:popover-open")?.getAttribute("id") ?? undefined, items: countItems(), values: {} };
   for (const [key, field] of fields()) {
     if (wasChanged(field)) draft.values[key] = isTicked(field) ? field.checked : field.value;
   }
@@ -46,6 +47,7 @@ function takeDraft() {
 /** @param {Draft} draft */
 function putBack(draft) {
   /** @type {import("./dialogs.js").Popover | null} */ (document.getElementById(draft.open ?? ""))?.showPopover();
+  setItemCount(draft.items);
   for (const [key, field] of fields()) {
     const value = draft.values[key];
     if (typeof value === "string") field.value = value;

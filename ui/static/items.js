@@ -1,18 +1,32 @@
-// Adds and removes the rows of a variable's form, whose last row arrives blank.
-const items = document.getElementById("items");
-const blank = items?.lastElementChild?.cloneNode(true);
-const add = document.getElementById("add-item");
+// The rows of a variable's form, which the reader adds and removes.
 
-add?.addEventListener("click", () => {
-  if (!items || !blank) return;
-  items.append(blank.cloneNode(true));
-  items.lastElementChild?.querySelector("input")?.focus();
-});
+export const countItems = () => document.querySelectorAll(".item").length;
 
-items?.addEventListener("click", ({ target }) => {
+/** @returns {Element | null | undefined} the new row */
+function addItem() {
+  const blank = /** @type {HTMLTemplateElement | null} */ (document.getElementById("blank-item"));
+  const items = document.querySelector(".items");
+  if (blank) items?.append(blank.content.cloneNode(true));
+  return items?.lastElementChild;
+}
+
+/**
+ * Gives the form as many rows as a draft of it had.
+ * @param {number} count
+ */
+export function setItemCount(count) {
+  const rows = [...document.querySelectorAll(".item")];
+  for (const row of rows.slice(count)) row.remove();
+  for (let i = rows.length; i < count; i++) addItem();
+}
+
+document.addEventListener("click", ({ target }) => {
   if (!(target instanceof HTMLButtonElement)) return;
-  target.closest(".item")?.remove();
-  add?.focus();
+  const row = target.closest(".item");
+  if (target.id === "add-item") {
+    addItem()?.querySelector("input")?.focus();
+  } else if (row) {
+    row.remove();
+    document.getElementById("add-item")?.focus();
+  }
 });
-
-export {};
