@@ -46,7 +46,8 @@ func TestAResearcherSubmitsAScriptAndEntersItWhileAnOperatorWatches(t *testing.T
 	b.open("exec/" + harness.Get(t, a.API.Jobs())[0].ID)
 	b.click("#terminal-start")
 	b.see("#terminal-status", "Connected")
-	b.do(chromedp.KeyEvent("echo $(id -un)-$((6*7)); exit 3\r"))
+	b.fill("#terminal textarea", "echo $(id -un)-$((6*7)); exit 3") // chromedp's keys would each arrive twice
+	b.do(chromedp.KeyEvent("\r"))
 	b.see("#terminal", "daemon-42")
 	b.see("#terminal-status", "exit code 3")
 

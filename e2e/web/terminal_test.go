@@ -62,7 +62,10 @@ func TestATerminalRunsCommandsAndActionsForThoseWhoMay(t *testing.T) {
 	_, read = openTerminal(t, v, address+"&command=echo+%22a++b%22%3B+exit+4")
 	harness.Contains(t, read("exit code 4"), "a  b")
 
-	a.Submit(harness.Job{ID: "shell", Task: `terminal { command = ["/bin/sh", "-c", "echo joined; exit 5"] }`})
+	a.Submit(harness.Job{ID: "shell", Task: `terminal {
+		command = ["/bin/sh", "-c", "echo joined; exit 5"]
+		grace   = "10m"
+	}`})
 	shell := "allocations/" + a.AwaitAllocs("shell", model.ClientRunning, 1)[0].ID + "/exec"
 	v.See(shell, "attach=true")
 	_, read = openTerminal(t, v, addressIn(t, v.Page(shell+"?attach=true"), "terminal", "data-socket"))
