@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -62,28 +63,29 @@ func listMyJobs(v *visit) (any, error) {
 }
 
 func (p *myJobsPage) loadUnfinished() (err error) {
-	mine := p.everywhere().SurveyJobs().With("user", p.User())
-	counted, err := mine.With("limit", 1).Get(p.ctx)
-	if err != nil {
+	p.perPage = myJobsPerPage
+	query := narrow(p.table, p.everywhere().SurveyJobs().With("user", p.User()))
+	survey := func(standings []string) error {
+		p.Survey, err = query.With("standing", cmp.Or(p.Param("status"), strings.Join(standings, ","))).Get(p.ctx)
+		maps.DeleteFunc(p.Standings, hasEnded)
 		return err
 	}
-	maps.DeleteFunc(counted.Standings, hasEnded)
-	if len(counted.Standings) == 0 {
-		return nil
+	// A survey counts every standing, so the first tells whether the usual two have left any job out.
+	standings := []string{string(model.StandingWaiting), string(model.JobRunning)}
+	if err := survey(standings); err != nil {
+		return err
 	}
-	p.perPage = myJobsPerPage
-	query := narrow(p.table, mine)
-	if p.Param("status") == "" {
-		var standings []string
-		for standing := range counted.Standings {
+	asked := len(standings)
+	for standing := range p.Standings {
+		if !slices.Contains(standings, string(standing)) {
 			standings = append(standings, string(standing))
 		}
-		query = query.With("standing", strings.Join(standings, ","))
 	}
-	if p.Survey, err = query.Get(p.ctx); err != nil {
-		return err
+	if len(standings) > asked && p.Param("status") == "" {
+		if err := survey(standings); err != nil {
+			return err
+		}
 	}
-	maps.DeleteFunc(p.Standings, hasEnded)
 	f := &fetches{visit: p.visit}
 	for _, row := range p.Rows {
 		job := &myJob{JobRow: row}

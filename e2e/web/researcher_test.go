@@ -58,6 +58,9 @@ func TestMyJobsComeFirstWithTheirPlacesAndTimes(t *testing.T) {
 	harness.Contains(t, harness.TextOf(t, page, "finished"), "done", "failed")
 	lacks(t, harness.TextOf(t, page, "unfinished"), "done", "theirs", "failed")
 	lacks(t, v.Text("mine?status=running", "unfinished"), "third")
+	a.CLI("job", "suspend", "third")
+	harness.Await(t, "the suspension", a.API.Workload("third"), func(w *model.Workload) bool { return w.Phase == model.WorkloadSuspended })
+	harness.Contains(t, v.Text("mine", "job-default/third"), "suspended")
 }
 
 func TestTheScriptFormBuildsTheJobOfTheCommandLine(t *testing.T) {
