@@ -89,6 +89,14 @@ func (s *Scheduler) Why(st State, key model.JobKey, now time.Time) *model.Why {
 	return job.Why()
 }
 
+// Position returns the place that [Scheduler.Why] gives a job, without attempting the job.
+func (s *Scheduler) Position(key model.JobKey) (position, of int) {
+	if position, of = s.queue.PendingPosition(key); of > 0 {
+		return position, of
+	}
+	return s.queue.UnschedulablePosition(key)
+}
+
 // explainAdmission adds to an explanation what the job's workload waits for.
 func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
 	judge := c.newJudge()

@@ -14,8 +14,13 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/timespan"
 )
 
-// Each unfinished job on the page costs a question to the scheduler, so pages are short.
-const myJobsPerPage, myFinishedPerPage = 20, 10
+const (
+	// Each unfinished job on the page costs a request, so pages are short.
+	myJobsPerPage, myFinishedPerPage = 20, 10
+	// myExplainedJobs is how many get the scheduler's whole explanation, which takes tens of milliseconds
+	// on a large cluster. The others have their position, and the reason that their workload has stored.
+	myExplainedJobs = 3
+)
 
 // Researcher reports whether the visitor's first page is their own jobs, and not the overview.
 func (v *visit) Researcher() bool {
@@ -47,6 +52,7 @@ type myJob struct {
 	*model.JobRow
 	Place, Start, Reason string
 	TimeRun, TimeLeft    string
+	position             int
 }
 
 func listMyJobs(v *visit) (any, error) {
@@ -86,16 +92,25 @@ func (p *myJobsPage) loadUnfinished() (err error) {
 			return err
 		}
 	}
+	var waiting []*myJob
 	f := &fetches{visit: p.visit}
 	for _, row := range p.Rows {
 		job := &myJob{JobRow: row}
 		p.Jobs = append(p.Jobs, job)
 		if row.Status == model.JobPending || row.Standing == model.StandingWaiting {
-			f.Go(func() error { return job.loadPlace(p.visit) })
+			waiting = append(waiting, job)
+			f.Go(func() error { return job.loadPosition(p.visit) })
 		}
 		if row.Status == model.JobRunning {
 			f.Go(func() error { return job.loadTimes(p.visit) })
 		}
+	}
+	if err := f.Wait(); err != nil {
+		return err
+	}
+	slices.SortStableFunc(waiting, func(a, b *myJob) int { return b.needForExplanation() - a.needForExplanation() })
+	for _, job := range waiting[:min(len(waiting), myExplainedJobs)] {
+		f.Go(func() error { return job.loadExplanation(p.visit) })
 	}
 	return f.Wait()
 }
@@ -104,15 +119,41 @@ func hasEnded(standing model.Standing, _ int) bool {
 	return slices.Contains([]model.JobResult{model.JobSucceeded, model.JobFailed, model.JobStopped}, model.JobResult(standing))
 }
 
-func (j *myJob) loadPlace(v *visit) error {
-	why, err := optional(v.api.InNamespace(j.Namespace).Why(j.ID).Get(v.ctx))
-	if why == nil || !why.Waiting {
+func (j *myJob) loadPosition(v *visit) error {
+	why, err := optional(v.api.InNamespace(j.Namespace).Why(j.ID).With("only_position", true).Get(v.ctx))
+	if why == nil {
 		return err
 	}
-	j.Reason, j.Start = why.Reason, "unknown"
+	j.Reason, j.Start, j.position = sentence(j.Waiting), "unknown", why.Position
 	if why.Position > 0 {
 		j.Place = fmt.Sprintf("%d of %d", why.Position, why.InLine)
 	}
+	if j.headsQueue() {
+		j.Start = "on its page"
+	}
+	return nil
+}
+
+// headsQueue reports whether the job is first in a queue. No other has an expected start.
+func (j *myJob) headsQueue() bool { return j.position == 1 && (j.Queue != "" || j.Waiting != "") }
+
+// needForExplanation ranks jobs by what an explanation would add to their rows.
+func (j *myJob) needForExplanation() int {
+	switch {
+	case j.headsQueue():
+		return 2
+	case j.Reason == "":
+		return 1
+	}
+	return 0
+}
+
+func (j *myJob) loadExplanation(v *visit) error {
+	why, err := optional(v.api.InNamespace(j.Namespace).Why(j.ID).Get(v.ctx))
+	if why == nil {
+		return err
+	}
+	j.Reason, j.Start = why.Reason, "unknown"
 	if !why.Start().IsZero() {
 		j.Start = "within " + timespan.Format(max(time.Until(why.Start()), 0))
 	}

@@ -58,6 +58,21 @@ func TestMyJobsComeFirstWithTheirPlacesAndTimes(t *testing.T) {
 	harness.Contains(t, harness.TextOf(t, page, "finished"), "done", "failed")
 	lacks(t, harness.TextOf(t, page, "unfinished"), "done", "theirs", "failed")
 	lacks(t, v.Text("mine?status=running", "unfinished"), "third")
+
+	// Jobs that get no whole explanation have the same positions as those that do.
+	for i := range 4 {
+		a.Submit(harness.Job{ID: fmt.Sprint("more-", i), Type: model.JobBatch, Job: `queue = "lab"`})
+	}
+	a.Submit(harness.Job{ID: "large", Type: model.JobBatch, MemoryMB: 1 << 24})
+	harness.Await(t, "its position", a.API.Why("large"), func(why *model.Why) bool { return why.Position > 0 })
+	harness.Await(t, "its position", a.API.Why("more-3"), func(why *model.Why) bool { return why.Position == 6 })
+	page = v.Page("mine")
+	for _, id := range []string{"first-too", "third", "more-0", "more-1", "more-2", "more-3", "large"} {
+		why := harness.Get(t, a.API.Why(id))
+		harness.Contains(t, harness.TextOf(t, page, "job-default/"+id), fmt.Sprint(why.Position, " of ", why.InLine))
+	}
+	harness.Contains(t, harness.TextOf(t, page, "job-default/first-too"), "within 2h")
+
 	a.CLI("job", "suspend", "third")
 	harness.Await(t, "the suspension", a.API.Workload("third"), func(w *model.Workload) bool { return w.Phase == model.WorkloadSuspended })
 	harness.Contains(t, v.Text("mine", "job-default/third"), "suspended")

@@ -10,6 +10,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/state"
+	"github.com/caravan-scheduler/nomad/scheduler"
 )
 
 func (s *Server) planJob(r *request, in *planRequest) (*model.JobPlanResponse, error) {
@@ -64,6 +65,12 @@ func (s *Server) explainJob(r *request) (*model.Why, error) {
 	job, err := findJob(r, s.Store.Read())
 	if err != nil {
 		return nil, err
+	}
+	if r.Flag("only_position") { // for lists, since an explanation takes time for each node
+		why := &model.Why{Namespace: job.Key().Namespace, JobID: job.Key().ID}
+		err := s.Leader.Consult(r.Context(), func(s *scheduler.Scheduler, _ state.Scheduling) { why.Position, why.InLine = s.Position(job.Key()) })
+		why.Waiting = why.Position > 0
+		return why, err
 	}
 	why, err := s.Leader.Why(r.Context(), job.Key())
 	if err != nil {

@@ -19,7 +19,7 @@ func (s *Server) jobRoutes() {
 	query(s, "GET /v1/job/{job}", acl.ReadJob, readJob)
 	query(s, "GET /v1/job/{job}/summary", acl.ReadJob, readJobSummary)
 	query(s, "GET /v1/job/{job}/submission", acl.ReadJob, readJobSubmission, httpapi.Params("version"))
-	httpapi.Handle(s.Mux, "GET /v1/job/{job}/why", acl.ReadJob, s.explainJob, httpapi.On(httpapi.Leader))
+	httpapi.Handle(s.Mux, "GET /v1/job/{job}/why", acl.ReadJob, s.explainJob, httpapi.On(httpapi.Leader), httpapi.Params("only_position"))
 	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/evaluate", acl.SubmitJob, s.evaluateJob)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/stable", acl.SubmitJob, s.setJobStability)
 	httpapi.HandleJSON(s.Mux, "PUT /v1/job/{job}/stop-members", acl.SubmitJob, s.stopMembers, httpapi.Stops)
