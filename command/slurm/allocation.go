@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ type allocation struct {
 	held         holding
 	// env has Slurm's variables for the job, if the caller's own environment lacks them.
 	env map[string]string
+	// lease is set if this program made the job, and holds it.
+	lease *lease
 }
 
 // holding is what a job has on each node. cpus is zero if that is not known.
@@ -242,12 +245,12 @@ func (s *submission) allocate(ctx context.Context, work func(context.Context, *a
 	a.env = s.variables()
 	a.env["SLURM_JOB_ACCOUNT"] = job.Namespace
 	a.identify(number)
-	lease := a.takeLease(ctx)
+	a.lease = a.takeLease(ctx)
 	code, err := work(ctx, a)
 	if err != nil {
 		code = 1
 	}
-	if !lease.release(code) { // the job was ended from outside. If it was evicted, it would go back in line.
+	if !a.lease.release(code) { // the job was ended from outside. If it was evicted, it would go back in line.
 		if now, readErr := s.client.Job(id).Get(ctx); readErr == nil && now.Status != model.JobDead {
 			err = stop(err)
 		}
@@ -269,6 +272,9 @@ func (s *submission) tell(format string, args ...any) {
 type lease struct {
 	code  chan int
 	ended chan struct{}
+
+	ending sync.Once
+	lasted bool
 }
 
 func (a *allocation) takeLease(ctx context.Context) *lease {
@@ -288,13 +294,21 @@ func (a *allocation) takeLease(ctx context.Context) *lease {
 	return l
 }
 
-// release ends the job with an exit code. It reports whether the lease had lasted until then.
+// end has the job end with an exit code, unless it has been given one.
+func (l *lease) end(code int) {
+	l.ending.Do(func() {
+		select {
+		case <-l.ended:
+		default:
+			l.lasted = true
+		}
+		l.code <- code
+	})
+}
+
+// release ends the job, and waits for that. It reports whether the lease had lasted until then.
 func (l *lease) release(code int) bool {
-	defer func() { l.code <- code; <-l.ended }()
-	select {
-	case <-l.ended:
-		return false
-	default:
-		return true
-	}
+	l.end(code)
+	<-l.ended
+	return l.lasted
 }

@@ -54,7 +54,11 @@ func (st *step) run(ctx context.Context, nodes []stepNode) (int, error) {
 	}
 	code, err := st.client.RunStep(ctx, st.first, st.request(nodes), func(ctx context.Context, number int) (int, error) {
 		st.id = strconv.Itoa(number)
-		return st.runTasks(ctx, st.layTasks(nodes))
+		code, err := st.runTasks(ctx, st.layTasks(nodes))
+		if st.lease != nil && err == nil { // the job can end while the step's end is recorded
+			st.lease.end(code)
+		}
+		return code, err
 	})
 	notice := fmt.Sprintf("error: *** STEP %s.%s ON %s CANCELLED AT %s", st.variable("SLURM_JOB_ID"), st.id, nodes[0].NodeName, timeText(time.Now(), ""))
 	switch {

@@ -137,8 +137,10 @@ func (st *step) script(t *task) string {
 func (st *step) execute(ctx context.Context, t *task) (int, error) {
 	e := api.Exec{AllocID: t.node.AllocID, Task: submit.TaskName, Stdout: t.stdout, Stderr: t.stderr}
 	if t.rank > 0 || !st.hasTerminal() {
-		e.Command = inBash(`IFS= read -r -d '' script && eval "$script"`)
-		e.Stdin = io.MultiReader(strings.NewReader(st.script(t)+"\x00"), t.stdin)
+		// Without the script's length, bash would read a byte at a time so as not to take any input.
+		script := st.script(t)
+		e.Command = inBash(`LC_ALL=C IFS= read -r -N "$1" script && eval "$script"`, strconv.Itoa(len(script)))
+		e.Stdin = io.MultiReader(strings.NewReader(script), t.stdin)
 		return st.client.Exec(ctx, e)
 	}
 	// A terminal would echo the script, so that goes by way of a file.

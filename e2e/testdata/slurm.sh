@@ -124,6 +124,7 @@ story_what_a_script_is_given() {
   echo line >in
   sbatch -QW -o out --open-mode=append -i in --gpus=2 --wrap 'cat; echo $ENVIRONMENT $SLURM_JOB_QOS $SLURM_JOB_GID $SLURM_JOB_GPUS $((SLURM_TASK_PID - $$))'
   is "$(tail -n3 out | paste -sd' ')" 'dropped line BATCH normal 0 0,1 0'
+  is "$(WORD=été€ sbatch -QW -o out --export=ALL,LANG=C.UTF-8 --wrap 'echo input | srun sh -c "echo \$WORD; cat"'; xargs <out)" 'été€ input'
   echo n2 >hosts
   is "$(srun -F hosts -D /usr sh -c 'echo $SLURMD_NODENAME $PWD $SLURM_LAUNCH_NODE_IPADDR')" 'n2 /usr 127.0.0.1'
   local job
@@ -133,6 +134,12 @@ story_what_a_script_is_given() {
   nomad alloc stop -detach "$(nomad job allocs -t '{{(index . 0).ID}}' "$job")" >/dev/null
   becomes "$job" FAILED
   is "$(cat runs)" ran
+}
+
+story_scripts_and_steps_are_under_the_jobs_limits() {
+  sbatch -QW -o out --wrap 'cat /proc/self/cgroup >script; srun cat /proc/self/cgroup >step'
+  is "$(cmp script step && grep -E '^0::|memory' step | grep -c with-cluster)" 1
+  becomes "$(wrap 'head -c 400M /dev/zero | tail' --mem=100)" OUT_OF_MEMORY
 }
 
 story_listings() {
