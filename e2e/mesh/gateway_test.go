@@ -124,10 +124,10 @@ func TestOnlyOurOwnEntriesAreChangedOrRemoved(t *testing.T) {
 	}
 }
 
-// standInForConsul answers "consul connect envoy", whose flags for gateways Consul 1.7 lacks. It puts its arguments in the node's ID.
+// standInForConsul answers "consul connect envoy", whose flags for gateways Consul 1.7 lacks. It puts its token and arguments in the node's ID.
 const standInForConsul = `#!/bin/sh
 for word; do [ "$last" = -admin-bind ] && admin=$word; last=$word; done
-printf '{"node": {"id": "%s"}, "admin": {"address": {"socket_address": {"address": "%s", "port_value": %s}}}}' "$*" ${admin%:*} ${admin#*:}
+printf '{"node": {"id": "%s"}, "admin": {"address": {"socket_address": {"address": "%s", "port_value": %s}}}}' "$CONSUL_HTTP_TOKEN $*" ${admin%:*} ${admin#*:}
 `
 
 func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
@@ -135,8 +135,9 @@ func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
 	m, programs := startMockConsul(t), t.TempDir()
 	harness.Must("", os.WriteFile(filepath.Join(programs, "consul"), []byte(standInForConsul), 0o755))(t)
 	a := harness.Start(t, harness.Config{
-		Server: true, Client: true, HCL: consulBlock(m.address, ""), ClientHCL: "bridge_network_name = \"gateways\"\nbridge_network_subnet = \"172.27.0.0/24\"",
-		Env: []string{"PATH=" + programs + ":" + os.Getenv("PATH")},
+		Server: true, Client: true, HCL: consulBlock(m.address, "") + "consul {\nservice_identity {}\n}",
+		ClientHCL: "bridge_network_name = \"gateways\"\nbridge_network_subnet = \"172.27.0.0/24\"",
+		Env:       []string{"PATH=" + programs + ":" + os.Getenv("PATH")},
 	})
 	// In place of Envoy, each task shows its bootstrap, and lingers when it is told to stop.
 	task := fmt.Sprintf(`sidecar_task {
@@ -160,7 +161,7 @@ func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
 	for group, name := range map[string]string{"ingress": "in", "terminating": "out", "mesh": "across"} {
 		harness.Eventually(t, "the service "+name, func() error { return expect(m.service(name) != nil, "it is not registered") })
 		harness.Contains(t, asJSON(m.service(name)), `"Kind":"`+group+`-gateway"`, `"envoy_gateway_no_default_bind":true`)
-		harness.Contains(t, awaitFile(t, a.Out(group)), "-gateway "+group, fmt.Sprint("-proxy-id ", m.service(name)["ID"], " "), `"address": "127.0.0.2"`)
+		harness.Contains(t, awaitFile(t, a.Out(group)), "token-of-"+name+" connect envoy -bootstrap", "-gateway "+group, fmt.Sprint("-proxy-id ", m.service(name)["ID"], " "), `"address": "127.0.0.2"`)
 	}
 	harness.Contains(t, asJSON(m.service("in")), `["team=gateways","nomad.alloc_id=`, `"connect_timeout_ms":3000`, `"envoy_dns_discovery_type":"LOGICAL_DNS"`, `"db":{"Address":"0.0.0.0","Port":8080}`)
 	harness.Contains(t, asJSON(m.service("out")), fmt.Sprintf(`"default":{"Address":"0.0.0.0","Port":%v}`, m.service("out")["Port"]))

@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -15,7 +16,7 @@ import (
 type object = map[string]any
 
 // mockConsul stands in for a Consul that has gateways, which 1.7 lacks. It follows the documentation
-// of /v1/config and of the agent's services, and shares no type with Consul's client.
+// of /v1/config, of logging in and of the agent's services, and shares no type with Consul's client.
 type mockConsul struct {
 	address string
 
@@ -31,6 +32,7 @@ func startMockConsul(t *testing.T) *mockConsul {
 	for pattern, answer := range map[string]func(*http.Request, object) (int, any){
 		"GET /v1/agent/self": m.self, "GET /v1/agent/checks": func(*http.Request, object) (int, any) { return http.StatusOK, object{} },
 		"GET /v1/agent/services": m.listServices, "PUT /v1/agent/service/register": m.register, "PUT /v1/agent/service/deregister/{id}": m.deregister,
+		"POST /v1/acl/login": m.login, "POST /v1/acl/logout": func(*http.Request, object) (int, any) { return http.StatusOK, true },
 		"PUT /v1/config": m.apply, "GET /v1/config/{kind}/{name}": m.read, "DELETE /v1/config/{kind}/{name}": m.remove,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -55,6 +57,17 @@ func (m *mockConsul) self(*http.Request, object) (int, any) {
 		"DebugConfig": object{"ConnectEnabled": true, "GRPCPort": 8502},
 		"xDS":         object{"SupportedProxies": object{"envoy": []string{"1.26.4", "1.25.9"}}},
 	}
+}
+
+// login gives a token that names the service in the caller's identity, whose signature other tests check.
+func (m *mockConsul) login(_ *http.Request, request object) (int, any) {
+	parts := strings.Split(fmt.Sprint(request["BearerToken"], ".."), ".")
+	payload, _ := base64.RawURLEncoding.DecodeString(parts[1]) // what is not JSON is refused below
+	var claims object
+	if err := json.Unmarshal(payload, &claims); err != nil {
+		return http.StatusForbidden, err.Error()
+	}
+	return http.StatusOK, object{"SecretID": fmt.Sprint("token-of-", claims["nomad_service"])}
 }
 
 func (m *mockConsul) listServices(*http.Request, object) (int, any) { return http.StatusOK, m.services }

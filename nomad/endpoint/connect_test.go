@@ -41,7 +41,7 @@ func TestASidecarCountsAgainstQuota(t *testing.T) {
 		// The task asks for 100 MHz, and its proxy for 250.
 		c.ok("PUT /v1/jobs", taskJob(t, "a", "exec", `queue = "q"`, withSidecar, "", ""))
 		c.pass(time.Second)
-		c.expect("GET /v1/job/a/why", nil, 200, "350")
+		c.expect("GET /v1/job/a/why", nil, 200, "350 MHz")
 	})
 }
 
