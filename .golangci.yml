@@ -53,6 +53,13 @@ linters:
             - github.com/caravan-scheduler/nomad/internal
             - github.com/caravan-scheduler/nomad/plugins/device
             - github.com/caravan-scheduler/nomad/plugins/driver
+        internal-pure:
+          list-mode: lax
+          files: ["${base-path}/internal/pure/**", "!$test"]
+          deny: *project
+          allow:
+            - github.com/caravan-scheduler/nomad/api/model
+            - github.com/caravan-scheduler/nomad/internal/pure
         jobspec:
           list-mode: lax
           files: ["${base-path}/jobspec/**", "!$test"]
@@ -85,11 +92,7 @@ linters:
           deny: *project
           allow:
             - github.com/caravan-scheduler/nomad/api/model
-            - github.com/caravan-scheduler/nomad/internal/heaps
-            - github.com/caravan-scheduler/nomad/internal/ids
-            - github.com/caravan-scheduler/nomad/internal/indexset
-            - github.com/caravan-scheduler/nomad/internal/jobstate
-            - github.com/caravan-scheduler/nomad/internal/spending
+            - github.com/caravan-scheduler/nomad/internal/pure
             - github.com/caravan-scheduler/nomad/jobspec$
             - github.com/caravan-scheduler/nomad/scheduler
         scheduler-leaves:

@@ -6,7 +6,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/artifact"
 	"github.com/caravan-scheduler/nomad/client/template"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
 )
 
 // Config is the client block of an agent's configuration. A zero value means the default.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/cloud"
+	"github.com/caravan-scheduler/nomad/internal/outside/cloud"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

@@ -4,7 +4,7 @@ import (
 	"os/user"
 	"slices"
 
-	"github.com/caravan-scheduler/nomad/internal/hostenv"
+	"github.com/caravan-scheduler/nomad/internal/machine/hostenv"
 )
 
 // inheritedEnv returns the variables that tasks get from the agent. systemd sets no HOME for a

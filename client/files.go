@@ -8,8 +8,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 func (e *entry) reader() allocdir.Reader { return e.Dir.As(runas.Of(e.Spec())) }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // callTimeout bounds the calls that do not block, so that a silent server is given up on.

@@ -11,8 +11,8 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/connect"
 	"github.com/caravan-scheduler/nomad/client/services"
-	"github.com/caravan-scheduler/nomad/internal/cloud"
-	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/cloud"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 )
 

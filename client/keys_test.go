@@ -19,8 +19,8 @@ import (
 	"github.com/caravan-scheduler/nomad/client/artifact"
 	"github.com/caravan-scheduler/nomad/client/template"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // block writes a block whose lines end in semicolons.

@@ -12,8 +12,8 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/logstore"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // newLogStore puts the store among the allocations' folders, since it takes their files by hard links.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 )
 
 // Identity returns what names this agent's connection to servers. It holds the secret.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // forwardPort carries one TCP connection to a port of an allocation, over a websocket.

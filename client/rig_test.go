@@ -26,8 +26,8 @@ import (
 	"github.com/caravan-scheduler/nomad/drivers"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/caravan-scheduler/nomad/client/csi"
 	"github.com/caravan-scheduler/nomad/client/runner"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

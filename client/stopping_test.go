@@ -9,7 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 var poststop = lifecycle("poststop", false)

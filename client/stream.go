@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // watchAllocs follows the servers' word until ctx ends. The allocations run under work.

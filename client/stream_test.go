@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 func TestANodeWhoseLeaseHasLapsedGivesItsInventoryBeforeItStartsAnything(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 var fmtCommand = cli.Command{

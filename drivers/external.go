@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins"
 )
 

@@ -3,7 +3,7 @@ package jobspec
 import (
 	"time"
 
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // DecodeConfig fills the struct that into points to, such as a [DockerConfig],

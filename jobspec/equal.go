@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // Equal reports whether two jobs, or two objects of another kind, ask for the

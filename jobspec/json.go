@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
-	"github.com/caravan-scheduler/nomad/internal/strictjson"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/strictjson"
 )
 
 // JSON spells out every field, so it may be larger than HCL.

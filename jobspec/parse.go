@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // Format is the syntax of a job file, under its name in Nomad's API.

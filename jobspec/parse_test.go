@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/strictjson"
+	"github.com/caravan-scheduler/nomad/internal/format/strictjson"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

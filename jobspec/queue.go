@@ -6,8 +6,8 @@ import (
 	"reflect"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
-	"github.com/caravan-scheduler/nomad/internal/strictjson"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/strictjson"
 )
 
 // ParseQueues reads a file of queues and the objects around them: HCL2 with

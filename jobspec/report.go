@@ -11,8 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // After this many errors a reader has enough to go on.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // Submission returns what servers keep of a source: its text, and enough to read the same job from it again.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 const (

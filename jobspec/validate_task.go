@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
-	"github.com/caravan-scheduler/nomad/internal/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/templatelang"
 )
 
 func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *portSet) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"
 	"github.com/caravan-scheduler/nomad/nomad/leader"

@@ -14,9 +14,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	vaultconfig "github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	vaultconfig "github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/endpoint"

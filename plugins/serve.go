@@ -1,7 +1,7 @@
 package plugins
 
 import (
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins/device"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )

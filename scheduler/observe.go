@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
-	"github.com/caravan-scheduler/nomad/internal/spending"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/spending"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 	"github.com/caravan-scheduler/nomad/scheduler/queue"

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/usagecsv"
+	"github.com/caravan-scheduler/nomad/internal/format/usagecsv"
 )
 
 // budgetRow is what a queue, or one user in it, has spent of a budget.

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/describe"
 )
 
 // formats are the functions that templates write values with.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
-	"github.com/caravan-scheduler/nomad/internal/usagecsv"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/usagecsv"
 )
 
 const shownIdleUsers = 8

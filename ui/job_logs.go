@@ -11,7 +11,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 )
 
 // This file shows the logs of a job's runs, also once the job has been collected. The usage history

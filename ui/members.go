@@ -9,8 +9,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 const membersPerPage, shownFailures = 1000, 10

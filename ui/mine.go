@@ -11,7 +11,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 )
 
 const (

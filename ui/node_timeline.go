@@ -10,7 +10,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 )
 
 // Each node on the page is a request for its allocations, and each queue a question to the scheduler.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/describe"
 )
 
 // A map has at most nodesPerMap nodes, and names them if it has at most namedNodes.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/timespan"
-	"github.com/caravan-scheduler/nomad/internal/usagecsv"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/usagecsv"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 var tasks = []string{"web"}

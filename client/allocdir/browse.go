@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // Reader reads in an allocation's folder with the rights of an account.

@@ -7,7 +7,7 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/caravan-scheduler/nomad/internal/mounts"
+	"github.com/caravan-scheduler/nomad/internal/machine/mounts"
 )
 
 // DetachMounts takes away whatever is mounted in the folder, and fails if anything is left.

@@ -20,7 +20,7 @@ import (
 	"github.com/hashicorp/go-getter/v2"
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // measureEvery is how often a clone's size is checked, since git has no limit of its own.

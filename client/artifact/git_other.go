@@ -5,7 +5,7 @@ package artifact
 import (
 	"os/exec"
 
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // detach has nothing to do: no agent is root here, so the account is its own.

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // detach has a program run as an account. Cancelling it ends its helpers too, since git's do the downloading.

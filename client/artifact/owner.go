@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // Downloader is a [Fetcher] with the rights that its downloads have.

@@ -7,7 +7,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/csiproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/csiproto"
 )
 
 // fingerprint returns the instance's description after one probe. A plugin is asked what it

@@ -11,9 +11,9 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/csiproto"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/csiproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // mountPatience is how long a node plugin may keep failing before the allocation does, and so

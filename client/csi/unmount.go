@@ -10,9 +10,9 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/csiproto"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/csiproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // A claim must end with its allocation, even if the plugin's job was stopped first. So after this

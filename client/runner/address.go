@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/tcpowner"
+	"github.com/caravan-scheduler/nomad/internal/machine/tcpowner"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

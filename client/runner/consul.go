@@ -8,9 +8,9 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // A task or service that has an identity for Consul logs in with it, and acts with a token of its

@@ -7,8 +7,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // inheritData gives a sticky or migrating disk its data, once. Without the data the allocation still starts.

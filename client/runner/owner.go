@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/unixid"
+	"github.com/caravan-scheduler/nomad/internal/machine/unixid"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

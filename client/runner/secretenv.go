@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // fetchSecretEnv has the servers decrypt the job's secret variables for this run.

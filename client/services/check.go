@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/internal/pace"
-	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
 const (

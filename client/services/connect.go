@@ -13,7 +13,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
-	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
 )
 
 // sidecarSuffix makes a sidecar's name and ID of its service's. A service's token covers that name too.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/batch"
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 const formatVersion = "1"

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // maxConnections keeps one task from using up the agent's descriptors. Further ones wait.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/vault"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/internal/pace"
-	"github.com/caravan-scheduler/nomad/internal/runas"
 )
 
 // certificate is what pkiCert yields, in PEM.

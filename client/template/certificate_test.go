@@ -21,7 +21,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	taskvault "github.com/caravan-scheduler/nomad/client/vault"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 )
 
 // authority is a Vault that issues certificates for 100 hours, whose keys are their numbers.

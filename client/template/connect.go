@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/caravan-scheduler/nomad/internal/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
 )
 
 // connect is service for the instances that take connections from the mesh: proxies, and native services.

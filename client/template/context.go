@@ -13,7 +13,7 @@ import (
 	"text/template"
 	"unicode"
 
-	"github.com/caravan-scheduler/nomad/internal/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/format/templatelang"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/mitchellh/copystructure"
 
 	"github.com/caravan-scheduler/nomad/client/vault"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // outside reads an input from Consul or Vault. next returns its value, and blocks from the

@@ -28,10 +28,10 @@ import (
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
 	"github.com/caravan-scheduler/nomad/client/vault"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/runas"
-	"github.com/caravan-scheduler/nomad/internal/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/format/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // maxBytes bounds a template, a file that it reads, and its result.

@@ -21,8 +21,8 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/format/templatelang"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // server has two instances of a service, and a variable once color is set.

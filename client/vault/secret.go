@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/vault/api"
 
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 	"github.com/caravan-scheduler/nomad/internal/pace"
-	"github.com/caravan-scheduler/nomad/internal/vault"
 )
 
 // rereadEvery is how often a secret without a lease is read again, unless it asks for sooner.

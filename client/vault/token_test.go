@@ -12,8 +12,8 @@ import (
 
 	"github.com/hashicorp/vault/api"
 
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 // expiringVault answers for one token and one lease, which last a period at a time until they end.

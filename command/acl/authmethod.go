@@ -12,7 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/strictjson"
+	"github.com/caravan-scheduler/nomad/internal/format/strictjson"
 )
 
 // showAuthMethod prints the outcome of a call that returns an auth method.

@@ -17,12 +17,12 @@ import (
 
 	"github.com/caravan-scheduler/nomad/client"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/mounts"
-	"github.com/caravan-scheduler/nomad/internal/transport"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/machine/mounts"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 	"github.com/caravan-scheduler/nomad/internal/version"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 )

@@ -16,9 +16,9 @@ import (
 
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/drivers"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad"
 )
 

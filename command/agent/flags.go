@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
 )
 
 // A flag is another way to write a setting. One whose help has no `value` is a switch.

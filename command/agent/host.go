@@ -12,8 +12,8 @@ import (
 	"github.com/shirou/gopsutil/v4/host"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hostenv"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/machine/hostenv"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // describeHost tells what it can of the machine: a part that cannot be read is left empty.

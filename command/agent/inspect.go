@@ -10,7 +10,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 type rawHandler = func(http.ResponseWriter, *httpapi.Request) error

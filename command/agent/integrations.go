@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // integrations tells how Consul and Vault look from this agent, which has their addresses and

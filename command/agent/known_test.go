@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // documented has, by block, the keys in the agent reference of Nomad 2.0.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/client/fingerprint"
 	"github.com/caravan-scheduler/nomad/drivers"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 )
 
 var errNoHostVolume = errors.New("the path does not exist")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
 	"github.com/caravan-scheduler/nomad/internal/metrics"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // Telemetry says which metrics an agent offers.

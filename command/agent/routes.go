@@ -10,9 +10,9 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
 	"github.com/caravan-scheduler/nomad/internal/version"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

@@ -23,8 +23,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/internal/agentlog"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 )
 
 // configure reads settings, whose lines end in semicolons, over those of a development server.

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 )
 
 // maxSocketPath is what the address of a Unix socket has room for.

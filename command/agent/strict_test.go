@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // sendAsRoot sends a request with the management token, so that nothing but its form can be wrong.
@@ -79,7 +79,7 @@ var paramRead = regexp.MustCompile(`\br\.(?:Param|Flag|Bool|Uint)\("([^"]+)"|\br
 // that a route lets through and no handler mentions.
 func checkParamsAreRead(t *testing.T, routes []httpapi.Route) {
 	var source strings.Builder
-	for _, folder := range []string{"nomad", "client", "command/agent", "internal/httpapi"} {
+	for _, folder := range []string{"nomad", "client", "command/agent", "internal/wire/httpapi"} {
 		err := filepath.WalkDir("../../"+folder, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // unused lists, by block, the settings of Nomad, up to 2.0, that mean nothing here. Each

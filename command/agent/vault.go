@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

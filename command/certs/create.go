@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 )
 
 var createCA = cli.Command{

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // maxInputBytes is far above any job, policy or payload, and stops a mistaken

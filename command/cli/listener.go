@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/caravan-scheduler/nomad/internal/machine/tcpowner"
+	"github.com/caravan-scheduler/nomad/internal/machine/unixid"
 	"github.com/caravan-scheduler/nomad/internal/pace"
-	"github.com/caravan-scheduler/nomad/internal/tcpowner"
-	"github.com/caravan-scheduler/nomad/internal/unixid"
 )
 
 const (

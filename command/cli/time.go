@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/internal/timespan"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 )
 
 // ParseDuration reads a length of time such as "90m", "72h", "3d12h" or "2w".

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/consul"
-	"github.com/caravan-scheduler/nomad/internal/vault"
+	"github.com/caravan-scheduler/nomad/internal/outside/consul"
+	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 )
 
 // integrations are the Consul and the Vault that flags name. Without a flag, neither is contacted from here.

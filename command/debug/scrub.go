@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caravan-scheduler/nomad/internal/hostenv"
+	"github.com/caravan-scheduler/nomad/internal/machine/hostenv"
 )
 
 // scrubber removes the secrets that the API shows to whoever may read them, since a

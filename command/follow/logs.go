@@ -15,8 +15,8 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 // Logs prints what the main tasks of a job's members have written, each to the stream that it was

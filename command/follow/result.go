@@ -13,7 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/describe"
 )
 
 // resultPace keeps a job of thousands of short tasks from flooding a log.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/follow"
-	"github.com/caravan-scheduler/nomad/internal/cron"
+	"github.com/caravan-scheduler/nomad/internal/pure/cron"
 )
 
 var periodicForce = cli.Command{

@@ -15,7 +15,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/tcpowner"
+	"github.com/caravan-scheduler/nomad/internal/machine/tcpowner"
 )
 
 var portForward = cli.Command{

@@ -13,7 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/view"
-	"github.com/caravan-scheduler/nomad/internal/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/describe"
 )
 
 // nodePatience keeps a node that has died from holding up what the servers know.

@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // field is something that squeue or sinfo can print about a T.

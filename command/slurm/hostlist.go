@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // maxHosts is ten times the nodes of the largest cluster.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 // state is one of Slurm's states of a job.

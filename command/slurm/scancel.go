@@ -9,7 +9,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 var scancel = program{usage: "[options] [job[.step]...]", run: cancelJobs, options: []option{

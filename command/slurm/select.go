@@ -12,8 +12,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 // reference is a job as a user names it: by its number or a member's, or as 7_3 or 7_[1-4].

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 	"github.com/caravan-scheduler/nomad/jobspec/submit"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // This file reads and writes Slurm's spellings of times and sizes.

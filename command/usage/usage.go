@@ -12,7 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/usagecsv"
+	"github.com/caravan-scheduler/nomad/internal/format/usagecsv"
 )
 
 // Command is "nomad usage".

@@ -6,7 +6,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
-	"github.com/caravan-scheduler/nomad/internal/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/describe"
 )
 
 // Failures says, for each group, why its members could not be placed.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

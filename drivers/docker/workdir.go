@@ -11,7 +11,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"github.com/caravan-scheduler/nomad/drivers/supervisor"
-	"github.com/caravan-scheduler/nomad/internal/runas"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // hasVolume reports whether a confined task mounts a folder of the node, in which some may be other people's.

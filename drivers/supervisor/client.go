@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/stats"
 
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc"
-	"github.com/caravan-scheduler/nomad/internal/pluginrpc/remote"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc"
+	"github.com/caravan-scheduler/nomad/internal/wire/pluginrpc/remote"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
 )
 
 // isolate leaves only loopback, and sends names to the DNS server that a test starts there.

@@ -18,7 +18,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/cloud"
+	"github.com/caravan-scheduler/nomad/internal/outside/cloud"
 )
 
 // metadata is the metadata service of a machine that is in all three clouds at once.

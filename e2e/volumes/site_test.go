@@ -19,7 +19,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/mounts"
+	"github.com/caravan-scheduler/nomad/internal/machine/mounts"
 )
 
 const examples = "../../examples/csi"

@@ -14,7 +14,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/e2e/dockerd"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
-	"github.com/caravan-scheduler/nomad/internal/mounts"
+	"github.com/caravan-scheduler/nomad/internal/machine/mounts"
 )
 
 // nomad runs the CLI that NOMAD_CLI names, such as Nomad's own, or else ours.

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/hcl/hcl/ast"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // MaxPolicyBytes bounds a policy's text, and with it the depth of the parser's stack.

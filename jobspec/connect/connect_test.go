@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/codec"
 	"github.com/caravan-scheduler/nomad/internal/fixture"
+	"github.com/caravan-scheduler/nomad/internal/format/codec"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/jobspec/connect"
 )

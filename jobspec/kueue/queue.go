@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 )
 
 // Kueue's spellings. Those of v1beta1 are accepted in both versions.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
 
 // DefaultMHzPerCPU is what one of Kubernetes's CPUs is worth unless [Units] says otherwise.

@@ -2,7 +2,7 @@ package submit
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclprint"
+	"github.com/caravan-scheduler/nomad/internal/format/hclprint"
 )
 
 // JobFile returns a job of [Request.Job] as HCL that reads back as the same job, but for its secret variables.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
 // Job returns the job that carries out the request. It has no defaults yet, and the server validates it.

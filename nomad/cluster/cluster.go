@@ -29,8 +29,8 @@ import (
 	"github.com/hashicorp/serf/serf"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/autojoin"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/outside/autojoin"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	usage "github.com/caravan-scheduler/nomad/nomad/history"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )

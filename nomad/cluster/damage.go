@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

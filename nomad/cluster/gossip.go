@@ -22,8 +22,8 @@ import (
 	"github.com/hashicorp/serf/serf"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/transport"
 	"github.com/caravan-scheduler/nomad/internal/version"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

@@ -11,7 +11,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

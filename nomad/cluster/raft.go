@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

@@ -13,7 +13,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 	"github.com/caravan-scheduler/nomad/nomad/state"

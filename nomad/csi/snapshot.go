@@ -7,7 +7,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/csiproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/csiproto"
 )
 
 func (c *Controller) snapshotOf(s *csi.Snapshot) *model.CSISnapshot {

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/csiproto"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/csiproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

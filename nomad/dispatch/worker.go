@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/format/strictjson"
 	"github.com/caravan-scheduler/nomad/internal/pace"
-	"github.com/caravan-scheduler/nomad/internal/strictjson"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

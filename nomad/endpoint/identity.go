@@ -10,8 +10,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/nomad/auth/identity"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

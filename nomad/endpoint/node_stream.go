@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad/dispatcher"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	vaultclient "github.com/caravan-scheduler/nomad/internal/vault"
+	vaultclient "github.com/caravan-scheduler/nomad/internal/outside/vault"
 	"github.com/caravan-scheduler/nomad/nomad/dispatch"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
 	"github.com/caravan-scheduler/nomad/nomad/state"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
 func TestAServiceScaledToNothingIsKeptUntilItIsStopped(t *testing.T) {

@@ -20,8 +20,8 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
-	"github.com/caravan-scheduler/nomad/internal/transport"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 	"github.com/caravan-scheduler/nomad/nomad/auth/identity"
 	"github.com/caravan-scheduler/nomad/nomad/auth/login"
 	"github.com/caravan-scheduler/nomad/nomad/csi"

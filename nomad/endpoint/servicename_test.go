@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/nodeproto"
+	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

@@ -3,7 +3,7 @@ package endpoint
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // hideOtherJobs returns a reply without the names of the jobs that the caller may not list. Every

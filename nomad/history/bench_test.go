@@ -15,7 +15,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/fixture"
-	"github.com/caravan-scheduler/nomad/internal/ids"
+	"github.com/caravan-scheduler/nomad/internal/pure/ids"
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )

@@ -14,7 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 )
 
 // format is the version of the buckets and their keys.

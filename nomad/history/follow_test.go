@@ -8,7 +8,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/fixture"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 	"github.com/caravan-scheduler/nomad/nomad/state"

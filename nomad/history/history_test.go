@@ -15,8 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
 	"github.com/caravan-scheduler/nomad/internal/fixture"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 

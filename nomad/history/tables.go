@@ -13,8 +13,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/boltfile"
-	"github.com/caravan-scheduler/nomad/internal/codec"
+	"github.com/caravan-scheduler/nomad/internal/format/codec"
+	"github.com/caravan-scheduler/nomad/internal/machine/boltfile"
 )
 
 // The buckets. A record's key is its end and then its allocation's ID, so that new

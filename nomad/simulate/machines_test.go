@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 )

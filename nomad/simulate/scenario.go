@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/hclfile"
+	"github.com/caravan-scheduler/nomad/internal/format/hclfile"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	"github.com/caravan-scheduler/nomad/jobspec/kueue"
 )

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // The rows of this file say what the servers have made in Consul, so that any later leader can

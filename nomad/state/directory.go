@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // directory finds jobs by number and by owner. An index of go-memdb would be written again at

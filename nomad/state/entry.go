@@ -12,7 +12,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 	"github.com/hashicorp/golang-lru/simplelru"
 
-	"github.com/caravan-scheduler/nomad/internal/codec"
+	"github.com/caravan-scheduler/nomad/internal/format/codec"
 )
 
 // FormatVersion starts every log entry and snapshot that this build writes. Each

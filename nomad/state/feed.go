@@ -2,7 +2,7 @@ package state
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // Change is one row before and after a command. Each is a pointer to the table's

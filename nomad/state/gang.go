@@ -2,7 +2,7 @@ package state
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // Gang returns the status of a job's gang, or nil.

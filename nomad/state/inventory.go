@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 func init() { register[ReconcileNode]("node-inventory") }

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 // lostWhileWanted reports whether only the silence of its node ended an allocation.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // checkDependencies refuses a job that would, through others, wait for itself. old is nil for a new job.

@@ -6,8 +6,8 @@ import (
 	"maps"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 func init() { register[StopMembers]("job-stop-members") }

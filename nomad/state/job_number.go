@@ -2,7 +2,7 @@ package state
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // LastJobNumber returns the highest number that a job or a member has been given.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // Rerun says which members of a finished job run again.

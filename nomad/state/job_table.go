@@ -5,7 +5,7 @@ import (
 	"maps"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // Jobs holds jobs by Key(namespace, ID).

@@ -4,7 +4,7 @@ import (
 	"iter"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 

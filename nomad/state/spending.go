@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/spending"
+	"github.com/caravan-scheduler/nomad/internal/pure/spending"
 )
 
 // Spending holds the totals by day that budgets and fair share read, by Key(queue, user).

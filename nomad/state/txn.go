@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/ids"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
-	"github.com/caravan-scheduler/nomad/internal/spending"
+	"github.com/caravan-scheduler/nomad/internal/pure/ids"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/spending"
 )
 
 // ReadTx is one version of the state.

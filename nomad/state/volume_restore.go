@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/inventory"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 // A restore forgets the claims that were made after its snapshot, and their tasks write on. So each

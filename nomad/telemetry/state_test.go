@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
 	"github.com/caravan-scheduler/nomad/internal/metrics"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 func TestJobSeriesAreBoundedAndLoseNothing(t *testing.T) {

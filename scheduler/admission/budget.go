@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/spending"
+	"github.com/caravan-scheduler/nomad/internal/pure/spending"
 )
 
 // ObserveSpending follows a change of what a user has spent in a queue.

@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 	"github.com/caravan-scheduler/nomad/scheduler/quota"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/heaps"
+	"github.com/caravan-scheduler/nomad/internal/pure/heaps"
 )
 
 // PriorityGap is how far below a job's priority its victims' must be.

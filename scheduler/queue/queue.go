@@ -27,7 +27,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/heaps"
+	"github.com/caravan-scheduler/nomad/internal/pure/heaps"
 )
 
 // Queue is for one goroutine at a time.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // Tracker follows the large batch jobs, so that starting a member costs the same in a

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 	"github.com/caravan-scheduler/nomad/scheduler/reconcile"

@@ -2,8 +2,8 @@ package reconcile
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/indexset"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 )
 
 // member names one of a job's members.

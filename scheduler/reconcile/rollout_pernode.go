@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
 )
 

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/caravan-scheduler/nomad/internal/mounts"
+	"github.com/caravan-scheduler/nomad/internal/machine/mounts"
 )
 
 func newPlugin(t *testing.T) (p *plugin, scratch string) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
-	"github.com/caravan-scheduler/nomad/internal/httpapi"
+	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
 // Bindings are what rules give to a user. Policies and roles are names, which may not exist.
