@@ -18,7 +18,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api"
@@ -58,18 +57,14 @@ func (s *session) notef(format string, args ...any) {
 	s.Notef("%s: %s", s.name, fmt.Sprintf(format, args...))
 }
 
-// Scripts run these commands once for each job, and starting up is most of their work. So one runs as soon as
-// this package is ready. The agent's packages, which are initialized later, would add a third and a garbage collection.
-func init() {
-	name := filepath.Base(os.Args[0])
-	if _, isProgram := programs[name]; isProgram {
-		debug.SetGCPercent(400) // a listing keeps nearly all that it allocates
-		os.Exit(runProgram(context.Background(), name, os.Args[1:], cli.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
-	}
+// IsProgram reports whether a name is that of one of Slurm's commands.
+func IsProgram(name string) bool {
+	_, found := programs[name]
+	return found
 }
 
-// runProgram runs the command of that name, and returns its exit code.
-func runProgram(ctx context.Context, name string, args []string, streams cli.Streams) int {
+// Main runs the command of that name, and returns its exit code.
+func Main(ctx context.Context, name string, args []string, streams cli.Streams) int {
 	// Going through package cli finds the agent and the saved login as "nomad" does.
 	command := cli.Command{Name: name, Args: "[argument...]", Verbatim: true, Setup: func(*cli.Flags) cli.Run {
 		return func(ctx context.Context, c *cli.Call) error {
