@@ -9,14 +9,19 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
 
+// This file is the admission step of a cycle: it joins quota, from package admission, with nodes, from attempt.go.
+
 // admit admits as many workloads as fit, or as the plan has room for. It goes in
 // rounds, each of which takes one head from every queue that has one to attempt.
 func (c *Cycle) admit() {
-	for !c.full() {
+	for !c.planIsFull() {
 		c.s.queue.WakeChanged()
 		if c.s.queue.HasActive() {
 			c.round()
-		} else if !c.backfill() {
+			continue
+		}
+		hadBlockedHead := c.backfill()
+		if !hadBlockedHead {
 			break
 		}
 	}
@@ -25,10 +30,12 @@ func (c *Cycle) admit() {
 	}
 }
 
-// full reports whether the plan has no room for another admission. Admission has room
+// planIsFull reports whether the plan has no room for another admission. Admission has room
 // of its own, so that a backlog of other work cannot keep it waiting.
-func (c *Cycle) full() bool { return c.size >= 2*planSize }
+func (c *Cycle) planIsFull() bool { return c.size >= 2*planSize }
 
+// round gives the head of each active queue one turn, after which it is admitted or blocked.
+// A head whose nomination an earlier turn has outdated waits for the next round.
 func (c *Cycle) round() {
 	var heads []*admission.Nomination
 	for _, cq := range c.s.queue.Active() {
@@ -37,10 +44,14 @@ func (c *Cycle) round() {
 		}
 	}
 	for n := range c.s.engine.NewRound(heads).Turns() {
-		if c.full() {
+		if c.planIsFull() {
 			return
 		}
-		if !n.Viable() || !c.start(n) {
+		admitted := false
+		if n.Viable() {
+			admitted = c.admitHead(n)
+		}
+		if !admitted {
 			c.block(n)
 		}
 	}
@@ -98,32 +109,35 @@ func stepsAside(n *admission.Nomination) bool {
 	return n.Obstacle == admission.OverLimit || cannotStartYet || workload.OnlyWidens(n.Workload)
 }
 
-// start admits a workload that has quota, if it finds nodes too. The flavors and victims
-// that quota alone chose usually do, so the search with nodes is only the second try.
-func (c *Cycle) start(n *admission.Nomination) bool {
+// admitHead admits a workload that has quota, if it finds nodes too, and reports whether it did.
+// The flavors and victims that quota alone chose usually have nodes, so they are tried first.
+// Only if that fails are all the candidates tried on nodes, and the best of them admitted.
+func (c *Cycle) admitHead(n *admission.Nomination) bool {
 	// Unqueued jobs of a higher priority go first, but only if this workload fits.
 	// Otherwise they would overtake the heads that come after it.
 	if c.isOutranked(n.Workload) {
-		c.answer(n.Candidates())
+		c.tryOnNodes(n.Candidates())
 		if !n.Viable() {
 			return false
 		}
 		c.takeUnqueued(n.Workload)
 	}
 	if !workload.HasArrays(n.Workload) { // whose width is settled only with nodes
-		if c.commit(n) {
+		admitted := c.admitCandidate(n)
+		if admitted {
 			return true
 		}
 		if n.Obstacle == admission.Releasing {
 			return false
 		}
 	}
-	c.answer(n.Candidates())
-	return c.commit(n)
+	c.tryOnNodes(n.Candidates())
+	return c.admitCandidate(n)
 }
 
-// answer asks placement about each candidate, and changes nothing.
-func (c *Cycle) answer(candidates iter.Seq[*admission.Candidate]) {
+// tryOnNodes attempts each candidate and rolls the attempt back, so the plan and the view stay
+// as they were. The search that yields the candidates reads each answer, and keeps the best.
+func (c *Cycle) tryOnNodes(candidates iter.Seq[*admission.Candidate]) {
 	for candidate := range candidates {
 		mark := c.s.view.Mark()
 		c.suppose(candidate)
@@ -133,8 +147,9 @@ func (c *Cycle) answer(candidates iter.Seq[*admission.Candidate]) {
 	}
 }
 
-// commit puts a nomination's candidate into the plan, and reports whether it could.
-func (c *Cycle) commit(n *admission.Nomination) bool {
+// admitCandidate attempts the candidate that a nomination has settled on. If its members find
+// nodes, the attempt goes into the plan. Otherwise it reports false, and the nomination says why.
+func (c *Cycle) admitCandidate(n *admission.Nomination) bool {
 	candidate := n.Candidate()
 	if candidate == nil {
 		return false
@@ -169,8 +184,8 @@ func (c *Cycle) commit(n *admission.Nomination) bool {
 	d.jobPlan.Evals = work.Evals
 	d.jobPlan.Needs = append(d.jobPlan.Needs, c.gaveBack[n.Queue.Root]...)
 	c.size++
-	c.admitted += 1 + d.jobPlan.Size()
-	c.add(d, work)
+	c.admissionSize += 1 + d.jobPlan.Size()
+	c.addToPlan(d, work)
 	return true
 }
 
@@ -184,7 +199,7 @@ func (c *Cycle) assume(w *model.Workload) {
 // withdraw keeps a job from being admitted or evicted in the rest of the cycle, because
 // its plan has changed what either would have to do.
 func (c *Cycle) withdraw(job model.JobKey) {
-	c.s.engine.Protect(job)
+	c.s.engine.SpareThisCycle(job)
 	c.leaveQueue(job)
 }
 

@@ -11,6 +11,8 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
 
+// This file finds nodes for a candidate's members: for all of them, or for none.
+
 // attempt makes the decision that would carry out a candidate: it stops the victims,
 // and finds nodes for all the members that may start, or for none. It sets the candidate's
 // Members or its Unschedulable. Its changes stay in the view either way, for the caller to roll back.
@@ -19,7 +21,7 @@ func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 	grant := workload.Grant{Queue: candidate.Queue, Groups: candidate.Groups, Awaits: candidate.Awaits, OverBudget: candidate.OverBudget}
 	w := c.lifecycle.Admit(candidate.Workload, d.job.Spec(), grant)
 
-	// Even a reservation is for the members that the job will want once it is admitted.
+	// A workload that is only reserved still gets nodes for the members that it will have once admitted.
 	d.workload = new(*w)
 	d.workload.Phase = model.WorkloadAdmitted
 	d.admitting = true
@@ -45,12 +47,12 @@ func (c *Cycle) attempt(candidate *admission.Candidate) *decision {
 	if candidate.Workload.Admission == nil && slices.ContainsFunc(all, func(m placement.Member) bool { return len(m.Awaits) > 0 }) {
 		workload.Reserve(w, "the allocations that use its room have stopped")
 	}
-	if workload.Holds(w) {
+	if workload.HoldsMembersBack(w) {
 		d.jobPlan.Releases = nil
 	}
 	for i, requests := range groups {
 		for j, m := range members[i] {
-			d.record(requests[j], m.Placed)
+			d.addMember(requests[j], m.Placed)
 		}
 	}
 	candidate.Members = d.placed

@@ -24,6 +24,8 @@ func (c *Cycle) backfill() bool {
 	return len(names) > 0
 }
 
+// backfillQueue forecasts when a queue's blocked head will start, and admits the workloads
+// behind it that would not delay it.
 func (c *Cycle) backfillQueue(cq *queue.ClusterQueue) {
 	waiting, engine := c.s.queue, c.s.engine
 	head := waiting.Head(cq)
@@ -34,7 +36,7 @@ func (c *Cycle) backfillQueue(cq *queue.ClusterQueue) {
 	}
 	forecast := engine.Promised(cq.Name)
 	mayLetPass := forecast == nil || !forecast.Start.IsZero() && waiting.FirstActive(cq) != nil
-	if mayLetPass || !forecast.Rests(head.Workload) {
+	if mayLetPass || !forecast.Throttled(head.Workload) {
 		forecast = c.forecast(head.Workload, &memoOf(head).Memo)
 		if forecast.Never {
 			c.setAside(cq, head, forecast)
@@ -49,15 +51,18 @@ func (c *Cycle) backfillQueue(cq *queue.ClusterQueue) {
 		if entry == nil {
 			return
 		}
-		if c.full() {
+		if c.planIsFull() {
 			c.toBackfill[cq.Name] = true
 			return
 		}
 		n := engine.NominateBehind(entry.Workload, &memoOf(entry).Memo, forecast)
-		c.answer(n.Candidates())
+		c.tryOnNodes(n.Candidates())
 		if n.Viable() && c.isOutranked(n.Workload) {
-			c.takeUnqueued(n.Workload) // and then look again at what they have left
-		} else if !c.commit(n) {
+			c.takeUnqueued(n.Workload)
+			continue // to look again at what they have left
+		}
+		admitted := c.admitCandidate(n)
+		if !admitted {
 			c.block(n)
 		}
 	}
@@ -67,7 +72,7 @@ func (c *Cycle) backfillQueue(cq *queue.ClusterQueue) {
 func (c *Cycle) forecast(head *model.Workload, memo *admission.Memo) *admission.Forecast {
 	f := c.s.engine.NewForecast(head, memo, c.s.view.Supply().Version(), c.s.nodeChanges)
 	f.Moments = c.s.view.ReservationTimes()
-	c.answer(f.Candidates())
+	c.tryOnNodes(f.Candidates())
 	return f
 }
 

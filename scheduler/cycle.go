@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -33,15 +31,15 @@ type Cycle struct {
 	// dry is set for a cycle that only answers a question.
 	dry bool
 
-	// size is that of the plan so far, and admitted is admission's share of it.
-	size, admitted int
+	// size is that of the plan so far, and admissionSize is admission's share of it.
+	size, admissionSize int
 	// taken is the work behind each job plan, to do again if that is not applied.
 	taken []queue.Work
 	// penalties has what each job plan that admits a workload has added to past usage.
 	penalties map[int]admission.Penalty
-	// decided are the jobs that have had their turn, and again is work for the next cycle.
-	decided map[model.JobKey]bool
-	again   []queue.Work
+	// decided are the jobs that have had their turn, and nextCycle is the work that is put off.
+	decided   map[model.JobKey]bool
+	nextCycle []queue.Work
 	// deferred are the pending jobs whose own plan waits until admission is over.
 	deferred      map[model.JobKey]queue.Work
 	admissionOver bool
@@ -73,12 +71,13 @@ func (s *Scheduler) Cycle(st State, now time.Time) *Cycle {
 	defer s.rollback()
 	c.wake()
 
+	// The package comment walks through these steps.
 	c.takeReady()
 	c.admit()
 	c.keepNodes()
 	c.takeTheRest()
 
-	for _, work := range c.again {
+	for _, work := range c.nextCycle {
 		s.queue.Push(work)
 	}
 	c.Plan.Usage = s.engine.UnsavedUsage()
@@ -121,163 +120,6 @@ func (c *Cycle) wake() {
 	if s.sweep {
 		s.sweep = false
 		s.queue.Sweep()
-	}
-}
-
-// takeReady takes the ready jobs. While a queue has a head to attempt, unqueued jobs stay
-// ready, because they compete with it for nodes. Each is taken just before the first
-// workload that it outranks is started, or else by [Cycle.takeTheRest].
-func (c *Cycle) takeReady() {
-	var left []queue.Work
-	for c.size+len(left) < planSize {
-		work, ok := c.s.queue.Pop()
-		if !ok {
-			break
-		}
-		if c.s.queue.HasActive() && c.placesWithoutWorkload(work.Job) {
-			left = append(left, work)
-		} else {
-			c.takeOnce(work)
-		}
-	}
-	for _, work := range left {
-		c.s.queue.Push(work)
-	}
-}
-
-// takeTheRest decides, by rank, the jobs that admission has not started.
-func (c *Cycle) takeTheRest() {
-	c.admissionOver = true
-	deferred := slices.SortedFunc(maps.Values(c.deferred), func(a, b queue.Work) int { return a.Compare(b.Rank) })
-	var holdNothing []queue.Work
-	for _, work := range deferred {
-		_, evicted := c.writtenBy[work.Job] // it has no job plan yet, so a preemptor's has written it
-		switch {
-		case c.s.engine.Holder(work.Job) == nil:
-			holdNothing = append(holdNothing, work)
-		case evicted:
-			c.again = append(c.again, work) // the state has yet to show which members have gone
-		default:
-			c.take(work) // first, since the room that its members have left is still its own
-		}
-	}
-	c.takeUnqueued(nil)
-	for _, work := range holdNothing {
-		c.take(work)
-	}
-}
-
-// placesWithoutWorkload reports whether a job may want nodes, and takes them without admission.
-func (c *Cycle) placesWithoutWorkload(key model.JobKey) bool {
-	job := c.s.state.Job(key)
-	return job != nil && !job.Whole && !job.Halted()
-}
-
-// isOutranked reports whether the first ready job goes before w, and the plan has room
-// for that job. If w is nil, any ready job does.
-func (c *Cycle) isOutranked(w *model.Workload) bool {
-	first, ok := c.s.queue.Peek()
-	if !ok || c.size-c.admitted >= planSize {
-		return false
-	}
-	return w == nil || first.Compare(queue.Rank{Priority: w.Priority, Index: c.s.state.Job(w.Key()).RunIndex, Job: w.Key()}) < 0
-}
-
-// takeUnqueued takes the ready, unqueued jobs that outrank a workload, or all if it is nil.
-// Other ready jobs wait for the next cycle, since a review would change the queues during a round.
-func (c *Cycle) takeUnqueued(before *model.Workload) {
-	for c.isOutranked(before) {
-		work, _ := c.s.queue.Pop()
-		if c.placesWithoutWorkload(work.Job) {
-			c.takeOnce(work)
-		} else {
-			c.size++
-			c.again = append(c.again, work)
-		}
-	}
-}
-
-// takeOnce gives a job one turn in a cycle, since a second would not see what the first did.
-func (c *Cycle) takeOnce(work queue.Work) {
-	c.size++
-	if c.decided[work.Job] {
-		c.again = append(c.again, work)
-		return
-	}
-	c.decided[work.Job] = true
-	c.take(work)
-}
-
-// take decides one job, as far as that needs no new quota.
-func (c *Cycle) take(work queue.Work) {
-	d := c.review(work.Job)
-	if !c.admissionOver && d.awaitsAdmission() {
-		c.deferred[work.Job] = work
-		return
-	}
-	d.reconcile()
-	d.placeEach(maxPlacements)
-	if len(work.Evals) == 0 && len(d.jobPlan.Placements) > 0 {
-		c.s.queue.Started(c.s.queue.Unschedulable(work.Job))
-	}
-	if d.job != nil {
-		c.s.queue.SetUnschedulable(rankOf(d.job), d.shortages)
-	}
-	if d.unfinished {
-		// Its evaluations stay pending, so that whoever follows one sees the whole outcome.
-		c.again = append(c.again, c.s.queue.Yield(work))
-		work.Evals = nil
-	}
-	d.jobPlan.Evals = work.Evals
-	if d.workload != nil {
-		d.storeWorkload()
-	}
-	if d.changesSomething() {
-		c.add(d, work)
-	} else if d.jobPlan.WakeAt.After(c.now) {
-		c.s.queue.SetTimer(work.Rank, d.jobPlan.WakeAt) // it has gone off already if the clock was set back
-	}
-}
-
-// add puts a decision into the plan, and notes the earlier job plans without which it must
-// not be applied. behind is the work to do again if it is rejected.
-func (c *Cycle) add(d *decision, behind queue.Work) {
-	jobPlan, index := d.jobPlan, len(c.Plan.Parts)
-	for _, p := range jobPlan.Placements {
-		for _, m := range p.Members {
-			for _, id := range model.Value(m.Hold).Allocs {
-				need(jobPlan, c.stoppedBy, id)
-			}
-		}
-	}
-	for _, w := range jobPlan.Workloads {
-		need(jobPlan, c.writtenBy, w.Key())
-		for _, job := range model.Value(w.Admission).Awaits {
-			need(jobPlan, c.writtenBy, job)
-		}
-	}
-	for _, w := range jobPlan.Workloads {
-		c.writtenBy[w.Key()] = index
-	}
-	for _, stop := range jobPlan.Stops {
-		if _, stopped := c.stoppedBy[stop.ID]; !stopped {
-			c.stoppedBy[stop.ID] = index
-		}
-	}
-	if d.workload != nil && len(d.placed) > 0 {
-		c.placed[jobPlan.Job] = d.placed
-		c.s.engine.Protect(jobPlan.Job)
-	}
-	c.Plan.Parts = append(c.Plan.Parts, jobPlan)
-	c.taken = append(c.taken, behind)
-	c.size += jobPlan.Size()
-}
-
-// need makes a job plan depend on the earlier job plan that doneBy lists for what, if there is one.
-// If that is rejected, so is this one.
-func need[K comparable](jobPlan *plan.JobPlan, doneBy map[K]int, what K) {
-	if earlier, ok := doneBy[what]; ok && !slices.Contains(jobPlan.Needs, earlier) {
-		jobPlan.Needs = append(jobPlan.Needs, earlier)
 	}
 }
 

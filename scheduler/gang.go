@@ -11,6 +11,8 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
 
+// This file carries out what package gang decides for a gang's members.
+
 var verdicts = map[model.GangPhase]model.JobResult{model.GangSucceeded: model.JobSucceeded, model.GangFailed: model.JobFailed}
 
 // supervise stands in for [reconcile.Job] for a gang: it carries out one step of its recovery.
@@ -21,7 +23,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 	if d.workload.Phase == model.WorkloadFinished && d.workload.Gang == nil {
 		return d.lifecycle.Reconcile(d.workload, in)
 	}
-	observed := d.observe(in)
+	observed := d.observedGang(in)
 	step := gang.Step(observed)
 	if step.Status != nil {
 		d.workload = new(*d.workload)
@@ -31,7 +33,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 		d.jobPlan.Verdict, d.jobPlan.Reason = verdicts[status.Phase], status.Failure
 	}
 
-	failure := d.reserve(observed, step)
+	failure := d.placeVacantSlots(observed, step)
 	if failure != nil && d.workload.Gang.Phase != model.GangUnhealthy {
 		d.workload = d.lifecycle.Evict(d.workload, d.allocs, model.ReasonNodeFailures, "Back in line for lack of room: "+failure.String())
 		return d.supervise(in)
@@ -42,7 +44,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 		lack := d.s.lackOf(observed.Job, group, shape)
 		lack.anyNode = true
 		d.shortages = append(d.shortages, lack.shortage())
-		d.fail(group.Name, d.s.view.Placer(shape, observed.Job, group, nil).Diagnose(0))
+		d.noteUnplaced(group.Name, d.s.view.Placer(shape, observed.Job, group, nil).Diagnose(0))
 	}
 
 	var needs *reconcile.Result
@@ -58,7 +60,7 @@ func (d *decision) supervise(in reconcile.Input) *reconcile.Result {
 	return needs
 }
 
-func (d *decision) observe(in reconcile.Input) *gang.Observed {
+func (d *decision) observedGang(in reconcile.Input) *gang.Observed {
 	o := &gang.Observed{
 		Job: d.job.Spec(), RunIndex: d.job.RunIndex, Workload: d.workload, Allocs: in.Allocs, Ended: in.Ended, Now: in.Now,
 		Strays: len(d.job.Strays), Tolerations: map[string][]*model.Toleration{},
@@ -80,7 +82,7 @@ func (d *decision) observe(in reconcile.Input) *gang.Observed {
 
 // firstMembers requests every member of the run that an admission begins.
 func (d *decision) firstMembers(in reconcile.Input) *reconcile.Result {
-	needs, observed := d.newNeeds(), d.observe(in)
+	needs, observed := d.newNeeds(), d.observedGang(in)
 	d.run = model.Value(d.workload.Gang).Run + 1
 	for _, slot := range observed.Slots(d.run - 1) {
 		needs.Requests = append(needs.Requests, requestFor(observed.Job, slot))
@@ -101,9 +103,9 @@ func (d *decision) newNeeds() *reconcile.Result {
 	return needs
 }
 
-// reserve finds room for a step's vacant slots, and puts them into the job plan.
+// placeVacantSlots finds room for a step's vacant slots, and puts them into the job plan.
 // It evicts nothing: a gang that needs victims is queued again, and gets them from admission.
-func (d *decision) reserve(o *gang.Observed, step gang.Decision) *placement.GangFailure {
+func (d *decision) placeVacantSlots(o *gang.Observed, step gang.Decision) *placement.GangFailure {
 	if step.Fill == nil {
 		return nil
 	}
@@ -138,7 +140,7 @@ func (d *decision) reserve(o *gang.Observed, step gang.Decision) *placement.Gang
 	d.run, d.needs = step.Run, &reconcile.Result{}
 	for i, group := range members {
 		for j, m := range group {
-			d.record(requests[i][j], m.Placed)
+			d.addMember(requests[i][j], m.Placed)
 		}
 	}
 	return nil

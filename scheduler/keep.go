@@ -25,7 +25,8 @@ type keepers struct {
 	highest int
 	// stale says that the state has changed since they were last checked.
 	stale bool
-	// unqueued counts, by priority, the batch allocations whose job names no queue.
+	// unqueued counts, by priority, the batch allocations whose job names no queue. Unlike
+	// elsewhere, that includes gangs, and jobs that reach a queue by default.
 	unqueued map[int]int
 }
 
@@ -193,7 +194,7 @@ func (c *Cycle) seekNodes(seekers []*queue.Entry) {
 // nodesFor returns, in order, the nodes on which a workload would be admitted in the view as it is.
 func (c *Cycle) nodesFor(entry *queue.Entry) []string {
 	n := c.s.engine.NominateNarrow(entry.Workload, &memoOf(entry).Memo)
-	c.answer(n.Candidates())
+	c.tryOnNodes(n.Candidates())
 	if !n.Viable() {
 		return nil
 	}

@@ -109,7 +109,7 @@ func (s *Scheduler) passesOnRoom(before *model.Allocation) bool {
 	return before.Group().Parallelism != nil || endedByPlan && s.engine.HoldsQuota(before)
 }
 
-// observeHold has a reservation's job looked at when the reservation may be released.
+// observeHold makes a held allocation's job ready when the allocation may be released.
 func (s *Scheduler) observeHold(st State, held *model.Allocation) {
 	work := workFor(st, held.JobKey())
 	if held.Member != nil {

@@ -1,15 +1,14 @@
 package scheduler
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/scheduler/placement"
-	"github.com/caravan-scheduler/nomad/scheduler/plan"
 	"github.com/caravan-scheduler/nomad/scheduler/reconcile"
-	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
+
+// This file places members that need no new quota. They go one by one, and those that find no node wait.
 
 // placeEach finds nodes for as many of the job's requests as fit, up to a budget.
 func (d *decision) placeEach(budget int) {
@@ -29,7 +28,7 @@ func (d *decision) placeEach(budget int) {
 	for _, group := range d.needs.NoFeasibleNode {
 		shape := d.shape(d.job.Spec(), group)
 		placer := d.s.view.Placer(shape, d.job.Spec(), group, nil)
-		d.fail(group.Name, placer.Diagnose(0))
+		d.noteUnplaced(group.Name, placer.Diagnose(0))
 		d.explain(placer, shape, nil)
 	}
 	d.jobPlan.Deployment = d.needs.Deployment()
@@ -62,8 +61,11 @@ func (d *decision) placeGroup(requests []reconcile.PlacementRequest) {
 	shape := d.shape(spec, group)
 	// In a flavor that has a topology, even a group that asks for none uses up the smallest gaps.
 	byTopology := d.workload != nil && (group.Topology != nil || !shape.Steered() && d.levels(group) != nil)
-	if byTopology && d.placeByTopology(requests) {
-		return
+	if byTopology {
+		allPlaced := d.placeByTopology(requests)
+		if allPlaced {
+			return
+		}
 	}
 	placer := d.s.view.Placer(shape, spec, group, d.staying)
 	defer placer.Close()
@@ -97,7 +99,7 @@ func (d *decision) placeGroup(requests []reconcile.PlacementRequest) {
 	}
 	diagnosis.CoalescedFailures = len(unplaced) + unlisted - 1
 	d.shortages = append(d.shortages, lack.shortage())
-	d.fail(group.Name, diagnosis)
+	d.noteUnplaced(group.Name, diagnosis)
 	d.explain(placer, shape, unplaced)
 }
 
@@ -111,7 +113,7 @@ func (d *decision) placeByTopology(requests []reconcile.PlacementRequest) bool {
 		return false
 	}
 	for i, m := range members[0] {
-		d.record(requests[i], m.Placed)
+		d.addMember(requests[i], m.Placed)
 	}
 	return true
 }
@@ -129,7 +131,11 @@ func (d *decision) placeMembers(placer *placement.Placer, shape *placement.Shape
 			}
 			// Members that bring no room of their own are alike: if one does not fit, none does.
 			hopeless := len(unplaced) > 0 && r.Node == nil && !r.Outdated && !unplaced[len(unplaced)-1].Outdated && !shape.PerMember()
-			if hopeless || !d.placeMember(placer, r) {
+			placed := false
+			if !hopeless {
+				placed = d.placeMember(placer, r)
+			}
+			if !placed {
 				unplaced = append(unplaced, r)
 			}
 		}
@@ -150,7 +156,7 @@ func (d *decision) placeMember(placer *placement.Placer, r reconcile.PlacementRe
 	}
 	placed, ok := placer.Place(d.memberRequest(r))
 	if ok {
-		d.record(r, placed)
+		d.addMember(r, placed)
 		return true
 	}
 	view.Rollback(mark)
@@ -174,96 +180,4 @@ func (d *decision) memberRequest(r reconcile.PlacementRequest) placement.Request
 		}
 	}
 	return request
-}
-
-func (d *decision) countQueued(group string, members int) {
-	if members == 0 {
-		return
-	}
-	if d.jobPlan.Queued == nil {
-		d.jobPlan.Queued = map[string]int{}
-	}
-	d.jobPlan.Queued[group] += members
-}
-
-func (d *decision) fail(group string, diagnosis *model.AllocMetrics) {
-	if d.jobPlan.Unplaced == nil {
-		d.jobPlan.Unplaced = map[string]*model.AllocMetrics{}
-	}
-	d.jobPlan.Unplaced[group] = diagnosis
-}
-
-// record puts a member that has been given a node into the job plan.
-func (d *decision) record(r reconcile.PlacementRequest, placed placement.Placed) {
-	a, awaits, shape := placed.Alloc, placed.Awaits, d.shape(r.Spec, r.Group)
-	m := plan.Member{
-		ID: a.ID, Index: r.Index, NodeID: a.NodeID, Ports: a.AllocatedResources.Shared.Ports,
-		Canary: r.Canary, Reschedule: r.Reschedule, Preempted: idsOf(placed.Evicted),
-	}
-	if !shape.Uniform() {
-		m.Tasks = a.AllocatedResources.Tasks
-	}
-	if r.Previous != nil {
-		m.Previous = r.Previous.ID
-		if r.Outdated {
-			d.stop(r.Previous, plan.Stop{Reason: reconcile.ReasonUpdated})
-		} else if r.Reschedule != nil {
-			d.stop(r.Previous, plan.Stop{Reason: reconcile.ReasonRescheduled})
-		}
-		awaits = d.withPredecessors(awaits, r.Previous)
-		if r.ReplacesSilentStandIn() && !d.s.view.Stopping(r.Previous) {
-			d.stop(r.Previous, plan.Stop{Reason: reconcile.ReasonNotNeeded})
-		}
-	}
-	if len(awaits) > 0 || d.run > 0 || workload.Holds(d.workload) {
-		m.Hold = &model.Hold{Allocs: idsOf(awaits)}
-	}
-	for _, victim := range placed.Evicted {
-		d.stop(victim, plan.Stop{Kind: plan.Evicted, For: a.ID, Reason: fmt.Sprintf("Preempted by alloc ID %s", a.ID)})
-	}
-	p := d.placementFor(shape, r)
-	p.Members = append(p.Members, m)
-	d.needs.Placed(r, a.ID)
-	d.staying = append(d.staying, a)
-	d.evicted = append(d.evicted, placed.Evicted...)
-	if d.workload != nil {
-		d.placed = append(d.placed, a)
-	}
-	if d.refilled != nil && isVacancy(r) {
-		d.refilled[r.Group.Name]++
-	}
-	d.budget--
-}
-
-// withPredecessors adds to awaits the earlier runs of a member that are still stopping, so
-// that two never overlap. A predecessor that never started may have been waiting for its own.
-func (d *decision) withPredecessors(awaits []*model.Allocation, previous *model.Allocation) []*model.Allocation {
-	for run := previous; run != nil; run = d.s.state.Alloc(run.PreviousAllocation) {
-		if !run.Ended() && d.s.view.Stopping(run) && !slices.Contains(awaits, run) {
-			awaits = append(awaits, run)
-		}
-		if run.StartTime != 0 {
-			break
-		}
-	}
-	return awaits
-}
-
-// placementFor returns the job plan's placement that a member belongs to.
-func (d *decision) placementFor(shape *placement.Shape, r reconcile.PlacementRequest) *plan.Placement {
-	older := r.Spec.JobModifyIndex
-	if older == d.jobPlan.SpecIndex {
-		older = 0
-	}
-	for _, p := range slices.Backward(d.jobPlan.Placements) {
-		if p.Group == r.Group.Name && p.SpecIndex == older && p.DeploymentID == r.DeploymentID {
-			return p
-		}
-	}
-	p := &plan.Placement{
-		Group: r.Group.Name, SpecIndex: older, DeploymentID: r.DeploymentID, Run: d.run,
-		Tasks: shape.Tasks(), DiskMB: shape.Need().DiskMB, Metrics: d.s.view.Metrics(),
-	}
-	d.jobPlan.Placements = append(d.jobPlan.Placements, p)
-	return p
 }

@@ -45,7 +45,7 @@ func (s *Scheduler) Preview(st State, key model.JobKey, now time.Time) *Preview 
 	preview := &Preview{}
 	var candidate *admission.Candidate
 	if workload.IsPending(d.workload) {
-		wait := c.newJudge().waitOf(d.workload)
+		wait := c.newInquiry().waitOf(d.workload)
 		if wait.Nomination != nil {
 			candidate = wait.Nomination.Candidate()
 		}
@@ -91,7 +91,8 @@ func (s *Scheduler) Why(st State, key model.JobKey, now time.Time) *model.Why {
 
 // Position returns the place that [Scheduler.Why] gives a job, without attempting the job.
 func (s *Scheduler) Position(key model.JobKey) (position, of int) {
-	if position, of = s.queue.PendingPosition(key); of > 0 {
+	position, of = s.queue.PendingPosition(key)
+	if of > 0 {
 		return position, of
 	}
 	return s.queue.UnschedulablePosition(key)
@@ -99,8 +100,8 @@ func (s *Scheduler) Position(key model.JobKey) (position, of int) {
 
 // explainAdmission adds to an explanation what the job's workload waits for.
 func (c *Cycle) explainAdmission(job *explain.Job, w *model.Workload) {
-	judge := c.newJudge()
-	job.Wait = judge.waitOf(w)
+	inquiry := c.newInquiry()
+	job.Wait = inquiry.waitOf(w)
 	if position, of := c.s.queue.PendingPosition(w.Key()); of > 0 {
 		job.Position, job.Of = position, of
 	}

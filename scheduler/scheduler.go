@@ -106,8 +106,8 @@ func (s *Scheduler) Due(now time.Time) (due bool, next time.Time) {
 	s.engine.SetTime(now)
 	s.queue.Wake(now)
 	holders, next := s.engine.Due(now)
-	forecasts, restEnds := s.engine.StaleForecasts(s.nodeChanges)
-	next = earliest(next, restEnds)
+	forecasts, throttleEnds := s.engine.StaleForecasts(s.nodeChanges)
+	next = earliest(next, throttleEnds)
 	if s.queue.MayBeOvertaken() { // users' standings are worked out once a minute
 		next = earliest(next, now.Truncate(time.Minute).Add(time.Minute))
 	}

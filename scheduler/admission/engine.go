@@ -2,7 +2,10 @@
 // flavors, at what size, and by evicting whom. It keeps the ledger of who holds what.
 // It never picks nodes, and keeps no waiting jobs: those are in package queue.
 //
-// The cycle uses it in three steps:
+// A [Nomination] is the best way found so far to admit one workload, or else the [Obstacle]
+// to it. A [Candidate] is one such way, put to the cycle so that it looks for nodes.
+//
+// The cycle uses the package in three steps:
 //  1. [Engine.Nominate] judges the head of each queue on quota alone.
 //  2. A [Round] says in which order those nominations have their turn.
 //  3. The cycle asks placement about the nomination's [Candidate]. If that has no
@@ -67,7 +70,7 @@ type Engine struct {
 	// unevictable are the jobs to which this cycle's plan gives quota or members.
 	unevictable map[model.JobKey]bool
 
-	// forecasts has the reservation of each backfill queue whose head is blocked.
+	// forecasts has the forecast of each backfill queue whose head is blocked.
 	forecasts map[string]*Forecast
 	// unsaved are the local queues whose past usage has changed since the last plan.
 	unsaved map[*localQueue]bool
@@ -75,16 +78,6 @@ type Engine struct {
 	// that slack queues have yet to allow for them.
 	degraded   map[string]*model.Node
 	slackStale bool
-}
-
-// holder is a workload that has an admission, and so holds quota. Its Holder is nil if its queue is gone.
-type holder struct {
-	workload *model.Workload
-	*quota.Holder
-	// spec is the job's version when the workload last changed, which it does with each version.
-	// endings are its entries in [ends].
-	spec    *model.Job
-	endings []ending
 }
 
 // cohort is a whole tree of cohorts, or a queue that has none.
@@ -112,7 +105,7 @@ type localQueue struct {
 	usage  pastUsage
 }
 
-// New returns an engine that knows of no queue and no workload.
+// New returns an engine that knows of no queue and no workload. limits are added to its own.
 func New(rulesOut LabelTest, limits ...Limit) *Engine {
 	e := &Engine{
 		Rules:       &Rules{rulesOut: rulesOut},
@@ -222,149 +215,6 @@ func (e *Engine) count(w *model.Workload, sign int) {
 	if w.Phase == model.WorkloadAdmitted {
 		e.countUsage(l, w.Admission, sign)
 	}
-}
-
-// update is the one way in which holdings change, and so where their versions move.
-func (e *Engine) update(job model.JobKey, w *model.Workload) {
-	before, after := e.replace(job, w)
-	if before == nil && after == nil {
-		return
-	}
-	e.Holdings.move()
-	if before != nil && !keepsAll(before, after) {
-		e.cohortOf(before.Queue).freed.move()
-	}
-	if after != nil && (before == nil || !holdsAtLeast(before.Usage, after.Usage)) && borrows(after.Queue, after.Usage) {
-		e.cohortOf(after.Queue).borrowed.move()
-	}
-}
-
-// keepsAll reports whether a change to a holder is one of those that are known to
-// help no other workload: it holds no less, and is no easier to evict.
-func keepsAll(before, after *quota.Holder) bool {
-	return after != nil && after.Queue == before.Queue && after.Priority >= before.Priority &&
-		(before.Admission.OverBudget || !after.Admission.OverBudget) &&
-		(after.Phase == model.WorkloadEvicting) == (before.Phase == model.WorkloadEvicting) &&
-		(before.Admission.ReleaseAt.IsZero() || wasPreempted(after.Workload) == wasPreempted(before.Workload)) &&
-		holdsAtLeast(after.Usage, before.Usage) && holdsAtLeast(after.Stopping(), before.Stopping()) &&
-		slices.EqualFunc(after.Admission.Groups, before.Admission.Groups, func(a, b model.AdmittedGroup) bool { return a.Floor >= b.Floor })
-}
-
-func holdsAtLeast(u, other quota.Usage) bool {
-	return !slices.ContainsFunc(other, func(a quota.Amount) bool { return u.Of(a.Pair) < a.Value })
-}
-
-// borrows reports whether a queue, or a cohort above it, uses more of something than it owns.
-func borrows(n *quota.Node, of quota.Usage) bool {
-	return n.Parent != nil && (n.Over(of) || borrows(n.Parent, of))
-}
-
-// replace counts w, which may be nil, in place of what the job held.
-func (e *Engine) replace(job model.JobKey, w *model.Workload) (before, after *quota.Holder) {
-	held := e.Holder(job)
-	if old := e.holders[job]; old != nil {
-		before = old.Holder
-		if before != nil {
-			before.Release()
-		}
-		e.ends.remove(old)
-		delete(e.holders, job)
-		delete(e.leaving, job)
-		delete(e.awaiting, job)
-	}
-	if w != nil && w.Admission != nil {
-		after = e.hold(w, e.spec(job))
-	}
-	if holds := e.Holder(job); held != holds {
-		for _, limit := range e.limits {
-			limit.Count(held, holds)
-		}
-	}
-	return before, after
-}
-
-func (e *Engine) hold(w *model.Workload, spec *model.Job) *quota.Holder {
-	h := &holder{workload: w, spec: spec}
-	if queue := e.ledger.Queue(w.Admission.Queue); queue != nil {
-		h.Holder = queue.Hold(w)
-	}
-	e.holders[w.Key()] = h
-	e.ends.add(h)
-	if !w.Admission.ReleaseAt.IsZero() {
-		e.leaving[w.Key()] = w
-	}
-	if len(w.Admission.Awaits) > 0 {
-		e.awaiting[w.Key()] = w
-	}
-	return h.Holder
-}
-
-type assumption struct {
-	job    model.JobKey
-	before *model.Workload
-}
-
-// Assume counts a workload as this cycle's plan will store it, until [Engine.Rollback].
-func (e *Engine) Assume(w *model.Workload) {
-	before := e.Holder(w.Key())
-	if before == w || before == nil && w.Admission == nil {
-		return
-	}
-	e.undo = append(e.undo, assumption{w.Key(), before})
-	e.update(w.Key(), w)
-}
-
-// Protect keeps a job from being evicted until [Engine.Rollback]. It is for a job
-// whose own plan has changed what an eviction would have to stop.
-func (e *Engine) Protect(job model.JobKey) {
-	if e.holders[job] != nil {
-		e.unevictable[job] = true
-	}
-}
-
-// Rollback undoes a cycle's assumptions. The change feed then brings those that were committed.
-func (e *Engine) Rollback() {
-	for _, a := range slices.Backward(e.undo) {
-		e.replace(a.job, a.before)
-	}
-	e.undo = nil
-	clear(e.unevictable)
-}
-
-// Holder returns a job's workload if it has an admission, and otherwise nil.
-func (e *Engine) Holder(job model.JobKey) *model.Workload {
-	if h := e.holders[job]; h != nil {
-		return h.workload
-	}
-	return nil
-}
-
-// HoldsQuota reports whether an allocation's job has been admitted by a queue.
-func (e *Engine) HoldsQuota(a *model.Allocation) bool {
-	w := e.Holder(a.JobKey())
-	return w != nil && w.Admission.Queue != quota.NoQueue
-}
-
-// Leaving reports whether a job holds quota for evicted members that may still be running.
-func (e *Engine) Leaving(job model.JobKey) bool { return e.leaving[job] != nil }
-
-// Due returns the holders that are due for a review: the time for their evicted
-// members to stop is over, or a workload whose quota they await has left. next is
-// when time alone will make another one due, or zero.
-func (e *Engine) Due(now time.Time) (jobs []model.JobKey, next time.Time) {
-	for job, w := range e.leaving {
-		if w.Admission.ReleaseAt.After(now) {
-			next = earliest(next, w.Admission.ReleaseAt)
-		} else {
-			jobs = append(jobs, job)
-		}
-	}
-	for job, w := range e.awaiting {
-		if slices.ContainsFunc(w.Admission.Awaits, func(other model.JobKey) bool { return !e.Leaving(other) }) {
-			jobs = append(jobs, job)
-		}
-	}
-	return jobs, next
 }
 
 // NeedsCycle reports whether there are lending limits to adjust, or past usage to store.

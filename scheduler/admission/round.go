@@ -62,7 +62,8 @@ func (r *Round) Turns() iter.Seq[*Nomination] {
 	return func(yield func(*Nomination) bool) {
 		defer r.finish()
 		for n := range r.order() {
-			if !r.hasTurn(n) {
+			hasTurn := r.revise(n)
+			if !hasTurn {
 				continue
 			}
 			before := r.engine.Holdings
@@ -82,8 +83,9 @@ func (r *Round) finish() {
 	}
 }
 
-// hasTurn judges a nomination again, now that earlier ones have had their turn.
-func (r *Round) hasTurn(n *Nomination) bool {
+// revise brings a nomination up to date, now that earlier ones have had their turn, and makes
+// its claim if it cannot start. It reports whether the nomination still has its turn in this round.
+func (r *Round) revise(n *Nomination) (hasTurn bool) {
 	if n.Workload.Admission != nil && r.engine.Holder(n.Workload.Key()) != n.Workload {
 		return false // it asked for more, and has just been evicted instead
 	}
@@ -110,7 +112,7 @@ func (r *Round) stillHolds(n *Nomination) bool {
 	if slices.ContainsFunc(n.victims, func(v preempt.Victim) bool { return r.engine.Holder(v.Key()) != v.Workload }) {
 		return false
 	}
-	if n.exceedsLimit(new(*n.choice)) {
+	if n.refuseIfOverLimit(new(*n.choice)) {
 		return false
 	}
 	var fits bool
@@ -126,7 +128,7 @@ func (r *Round) claim(n *Nomination) (isNew bool) {
 	if isNew {
 		r.changed[n.cohort] = true
 	}
-	if !n.claims() {
+	if !n.makesClaim() {
 		return isNew
 	}
 	r.addClaim(n)
@@ -136,9 +138,9 @@ func (r *Round) claim(n *Nomination) (isNew bool) {
 	return isNew
 }
 
-// claims reports whether a nomination makes a claim. A queue that can take its
+// makesClaim reports whether a nomination makes a claim. A queue that can take its
 // quota back at any time needs none, and an array that runs has had its turn.
-func (n *Nomination) claims() bool {
+func (n *Nomination) makesClaim() bool {
 	w := n.Workload
 	return n.Obstacle == NoVictims && n.Queue.Parent != nil && n.Queue.Queue.Preemption.ReclaimWithinCohort != model.PreemptAny &&
 		exceedsAdmission(w, leastCounts(w.Groups, w.Admission))
@@ -174,7 +176,7 @@ func (n *Nomination) UnderClaims(heads []*Nomination) {
 	r := n.engine.NewRound(nil)
 	defer r.finish()
 	for _, head := range heads {
-		if head.claims() && compareTurns(head, n) < 0 {
+		if head.makesClaim() && compareTurns(head, n) < 0 {
 			r.addClaim(head)
 		}
 	}

@@ -174,7 +174,7 @@ func (n *Nomination) chooseFlavors(counts []int, nodes askNodes) *choice {
 	switch {
 	case first.Outcome == quota.NoFit && !n.memo.ask.HasSeveralGroups():
 		first.Obstacle = NoQuota
-	case first.Outcome == quota.NoFit || n.exceedsLimit(first):
+	case first.Outcome == quota.NoFit || n.refuseIfOverLimit(first):
 		return n.tryInOrder(search, nil)
 	case first.Outcome == quota.NoVictims && !n.memo.ask.HasSeveralGroups():
 		first.Obstacle = NoVictims
@@ -194,7 +194,7 @@ func (n *Nomination) tryInOrder(search quota.Search, nodes askNodes) *choice {
 		}
 		c := &choice{Assignment: assignment, Obstacle: NoVictims}
 		tried = append(tried, c)
-		if c.Outcome != quota.NoFit && n.exceedsLimit(c) {
+		if c.Outcome != quota.NoFit && n.refuseIfOverLimit(c) {
 			continue
 		}
 		switch c.Outcome {

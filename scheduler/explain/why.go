@@ -218,7 +218,7 @@ func (j *Job) width(group *model.TaskGroup) int {
 	return model.Value(group.Parallelism)
 }
 
-// awaitedAllocs counts the allocations that the job's reservations still wait for.
+// awaitedAllocs counts the allocations that the job's held allocations still wait for.
 func (j *Job) awaitedAllocs() int {
 	awaited := map[string]bool{}
 	for a := range j.State.JobAllocs(j.Record.Key()) {

@@ -10,10 +10,18 @@ import (
 
 // A filter keeps members off some nodes, however much room those have.
 //
-// To add one, put what it needs of the job into [Shape] and [Shape.key], and add a line to
-// filters. Caching, the diagnosis and waking follow from what it is declared to read.
-// "job why" says that a job can never fit if filters rule out every node, so a reason
-// that passes by itself, as a reservation's does, must be excepted in [Shape.findMisfit].
+// To add one:
+//  1. Put what it needs of the job into [Shape], fill that in [View.Shape], and write it into
+//     [Shape.key]. Jobs with equal keys share verdicts, so what the key omits is ignored.
+//  2. Add a line to filters that says what it reads. Caching, the diagnosis and waking follow
+//     from that. readsNode is right for any field of a node. readsClass is cheaper, but
+//     only for what [classKeyOf] hashes.
+//  3. If its reason passes by itself, as a reservation's does, except it in [Shape.findMisfit]
+//     and [Shape.CouldTake]. Otherwise "job why" leaves those nodes out when it looks
+//     for the largest, and may say that the job can never fit.
+//
+// A rule that depends on the job's other members goes in memberFilters instead, and one that
+// depends on what else runs on the node goes in [Shape.room].
 type filter struct {
 	// run returns the reason that users see, or nothing if the node passes.
 	run   func(*Shape, *Node) string
@@ -33,10 +41,12 @@ const (
 	// readsNode is any field of the stored node. The filter runs once for each version of a node.
 	readsNode
 	// readsTables is also some table of the view, whose setter must call [View.tablesChanged].
+	// The view that warns at submission follows only nodes, so there the table is empty.
 	readsTables
 )
 
-// filters are tried in order, and the first reason is the one reported. Binding ones come first.
+// filters are tried in order, and the first that refuses a node gives the verdict. So binding
+// ones come first, and those whose reason passes by itself come last, where they hide no other.
 var filters = []filter{
 	{run: (*Shape).outsideFilter, reads: readsClass, binding: true},
 	{run: (*Shape).constraintFilter, reads: readsClass, binding: true},

@@ -161,7 +161,14 @@ func (a *attempt) goBack(g *group) {
 	placer := a.placer(g, false)
 	defer placer.Close()
 	for i, slot := range g.Slots {
-		if returns(slot) && (!g.shape.Feasible(slot.Node) || !a.fillSlot(placer, g, i, slot.Node)) {
+		if !returns(slot) {
+			continue
+		}
+		filled := false
+		if g.shape.Feasible(slot.Node) {
+			filled = a.fillSlot(placer, g, i, slot.Node)
+		}
+		if !filled {
 			g.Slots[i].Node = nil
 		}
 	}
@@ -187,11 +194,15 @@ func (a *attempt) fillAt(g *group, nodes []int) *GangFailure {
 	placer := a.placer(g, a.Preempt)
 	defer placer.Close()
 	for i, slot := range g.Slots {
+		if slot.Taken {
+			continue
+		}
 		var on *Node
-		if nodes != nil && !slot.Taken {
+		if nodes != nil {
 			on = a.view.At(nodes[i])
 		}
-		if !slot.Taken && !a.fillSlot(placer, g, i, on) {
+		filled := a.fillSlot(placer, g, i, on)
+		if !filled {
 			return &GangFailure{Group: g.Spec.Name, Reason: fmt.Sprintf("%d of %d members fit", len(g.Slots)-g.vacancies(), len(g.Slots))}
 		}
 	}

@@ -122,7 +122,11 @@ func (s *search) run() *GangFailure {
 	if s.Waiting {
 		s.suppose(drained, s.view.Clearable(NoReach)...)
 	}
-	if s.tryLikedFirst() || s.Waiting && s.Preempt && s.tryEvicting() {
+	found := s.tryLikedFirst()
+	if !found && s.Waiting && s.Preempt {
+		found = s.tryEvicting()
+	}
+	if found {
 		return nil
 	}
 	return &GangFailure{Group: s.group.Spec.Name, Reason: s.err.Error()}

@@ -7,11 +7,11 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// handover is the room that a node's usage counts twice. A reserved allocation starts
+// handover is the room that a node's usage counts twice. A held allocation starts
 // after those that it waits for have stopped, so the node is charged the larger of the
 // two, not the sum.
 type handover struct {
-	held    int // how many of the node's allocations are reservations
+	held    int // how many of the node's allocations are held
 	overlap Vector
 	current bool // whether overlap is up to date
 	// aside counts the allocations that are left out of the usage for a moment. The
@@ -40,7 +40,7 @@ func (n *Node) peak() Vector {
 	return n.used.minus(h.overlap)
 }
 
-// overlap pairs the room of reservations with that of what they wait for, each amount
+// overlap pairs the room of held allocations with that of what they wait for, each amount
 // at most once. At any time one side of every pair is idle.
 func overlap(allocs []*model.Allocation) (sum Vector) {
 	var held []*model.Allocation

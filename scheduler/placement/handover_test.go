@@ -20,7 +20,7 @@ func TestThePeakCoversEveryOrderOfEnding(t *testing.T) {
 			}}
 			if rng.IntN(2) == 0 {
 				a.Hold = &model.Hold{Allocs: []string{"elsewhere"}}
-				for _, other := range rng.Perm(i)[:rng.IntN(i+1)] { // reservations too
+				for _, other := range rng.Perm(i)[:rng.IntN(i+1)] { // held ones too
 					a.Hold.Allocs = append(a.Hold.Allocs, strconv.Itoa(other))
 				}
 			}

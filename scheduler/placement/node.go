@@ -50,7 +50,7 @@ type Node struct {
 	deviceAt  map[string]int // instance by ID, within its group
 }
 
-// Free returns the room that is left, and stays so while reservations take over. It can be negative.
+// Free returns the room that is left, and stays so while held allocations take over. It can be negative.
 func (n *Node) Free() Vector { return n.capacity.minus(n.peak()) }
 
 // describe takes a new version of the stored node, and counts its allocations anew.
@@ -122,7 +122,7 @@ func (n *Node) chargeDevices(held *model.AllocatedDevices, sign int) {
 }
 
 // multiset is a sorted list of ports or cores. It can hold one twice, because a
-// reservation claims what a stopping allocation still has. For the few that most
+// held allocation claims what a stopping allocation still has. For the few that most
 // nodes use it is far smaller than a bitmap.
 type multiset []uint16
 

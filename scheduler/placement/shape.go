@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -77,38 +76,6 @@ type Extra struct {
 	YieldsAt int
 }
 
-// shapeAge is how many lookups make a generation of shapes. A shape that a whole
-// generation has not asked for is forgotten, which only costs working it out again.
-const shapeAge = 4096
-
-// shapeID tells shapes apart. Jobs that yield at different priorities are still of one
-// equivalence class, since its head has the highest priority and so yields least.
-type shapeID struct {
-	key      string
-	yieldsAt int
-}
-
-// shapeCache holds the shapes of this generation and the last.
-type shapeCache struct {
-	recent, older map[shapeID]*Shape
-	lookups       int
-}
-
-// share returns the known shape that equals s, or else s.
-func (c *shapeCache) share(s *Shape) *Shape {
-	if c.lookups%shapeAge == 0 {
-		c.recent, c.older = map[shapeID]*Shape{}, c.recent
-	}
-	c.lookups++
-	id := shapeID{s.Key, s.yieldsAt}
-	if known := c.recent[id]; known != nil {
-		return known
-	}
-	s = cmp.Or(c.older[id], s)
-	c.recent[id] = s
-	return s
-}
-
 // Shape returns the shape of a group's members.
 func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape {
 	demand := jobspec.DemandOf(group)
@@ -154,20 +121,6 @@ func (v *View) Shape(job *model.Job, group *model.TaskGroup, extra Extra) *Shape
 	s.verdicts = map[*class]*verdict{}
 	s.networks = byHostNetwork(s.ports)
 	return s
-}
-
-// forgetShapes drops some shapes, and with them all that was worked out about them.
-func (v *View) forgetShapes(stale func(*Shape) bool) {
-	v.tables++
-	for _, generation := range []map[shapeID]*Shape{v.shapes.recent, v.shapes.older} {
-		maps.DeleteFunc(generation, func(_ shapeID, s *Shape) bool { return stale(s) })
-	}
-	for _, r := range v.rankings {
-		if stale(r.shape) {
-			r.shape.ranking = nil
-		}
-	}
-	v.rankings = slices.DeleteFunc(v.rankings, func(r *ranking) bool { return r.shape.ranking == nil })
 }
 
 func (s *Shape) addConstraints(constraints []*model.Constraint, within scope) {
@@ -258,66 +211,4 @@ func (s *Shape) Steered() bool {
 func (s *Shape) PerMember() bool {
 	perAlloc := func(v *model.VolumeRequest) bool { return v.PerAlloc }
 	return slices.ContainsFunc(s.volumes, perAlloc) || slices.ContainsFunc(s.csiVolumes, perAlloc)
-}
-
-// key writes out everything that the shape holds. It runs for every job, so it
-// does without reflection.
-func (s *Shape) key(group *model.TaskGroup) string {
-	k := make(keyWriter, 0, 256)
-	k.text("at", s.pool).text(s.datacenters...).text("by").text(s.drivers...).text("via").text(s.networkModes...)
-	k.numbers(s.need.DiskMB, int(s.distinctHosts), int(s.sharing)).rules("if", s.constraints).rules("rather", s.affinities)
-	for _, task := range group.Tasks {
-		given := s.tasks[task.Name]
-		k.text("task", task.Name, string(given.Stage)).numbers(given.CPU.Shares, task.Resources.Cores, given.Memory.MemoryMB, given.Memory.MemoryMaxMB)
-	}
-	for _, t := range s.tolerations {
-		k.text("bear", t.Key, t.Operator, t.Value, string(t.Effect))
-	}
-	for _, v := range s.volumes {
-		k.text("volume", v.Source, strconv.FormatBool(v.ReadOnly), strconv.FormatBool(v.PerAlloc))
-	}
-	for _, v := range s.csiVolumes {
-		k.text("csi", s.namespace, v.Source, v.AccessMode, v.AttachmentMode, strconv.FormatBool(v.ReadOnly), strconv.FormatBool(v.PerAlloc))
-	}
-	for _, d := range s.distinct {
-		k.text("distinct", d.target).numbers(d.limit, int(d.scope))
-	}
-	for _, spread := range s.spreads {
-		k.text("spread", spread.Attribute).numbers(*spread.Weight)
-		for _, target := range spread.SpreadTarget {
-			k.text(target.Value).numbers(target.Percent)
-		}
-	}
-	for _, p := range s.ports {
-		k.text("port", p.Label, p.task, p.HostNetwork).numbers(p.Value, p.To)
-	}
-	for _, d := range s.devices {
-		d.writeKey(&k)
-	}
-	k.reservations("barred", s.barredBy)
-	k.reservations("welcome", s.welcomedBy)
-	return string(k)
-}
-
-type keyWriter []byte
-
-func (k *keyWriter) text(values ...string) *keyWriter {
-	for _, value := range values {
-		*k = append(*k.numbers(len(value)), value...)
-	}
-	return k
-}
-
-func (k *keyWriter) numbers(values ...int) *keyWriter {
-	for _, value := range values {
-		*k = append(strconv.AppendInt(*k, int64(value), 10), ':')
-	}
-	return k
-}
-
-func (k *keyWriter) rules(label string, rules []*rule) *keyWriter {
-	for _, r := range rules {
-		k.text(label, r.LTarget, r.Operand, r.RTarget).numbers(int(r.weight * 1e6))
-	}
-	return k
 }

@@ -83,8 +83,11 @@ func (s *search) attempt(found classes) bool {
 	if s.takeFrom(found.nearer, false) {
 		return true
 	}
-	if (s.strict || s.Queue.Queue.Preemption.BorrowWithinCohort.Enabled()) && s.takeFrom(found.rivals, true) {
-		return true
+	if s.strict || s.Queue.Queue.Preemption.BorrowWithinCohort.Enabled() {
+		enough := s.takeFrom(found.rivals, true)
+		if enough {
+			return true
+		}
 	}
 	for !found.own.done() {
 		if s.take(s.pop(&found.own), model.ReasonPreemptedInQueue) {

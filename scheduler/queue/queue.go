@@ -1,6 +1,8 @@
 // Package queue is the only place where jobs wait. It keeps their order, and
 // decides when each is worth another attempt. It never picks quota or nodes.
 //
+// The one [Queue] holds every waiting job. Each queue that users configure is a [ClusterQueue] in it.
+//
 // A job can wait in three ways:
 //   - Ready: something has happened to it, and the next cycle will reconcile it.
 //     Timers and awaited allocations make jobs ready.
@@ -34,7 +36,7 @@ import (
 type Queue struct {
 	ready  *heaps.Keyed[model.JobKey, *Work]
 	timers *heaps.Keyed[model.JobKey, timer]
-	// awaited lists, for each stopping allocation, the jobs with a reservation that waits for it.
+	// awaited lists, for each stopping allocation, the jobs with a held allocation that waits for it.
 	awaited map[string][]Rank
 	// turns counts the times that a large job has given way to others.
 	turns int64

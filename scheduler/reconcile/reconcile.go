@@ -232,7 +232,7 @@ func (r *Result) updateInPlace(a *model.Allocation) {
 	r.changes(a.TaskGroup).InPlaceUpdate++
 }
 
-// releaseHolds lets reservations go to their nodes once what they waited for has ended.
+// releaseHolds lets held allocations go to their nodes once what they waited for has ended.
 func (r *Result) releaseHolds() {
 	var leaving map[*model.Allocation]bool
 	for _, a := range r.in.Allocs {

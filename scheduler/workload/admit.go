@@ -65,8 +65,8 @@ func (l Lifecycle) Admit(pending *model.Workload, spec *model.Job, grant Grant) 
 	return w
 }
 
-// Reserve turns a first admission, fresh from [Lifecycle.Admit], into a reservation
-// whose members do not start until something has happened.
+// Reserve turns a first admission, fresh from [Lifecycle.Admit], into a reserved
+// workload, whose members do not start until something has happened.
 func Reserve(w *model.Workload, until string) {
 	if w.Phase != model.WorkloadAdmitted {
 		return

@@ -37,7 +37,7 @@ func (l Lifecycle) Reconcile(w *model.Workload, in reconcile.Input) *reconcile.R
 	if versionWaits {
 		result.Updates = nil
 	}
-	if Holds(w) {
+	if HoldsMembersBack(w) {
 		result.Releases = nil
 	}
 	withholdCanaries(result, w.Admission, in)
@@ -123,7 +123,7 @@ func asOf(job *jobstate.Record, spec *model.Job) *jobstate.Record {
 	return &then
 }
 
-// withhold stops whatever a job has beyond a reservation, and counts the rest of it as waiting.
+// withhold stops whatever a job has beyond the members of a reserved workload, and counts the rest of it as waiting.
 func withhold(w *model.Workload, in reconcile.Input) *reconcile.Result {
 	result := &reconcile.Result{Queued: in.Progress.Remaining(in.Job, in.Allocs)}
 	for _, a := range in.Allocs {

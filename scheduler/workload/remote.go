@@ -26,7 +26,7 @@ func (l Lifecycle) beginRemote(w *model.Workload, queue *model.Queue) {
 	}
 }
 
-// awaitsChoice reports whether a reservation waits for the manager to choose a worker.
+// awaitsChoice reports whether a reserved workload waits for the manager to choose a worker.
 func awaitsChoice(w *model.Workload) bool {
 	return w.Offered() || w.Remote != nil && !w.Remote.Live()
 }

@@ -276,7 +276,7 @@ func (r *review) checkNewVersion() string {
 	if then := admittedVersion(r.Job, r.Allocs, w.Admission); then != nil && r.Queues.Overstays(w, then, spec) {
 		return "It passed the first job of its queue on a time limit that has since been raised"
 	}
-	// A gang starts whole, and a reservation is for certain members on certain nodes.
+	// A gang starts whole, and a reserved workload has certain members held on certain nodes.
 	rigid := spec.Gang != nil || w.Phase == model.WorkloadReserved
 	if rigid && len(spec.TaskGroups) != len(w.Admission.Groups) {
 		return "The job's groups have changed"

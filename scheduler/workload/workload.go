@@ -3,6 +3,9 @@
 //
 //	queued -> reserved -> admitted -> evicting -> queued | suspended | finished
 //
+// A reserved workload has quota and nodes, but its members are held until its victims have
+// stopped and its admission checks have passed. One with nothing to wait for skips that phase.
+//
 // [Lifecycle.Review] takes every step that needs no new quota: sizing, timeouts,
 // admission checks, and the return of quota. [Lifecycle.Admit] and [Lifecycle.Preempt]
 // carry out what admission has decided. [Lifecycle.Reconcile] keeps a job's members within
@@ -68,8 +71,8 @@ func IsPending(w *model.Workload) bool {
 	}
 }
 
-// Holds reports whether a workload's new members must wait even if their nodes have room.
-func Holds(w *model.Workload) bool {
+// HoldsMembersBack reports whether a workload's new members must be held even if their nodes have room.
+func HoldsMembersBack(w *model.Workload) bool {
 	return w != nil && w.Admission != nil && (w.Phase == model.WorkloadReserved || len(w.Admission.Awaits) > 0)
 }
 

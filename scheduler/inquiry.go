@@ -49,8 +49,8 @@ func (c *Cycle) lastWait(w *model.Workload) explain.Wait {
 	return wait
 }
 
-// judge attempts pending workloads for one question, such as "job why", each class at most once.
-type judge struct {
+// inquiry attempts pending workloads for one question, such as "job why", each class at most once.
+type inquiry struct {
 	*Cycle
 	heads map[string]blockingHead // by queue
 	waits map[classTurn]explain.Wait
@@ -67,23 +67,23 @@ type classTurn struct {
 	behind bool
 }
 
-func (c *Cycle) newJudge() *judge {
-	return &judge{Cycle: c, heads: map[string]blockingHead{}, waits: map[classTurn]explain.Wait{}}
+func (c *Cycle) newInquiry() *inquiry {
+	return &inquiry{Cycle: c, heads: map[string]blockingHead{}, waits: map[classTurn]explain.Wait{}}
 }
 
 // waitOf returns what a workload would wait for if it were attempted now.
-func (j *judge) waitOf(w *model.Workload) explain.Wait {
-	wait := j.newWait(w)
-	if !wait.Pending || wait.Fault != "" || j.s.state.Job(w.Key()) == nil {
+func (q *inquiry) waitOf(w *model.Workload) explain.Wait {
+	wait := q.newWait(w)
+	if !wait.Pending || wait.Fault != "" || q.s.state.Job(w.Key()) == nil {
 		return wait
 	}
-	if cq := j.s.queue.ClusterQueue(wait.Queue.Name); cq != nil && cq.Strict() {
-		head := j.blockingHead(cq)
+	if cq := q.s.queue.ClusterQueue(wait.Queue.Name); cq != nil && cq.Strict() {
+		head := q.blockingHead(cq)
 		switch n := head.nomination; {
 		case n == nil:
 		case n.Workload.Key() == w.Key():
 			wait.Forecast = head.forecast
-		case j.s.queue.Compare(cq, n.Workload, w) < 0:
+		case q.s.queue.Compare(cq, n.Workload, w) < 0:
 			wait.Head, wait.Forecast = n.Workload, head.forecast
 		}
 	}
@@ -92,70 +92,70 @@ func (j *judge) waitOf(w *model.Workload) explain.Wait {
 	}
 
 	turn := classTurn{behind: wait.Head != nil}
-	if entry := j.s.queue.Pending(w.Key()); entry != nil && entry.Workload == w {
+	if entry := q.s.queue.Pending(w.Key()); entry != nil && entry.Workload == w {
 		turn.class = entry.Class
 	}
-	if known, ok := j.waits[turn]; ok && turn.class != nil {
+	if known, ok := q.waits[turn]; ok && turn.class != nil {
 		wait.Nomination, wait.Nodes = known.Nomination, known.Nodes
 		return wait
 	}
 	if turn.behind {
-		wait.Nomination = j.s.engine.NominateBehind(w, &admission.Memo{}, wait.Forecast)
-		j.answer(wait.Nomination.Candidates())
+		wait.Nomination = q.s.engine.NominateBehind(w, &admission.Memo{}, wait.Forecast)
+		q.tryOnNodes(wait.Nomination.Candidates())
 	} else {
-		wait.Nomination = j.nominateWithNodes(w)
+		wait.Nomination = q.nominateWithNodes(w)
 	}
 	if n := wait.Nomination; n.Viable() {
-		n.UnderClaims(j.strictHeads(n.Queue.Root, n.Queue))
+		n.UnderClaims(q.strictHeads(n.Queue.Root, n.Queue))
 		n.Candidate() // which finds the obstacles that come after nodes
 	}
-	short := j.shortOf[wait.Nomination.Unschedulable]
-	wait.Nodes = explain.LackOfNodes(j.s.view, wait.Nomination.Unschedulable, short.failed, short.levels)
-	j.waits[turn] = wait
+	short := q.shortOf[wait.Nomination.Unschedulable]
+	wait.Nodes = explain.LackOfNodes(q.s.view, wait.Nomination.Unschedulable, short.failed, short.levels)
+	q.waits[turn] = wait
 	return wait
 }
 
-func (j *judge) nominateWithNodes(w *model.Workload) *admission.Nomination {
-	n := j.s.engine.Nominate(w, &admission.Memo{})
+func (q *inquiry) nominateWithNodes(w *model.Workload) *admission.Nomination {
+	n := q.s.engine.Nominate(w, &admission.Memo{})
 	if n.Viable() {
-		j.answer(n.Candidates())
+		q.tryOnNodes(n.Candidates())
 	}
 	return n
 }
 
-func (j *judge) blockingHead(cq *queue.ClusterQueue) blockingHead {
-	head, known := j.heads[cq.Name]
+func (q *inquiry) blockingHead(cq *queue.ClusterQueue) blockingHead {
+	head, known := q.heads[cq.Name]
 	if known {
 		return head
 	}
-	for _, entry := range j.s.queue.ClassHeads(cq) {
-		next := blockingHead{nomination: j.nominateWithNodes(entry.Workload)}
+	for _, entry := range q.s.queue.ClassHeads(cq) {
+		next := blockingHead{nomination: q.nominateWithNodes(entry.Workload)}
 		if !next.nomination.Viable() && stepsAside(next.nomination) {
 			continue
 		}
 		if cq.Strategy == model.Backfill && next.nomination.Candidate() == nil {
-			next.forecast = j.forecast(entry.Workload, &admission.Memo{})
+			next.forecast = q.forecast(entry.Workload, &admission.Memo{})
 		}
 		if next.forecast == nil || !next.forecast.Never {
 			head = next
 			break
 		}
 	}
-	j.heads[cq.Name] = head
+	q.heads[cq.Name] = head
 	return head
 }
 
 // strictHeads returns the nominations of the heads of the strict queues below a node, but for one queue's.
-func (j *judge) strictHeads(node, except *quota.Node) []*admission.Nomination {
+func (q *inquiry) strictHeads(node, except *quota.Node) []*admission.Nomination {
 	var heads []*admission.Nomination
 	for _, child := range node.Children {
-		heads = append(heads, j.strictHeads(child, except)...)
+		heads = append(heads, q.strictHeads(child, except)...)
 	}
 	if node.Queue == nil || node == except || !node.Queue.Strict() {
 		return heads
 	}
-	if cq := j.s.queue.ClusterQueue(node.Name); cq != nil && j.blockingHead(cq).nomination != nil {
-		heads = append(heads, j.blockingHead(cq).nomination)
+	if cq := q.s.queue.ClusterQueue(node.Name); cq != nil && q.blockingHead(cq).nomination != nil {
+		heads = append(heads, q.blockingHead(cq).nomination)
 	}
 	return heads
 }

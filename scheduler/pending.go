@@ -14,7 +14,8 @@ import (
 	"github.com/caravan-scheduler/nomad/scheduler/workload"
 )
 
-// This file tells package queue which jobs are alike, and what a failed attempt has read.
+// This file is how a workload waits for admission. It tells package queue which
+// workloads are alike, and what a failed attempt has read.
 
 // setPending brings a job's entry in the queue in line with its workload, which may be nil.
 func (s *Scheduler) setPending(key model.JobKey, w *model.Workload) {
@@ -115,7 +116,7 @@ func (c *Cycle) block(n *admission.Nomination) {
 	}
 	lacked := c.lackedShapes(n)
 	if len(lacked) > 0 {
-		failure.Readings = append(failure.Readings, queue.Read(s.view.Freed(), gangHint{s, lacked, n.MayEvict()}))
+		failure.Readings = append(failure.Readings, queue.Read(s.view.Freed(), pendingHint{s, lacked, n.MayEvict()}))
 	}
 	if slices.ContainsFunc(lacked, (*placement.Shape).ReadsTables) {
 		failure.Readings = append(failure.Readings, queue.Read(s.view.Tables(), nil))
@@ -141,15 +142,15 @@ func (c *Cycle) lackedShapes(n *admission.Nomination) (lacked []*placement.Shape
 	return lacked
 }
 
-// gangHint says which freed nodes could help a workload that lacks nodes.
-type gangHint struct {
+// pendingHint says which freed nodes could help a workload that lacks nodes.
+type pendingHint struct {
 	s        *Scheduler
 	shapes   []*placement.Shape
 	mayEvict bool
 }
 
 // Helps implements [queue.Hint].
-func (h gangHint) Helps(since uint64, priority int) (uint64, bool) {
+func (h pendingHint) Helps(since uint64, priority int) (uint64, bool) {
 	// Room that is too small for a member may do together with that of victims, or be worth keeping.
 	anyRoom := h.mayEvict || h.s.keepers.hasUnqueuedBelow(priority)
 	return h.s.view.Freed().Find(since, func(n *placement.Node) bool {
@@ -159,53 +160,15 @@ func (h gangHint) Helps(since uint64, priority int) (uint64, bool) {
 	})
 }
 
-// lack is one group's members that found no node.
-type lack struct {
-	view    *placement.View
-	spec    *model.Job
-	group   string
-	shape   *placement.Shape
-	preempt bool
-	// only, for a job that runs on every node, has the nodes that would help.
-	only map[*placement.Node]bool
-	// anyNode says that any freed node may help, even one that the shape alone would not fit on.
-	anyNode bool
-}
-
-func (s *Scheduler) lackOf(spec *model.Job, group *model.TaskGroup, shape *placement.Shape) *lack {
-	l := &lack{
-		view: s.view, spec: spec, group: group.Name, shape: shape,
-		preempt: s.view.Config().PreemptionConfig.Allows(spec.Type), anyNode: group.Topology != nil,
-	}
-	if spec.Type.PerNode() {
-		l.only = map[*placement.Node]bool{}
-	}
-	return l
-}
-
-// class is equal for members that the same nodes would help.
-func (l *lack) class() string {
-	if l.anyNode || l.only != nil || l.shape.KeepsApart() {
-		return fmt.Sprintf("%q %q %q %d", l.spec.Namespace, l.spec.ID, l.group, l.spec.JobModifyIndex)
-	}
-	// The type says whether it preempts, also once the settings have changed.
-	return string(l.spec.Type) + "!" + placement.VictimsNamespace(l.spec) + "!" + l.shape.Key
-}
-
-func (l *lack) shortage() queue.Shortage {
-	readings := []queue.Reading{queue.Read(l.view.Freed(), l)}
-	if l.shape.ReadsTables() {
-		readings = append(readings, queue.Read(l.view.Tables(), nil))
-	}
-	return queue.Shortage{Class: l.class(), Failure: queue.Failure{Readings: readings}}
-}
-
-// Helps implements [queue.Hint].
-func (l *lack) Helps(since uint64, priority int) (uint64, bool) {
-	return l.view.Freed().Find(since, func(n *placement.Node) bool {
-		if l.only != nil && !l.only[n] {
-			return false
+// Bidders returns the jobs that other regions have offered, and that would be admitted
+// by preemption if this one were chosen. An advisor knows of none.
+func (s *Scheduler) Bidders() []model.JobKey {
+	var jobs []model.JobKey
+	for _, class := range s.queue.Blocked() {
+		if head := class.Head(); head.Workload != nil && memoOf(head).last.Obstacle == admission.Bidding {
+			jobs = append(jobs, head.Job)
 		}
-		return l.anyNode || l.view.MightFit(l.shape, n, placement.ReachOf(l.spec, priority, l.preempt))
-	})
+	}
+	slices.SortFunc(jobs, model.JobKey.Compare)
+	return jobs
 }
