@@ -47,6 +47,11 @@ var limitEvents = []event{
 		job.Owner = owners[int(job.ID[1])%len(owners)]
 		if !job.Type.PerNode() && !r.chance(5) {
 			job.Queue = fmt.Sprint("q", int(job.ID[1])/4%2)
+			for _, g := range job.TaskGroups {
+				if job.Type == model.JobService && g.MaxRunDuration == nil { // a queue supplies only batch work's
+					g.MaxRunDuration = new(longestRun)
+				}
+			}
 		}
 		jobspec.SetDefaults(job)
 		return refusable(r.Do(state.RegisterJob{Job: job}))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
 // This file has the limits of a queue that apply at submission. The others are admission's.
@@ -24,20 +25,33 @@ func queueFor(r Reader, spec *model.Job) *model.Queue {
 }
 
 // WithRunTimes returns a job in which the groups without a max_run_duration have their queue's.
+// A service gets none: it is meant to run until it is stopped, and nothing replaces a member that reaches its limit.
 func WithRunTimes(r Reader, spec *model.Job) *model.Job {
 	queue := queueFor(r, spec)
-	if queue == nil || queue.DefaultRunTime == 0 && queue.MaxRunTime == 0 {
+	if queue == nil || spec.Type == model.JobService || queue.DefaultRunTime == 0 && queue.MaxRunTime == 0 {
 		return spec
 	}
 	spec = edit(spec)
 	spec.TaskGroups = slices.Clone(spec.TaskGroups)
 	for i, g := range spec.TaskGroups {
-		if g.MaxRunDuration == nil {
+		if g.MaxRunDuration == nil && !runsOnWithoutLimit(r, spec, g.Name, queue) {
 			spec.TaskGroups[i] = edit(g)
 			spec.TaskGroups[i].MaxRunDuration = new(cmp.Or(queue.DefaultRunTime, queue.MaxRunTime))
 		}
 	}
 	return spec
+}
+
+// runsOnWithoutLimit reports whether a group was admitted before its queue had run times, and keeps its
+// members in this version. A limit counts from a member's start, so a default of 4 hours would end a member
+// on its third day at once, when all that its user changed was the job's priority.
+func runsOnWithoutLimit(r Reader, spec *model.Job, group string, queue *model.Queue) bool {
+	old, w := Job(r, spec.Key()), Workload(r, spec.Key())
+	if old == nil || w == nil || model.Value(w.Admission).Queue != queue.Name {
+		return false
+	}
+	was := old.Spec().Group(group)
+	return was != nil && was.MaxRunDuration == nil && !jobspec.NeedsRestart(old.Spec(), spec, group)
 }
 
 // checkQueueLimits refuses a job that asks for too long, or that is one too many.
@@ -47,6 +61,11 @@ func checkQueueLimits(r Reader, spec *model.Job) error {
 		return nil
 	}
 	for _, g := range spec.TaskGroups {
+		if queue.MaxRunTime > 0 && spec.Type == model.JobService && g.MaxRunDuration == nil {
+			return fmt.Errorf("%w: group %q of a service would run without end, and the max_run_time of queue %q is %s; "+
+				"use another queue, or give the group a max_run_duration, at which it is stopped for good",
+				ErrInvalid, g.Name, queue.Name, queue.MaxRunTime)
+		}
 		if asked := model.Value(g.MaxRunDuration); queue.MaxRunTime > 0 && asked > queue.MaxRunTime {
 			return fmt.Errorf("%w: group %q has a max_run_duration of %s, and the max_run_time of queue %q is %s",
 				ErrInvalid, g.Name, asked, queue.Name, queue.MaxRunTime)
