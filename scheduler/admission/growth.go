@@ -8,7 +8,8 @@ import (
 // FreeGrowth returns what an admitted workload would hold if it were given all that
 // it asks for, provided that its queue limits none of the difference. Otherwise it is nil.
 func (e *Engine) FreeGrowth(spec *model.Job, w *model.Workload) []model.AdmittedGroup {
-	ask, err := e.ask(e.ledger.Queue(w.Admission.Queue), spec, w.Groups, w.Admission)
+	queue := e.ledger.Queue(w.Admission.Queue)
+	ask, err := e.ask(queue, spec, w.Groups, w.Admission)
 	if err != nil {
 		return nil
 	}
@@ -22,6 +23,9 @@ func (e *Engine) FreeGrowth(spec *model.Job, w *model.Workload) []model.Admitted
 	}
 	groups := granted(w, &more)
 	for _, limit := range e.limits {
+		if !limit.Binds(queue.Queue) {
+			continue
+		}
 		if clause, _ := limit.Excess(w, groups); clause != "" {
 			return nil
 		}

@@ -27,8 +27,7 @@ type Limit interface {
 	// also called for a cycle's assumptions, and to undo them. It hears of every admission,
 	// even in a queue that the limit does not bind, and in [quota.NoQueue].
 	Count(before, after *model.Workload)
-	// Binds reports whether the limit concerns a queue at all. It only saves time:
-	// [Engine.FreeGrowth] does not ask it, so Excess must allow what Binds would let pass.
+	// Binds reports whether the limit concerns a queue at all. If not, Excess is not asked.
 	Binds(*model.Queue) bool
 	// Excess says in a clause why a workload may not hold these groups in place of
 	// its present admission, or nothing if it may. until, if set, is when time alone ends that.

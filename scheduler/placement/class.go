@@ -39,9 +39,9 @@ func classKeyOf(node *model.Node) classKey {
 		node.Datacenter, node.NodeClass, node.NodePool, withoutUnique(node.Attributes), withoutUnique(node.Meta),
 		node.Taints, node.AddedTaints, node.HostVolumes, node.HostHealth().State, node.HostHealth().Refusal(),
 	}
-	drivers := map[string]bool{}
+	drivers := map[string][2]bool{}
 	for name, driver := range node.Drivers {
-		drivers[name] = driverWorks(driver)
+		drivers[name] = [2]bool{model.Value(driver).Detected, driverWorks(driver)}
 	}
 	for _, network := range node.NodeResources.NodeNetworks {
 		facts = append(facts, network.Mode)

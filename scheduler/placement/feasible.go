@@ -10,6 +10,8 @@ import (
 type verdict struct {
 	// reason names the rule that keeps new members off the node, if one does.
 	reason string
+	// lasting is the first reason that no wait will end, if there is one.
+	lasting string
 	// outside is set if the node is not in the job's datacenters and pool, and
 	// unsuitable if it is that or breaks one of the job's own constraints.
 	outside, unsuitable bool
@@ -78,9 +80,15 @@ func (s *Shape) judge(n *Node) *verdict {
 		if !f.appliesTo(s) {
 			continue
 		}
-		v.reason = f.run(s, n)
-		if v.reason != "" {
-			v.unsuitable = f.binding
+		reason := f.run(s, n)
+		if reason == "" {
+			continue
+		}
+		if v.reason == "" {
+			v.reason, v.unsuitable = reason, f.binding
+		}
+		if f.temporary == nil || !f.temporary(s, n) {
+			v.lasting = reason
 			break
 		}
 	}

@@ -16,9 +16,8 @@ import (
 //  2. Add a line to filters that says what it reads. Caching, the diagnosis and waking follow
 //     from that. readsNode is right for any field of a node. readsClass is cheaper, but
 //     only for what [classKeyOf] hashes.
-//  3. If its reason passes by itself, as a reservation's does, except it in [Shape.findMisfit]
-//     and [Shape.CouldTake]. Otherwise "job why" leaves those nodes out when it looks
-//     for the largest, and may say that the job can never fit.
+//  3. If its refusal may end by itself, as a reservation's does, say so with temporary.
+//     Otherwise "job why" may say that the job can never fit.
 //
 // A rule that depends on the job's other members goes in memberFilters instead, and one that
 // depends on what else runs on the node goes in [Shape.room].
@@ -30,7 +29,11 @@ type filter struct {
 	applies func(*Shape) bool
 	// binding says that a member which is on a refused node must leave at its next update.
 	binding bool
+	// temporary, if set, reports whether its refusal of a node may end with no change to the job or the machine.
+	temporary func(*Shape, *Node) bool
 }
+
+func always(*Shape, *Node) bool { return true }
 
 // input is the widest thing that a filter reads beside the shape.
 type input uint8
@@ -50,15 +53,15 @@ const (
 var filters = []filter{
 	{run: (*Shape).outsideFilter, reads: readsClass, binding: true},
 	{run: (*Shape).constraintFilter, reads: readsClass, binding: true},
-	{run: (*Shape).driverFilter, reads: readsClass},
+	{run: (*Shape).driverFilter, reads: readsClass, temporary: (*Shape).driversAreDetected},
 	{run: (*Shape).networkFilter, reads: readsClass},
 	{run: (*Shape).hostVolumeFilter, reads: readsClass},
 	{run: (*Shape).taintFilter, reads: readsClass},
-	{run: (*Shape).healthFilter, reads: readsClass},
-	{run: (*Shape).deviceFilter, reads: readsClass},
-	{run: (*Shape).reservationFilter, reads: readsTables, applies: (*Shape).meetsReservations},
-	{run: (*Shape).sharedVolumeFilter, reads: readsTables, applies: (*Shape).claimsVolumes},
-	{run: (*Shape).keptFilter, reads: readsTables, applies: func(s *Shape) bool { return s.yieldsAt != 0 }},
+	{run: (*Shape).healthFilter, reads: readsClass, temporary: always},
+	{run: (*Shape).deviceFilter, reads: readsClass, temporary: (*Shape).devicesArePresent},
+	{run: (*Shape).reservationFilter, reads: readsTables, applies: (*Shape).meetsReservations, temporary: always},
+	{run: (*Shape).sharedVolumeFilter, reads: readsTables, applies: (*Shape).claimsVolumes, temporary: always},
+	{run: (*Shape).keptFilter, reads: readsTables, applies: func(s *Shape) bool { return s.yieldsAt != 0 }, temporary: always},
 }
 
 // memberFilters read a member's index or its job's other members, so they run for each
@@ -118,6 +121,10 @@ func (s *Shape) driverFilter(n *Node) string {
 	return ""
 }
 
+func (s *Shape) driversAreDetected(n *Node) bool {
+	return !slices.ContainsFunc(s.drivers, func(name string) bool { return !model.Value(n.Drivers[name]).Detected })
+}
+
 func driverWorks(driver *model.DriverInfo) bool {
 	return driver != nil && driver.Detected && driver.Healthy
 }
@@ -173,6 +180,15 @@ func (s *Shape) deviceFilter(n *Node) string {
 		}
 	}
 	return ""
+}
+
+func (s *Shape) devicesArePresent(n *Node) bool {
+	for _, ask := range s.devices {
+		if !slices.ContainsFunc(n.NodeResources.Devices, ask.matches) {
+			return false
+		}
+	}
+	return true
 }
 
 // SetKept says which nodes are kept for waiting jobs: by node ID, the highest priority among those.

@@ -103,3 +103,48 @@ func TestAMisfitIsJudgedByEmptyNodes(t *testing.T) {
 		t.Errorf("the misfit of 8 GPUs is %+v, want the large node's 4", m)
 	}
 }
+
+func TestALargeNodeThatMayRecoverIsNoMisfit(t *testing.T) {
+	sickDriver := func(n *model.Node) { n.Drivers = map[string]*model.DriverInfo{"docker": {Detected: true}} }
+	for name, test := range map[string]struct {
+		large func(*model.Node)
+		want  string
+	}{
+		"poor health":       {large: func(n *model.Node) { n.ReportedHealth = []model.ResourceHealth{{State: model.HealthAvoid}} }, want: "[]"},
+		"unhealthy devices": {large: func(n *model.Node) { n.Health = []model.ResourceHealth{{Resource: "gpu", State: model.HealthAvoid}} }, want: "[]"},
+		"a sick driver":     {large: sickDriver, want: "[]"},
+		"no driver":         {large: func(n *model.Node) { n.Drivers = nil }, want: "[{gpu 8 4}]"},
+		"a sick driver and a taint": {want: "[{gpu 8 4}]", large: func(n *model.Node) {
+			sickDriver(n)
+			n.Taints = []model.Taint{{Key: "own", Effect: model.NoSchedule}}
+		}},
+	} {
+		c := newCluster("b/r/small:4", "b/r/large:8")
+		for _, node := range []string{"small", "large"} {
+			c.edit(node, func(n *model.Node) {
+				n.Drivers = map[string]*model.DriverInfo{"docker": {Detected: true, Healthy: true}}
+			})
+		}
+		c.edit("large", test.large)
+		shape := c.shapeOf(Extra{}, func(_ *model.Job, g *model.TaskGroup) {
+			g.Tasks[0].Driver = "docker"
+			g.Tasks[0].Resources.Devices[0].Count = new(8)
+		})
+		if shape.Feasible(c.view.Node("large")) {
+			t.Errorf("%s: the large node is feasible", name)
+		}
+		if got := fmt.Sprint(model.Value(shape.Misfit()).Largest); got != test.want {
+			t.Errorf("%s: the largest node lacks %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestAVolumeHidesNoMisfit(t *testing.T) {
+	shape := newCluster("b/r/n:4").shapeOf(Extra{}, func(_ *model.Job, g *model.TaskGroup) {
+		g.Volumes = map[string]*model.VolumeRequest{"v": {Type: "csi", Source: "unknown"}}
+		g.Tasks[0].Resources.Devices[0].Count = new(8)
+	})
+	if got := fmt.Sprint(model.Value(shape.Misfit()).Largest); got != "[{gpu 8 4}]" {
+		t.Errorf("the largest node lacks %s, want 8 GPUs against its 4", got)
+	}
+}

@@ -8,7 +8,7 @@ import (
 )
 
 // Misfit is why no node could take one member of a shape even if nothing ran on it.
-// Nodes that are down or ineligible count, since they may come back.
+// Nodes that are down, ineligible, unhealthy or reserved count, since they may come back.
 type Misfit struct {
 	// Reason is that of the filter that rules out the most nodes, if filters rule out all.
 	Reason string
@@ -30,38 +30,44 @@ func (s *Shape) Misfit() *Misfit {
 
 func (s *Shape) findMisfit() *Misfit {
 	var inReach []*Node
-	var largest []model.Shortfall
-	reasons := map[string]int{}
 	for n := range s.view.Nodes() {
-		verdict := s.verdict(n)
-		if verdict.outside {
-			continue
-		}
-		inReach = append(inReach, n)
-		if verdict.reason != "" && verdict.reason != KeptForAnother && !IsReserved(verdict.reason) {
-			reasons[verdict.reason]++
-			continue
-		}
-		short := s.beyondCapacity(n)
-		if len(short) == 0 {
+		if s.CouldTake(n) {
 			return nil
 		}
-		if largest == nil || gapOf(short) < gapOf(largest) {
-			largest = short
+		if !s.verdict(n).outside {
+			inReach = append(inReach, n)
 		}
 	}
 	if len(inReach) == 0 {
 		return nil
 	}
-	if largest != nil {
-		return &Misfit{Largest: largest}
-	}
-	m := &Misfit{Reason: ChiefReason(reasons)}
+	m := &Misfit{}
 	for _, driver := range s.drivers {
 		if !slices.ContainsFunc(inReach, func(n *Node) bool { return driverWorks(n.Drivers[driver]) }) {
 			m.Drivers = append(m.Drivers, driver)
 		}
 	}
+	if len(m.Drivers) > 0 {
+		return m
+	}
+	reasons := map[string]int{}
+	for _, n := range inReach {
+		if reason := s.verdict(n).lasting; reason != "" {
+			reasons[reason]++
+			continue
+		}
+		short := s.beyondCapacity(n)
+		if len(short) == 0 {
+			return nil // this node's driver is unhealthy, but the same works elsewhere
+		}
+		if m.Largest == nil || gapOf(short) < gapOf(m.Largest) {
+			m.Largest = short
+		}
+	}
+	if m.Largest != nil {
+		return m
+	}
+	m.Reason = ChiefReason(reasons)
 	for _, ask := range s.devices {
 		if !slices.ContainsFunc(inReach, func(n *Node) bool { return slices.ContainsFunc(n.NodeResources.Devices, ask.matches) }) {
 			m.Devices = append(m.Devices, ask.name)
@@ -70,20 +76,23 @@ func (s *Shape) findMisfit() *Misfit {
 	return m
 }
 
-// CouldTake reports whether a node could take one member if nothing ran on it. If so, there is no [Misfit].
+// CouldTake reports whether a node is proof that there is no [Misfit].
 func (s *Shape) CouldTake(n *Node) bool {
-	verdict := s.verdict(n)
-	return !verdict.outside && (verdict.reason == "" || verdict.reason == KeptForAnother) && len(s.beyondCapacity(n)) == 0
+	return s.isLargeEnough(n) && s.verdict(n).reason != MissingDrivers
 }
 
-// LargeEnough counts the nodes that could take one member if nothing ran on them.
+// LargeEnough counts the nodes that could take one member if they were empty and in good health.
 func (s *Shape) LargeEnough() (nodes int) {
 	for n := range s.view.Nodes() {
-		if s.CouldTake(n) {
+		if s.isLargeEnough(n) {
 			nodes++
 		}
 	}
 	return nodes
+}
+
+func (s *Shape) isLargeEnough(n *Node) bool {
+	return s.verdict(n).lasting == "" && len(s.beyondCapacity(n)) == 0
 }
 
 // ChiefReason returns the reason that the most nodes got. There must be one.
@@ -91,7 +100,7 @@ func ChiefReason(nodes map[string]int) string {
 	return slices.MaxFunc(slices.Sorted(maps.Keys(nodes)), func(a, b string) int { return nodes[a] - nodes[b] })
 }
 
-// beyondCapacity returns what one member needs more of than a feasible node has in all.
+// beyondCapacity returns what one member needs more of than a node has in all.
 func (s *Shape) beyondCapacity(n *Node) []model.Shortfall {
 	need := s.needOn(n)
 	all := []model.Shortfall{
@@ -100,10 +109,12 @@ func (s *Shape) beyondCapacity(n *Node) []model.Shortfall {
 		{Resource: model.ResourceDisk, Need: need.DiskMB, Free: n.capacity.DiskMB},
 		{Resource: model.ResourceCores, Need: s.cores.Size, Free: len(n.NodeResources.CPU.ReservableCores)},
 	}
-	for i, ask := range s.devices {
+	for _, ask := range s.devices {
 		devices := model.Shortfall{Resource: ask.name, Need: ask.count}
-		for _, group := range s.verdict(n).deviceGroups[i] {
-			devices.Free = max(devices.Free, len(n.NodeResources.Devices[group].Instances))
+		for _, group := range n.NodeResources.Devices {
+			if ask.matches(group) {
+				devices.Free = max(devices.Free, len(group.Instances))
+			}
 		}
 		all = append(all, devices)
 	}
