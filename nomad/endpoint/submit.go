@@ -139,7 +139,7 @@ func (s *Server) admit(r *request, job *model.Job, envelope Envelope, check vali
 	if err := s.permitVault(r, job, vaultToken); err != nil {
 		return nil, err
 	}
-	return warnings, cmp.Or(permitVolumes(r, job), s.permitPriority(r, s.Store.Read(), job))
+	return warnings, cmp.Or(permitVolumes(r, job), s.permitPriority(r, s.Store.Read(), job), permitUnqueued(r, s.Store.Read(), job))
 }
 
 // validateNew runs the mutators on a job that has just arrived, and validates it.
@@ -342,7 +342,10 @@ func (s *Server) revertJob(r *request, in *model.JobRevertRequest) (*model.JobRe
 		if _, err := s.validate(tx, version.Spec, jobspec.ValidateUpTo); err != nil {
 			return nil, httpapi.BadRequest("version %d is no longer valid: %w", in.JobVersion, err)
 		}
-		if err := cmp.Or(permitConnect(r, version.Spec), permitVolumes(r, version.Spec), s.permitPriority(r, tx, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r)); err != nil {
+		if err := cmp.Or(
+			permitConnect(r, version.Spec), permitVolumes(r, version.Spec), s.permitPriority(r, tx, version.Spec),
+			permitUnqueued(r, tx, version.Spec), s.permitVault(r, version.Spec, in.VaultToken), s.checkOpen(r),
+		); err != nil {
 			return nil, err
 		}
 		return s.storeJob(r, version.Spec, command)
