@@ -20,7 +20,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
-// SMTP mails each message to its job's owner. It uses STARTTLS where the server offers that.
+// SMTP mails each message to its job's owner. It needs STARTTLS, unless the mail server is on this machine.
 type SMTP struct {
 	Address string `hcl:"address,optional"`
 	From    string `hcl:"from,optional"`
@@ -28,6 +28,8 @@ type SMTP struct {
 	Domains  []string `hcl:"domains,optional"`
 	Username string   `hcl:"username,optional"`
 	Password string   `hcl:"password,optional" model:"secret"`
+	// AllowPlaintext sends mail, though never the password, to a server that does not offer STARTTLS.
+	AllowPlaintext bool `hcl:"allow_plaintext,optional"`
 }
 
 // recipient returns the address for a user's name, or for the address that their job gives.
@@ -96,11 +98,19 @@ func (s *SMTP) greet(conn net.Conn) (*smtp.Client, error) {
 		if err := client.StartTLS(&tls.Config{ServerName: host}); err != nil {
 			return nil, err
 		}
+	} else if !s.AllowPlaintext && !isLoopback(conn.RemoteAddr()) {
+		// Anybody on the way can remove the offer, so its absence is no reason to do without.
+		return nil, fmt.Errorf("%s does not offer STARTTLS; turn that on there, or set allow_plaintext in the channel's smtp block", s.Address)
 	}
 	if s.Username == "" {
 		return client, nil
 	}
 	return client, client.Auth(smtp.PlainAuth("", s.Username, s.Password, host)) // which needs TLS, but on loopback
+}
+
+func isLoopback(address net.Addr) bool {
+	tcp, ok := address.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
 }
 
 func rejectedIfPermanent(err error) error {

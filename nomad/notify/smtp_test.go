@@ -67,6 +67,27 @@ func TestMailToAnUnknownUserIsGivenUp(t *testing.T) {
 	}
 }
 
+// distantConn is a connection on loopback that claims to lead to another machine.
+type distantConn struct{ net.Conn }
+
+func (distantConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.ParseIP("192.0.2.1")} }
+
+func TestMailLeavesTheMachineInClearOnlyIfAllowed(t *testing.T) {
+	for _, allowed := range []bool{false, true} {
+		channel, _ := mailServer(t)
+		channel.AllowPlaintext = allowed
+		conn, err := net.Dial("tcp", channel.Address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		_, err = channel.greet(distantConn{conn})
+		if allowed != (err == nil) || err != nil && !strings.Contains(err.Error(), "does not offer STARTTLS") {
+			t.Errorf("with allow_plaintext = %v: %v", allowed, err)
+		}
+	}
+}
+
 func TestAJobCannotSendElsewhere(t *testing.T) {
 	channels := Channels{{Name: "mail", SMTP: &SMTP{Domains: []string{"lab.example"}}}, {Name: "hook", Webhook: &Webhook{}}}
 	for block, want := range map[*model.Notify]string{
