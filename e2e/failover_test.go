@@ -230,3 +230,24 @@ func TestRestoreIntoAFreshClusterAsksForTheKeyFirst(t *testing.T) {
 	harness.Contains(t, fresh.CLI("var", "get", "-item=password", "db"), "hunter2")
 	fresh.Fails(1, "job", "status", "earlier")
 }
+
+func TestRestoreWithoutTheKeysLosesOnlyTheSecrets(t *testing.T) {
+	t.Parallel()
+	old, fresh := harness.Start(t, harness.Config{Server: true}), harness.Start(t, harness.Config{Server: true})
+	old.CLI("var", "put", "db", "password=hunter2")
+	old.CLI("var", "put", "unused", "password=hunter2")
+	old.Submit(harness.Job{ID: "kept"})
+	backup := old.Out("backup.snap")
+	old.CLI("operator", "snapshot", "save", backup)
+
+	harness.Contains(t, fresh.Fails(1, "operator", "snapshot", "restore", backup), "-without-keys")
+	fresh.CLI("operator", "snapshot", "restore", "-without-keys", backup)
+	harness.Contains(t, fresh.CLI("job", "status"), "kept")
+	harness.Contains(t, fresh.CLI("var", "list"), "db")
+	harness.Contains(t, fresh.Fails(1, "var", "get", "db"), "no server has root key")
+
+	fresh.CLI("var", "purge", "unused")
+	fresh.CLI("var", "put", "-force", "db", "password=new")
+	harness.Contains(t, fresh.CLI("var", "get", "-item=password", "db"), "new")
+	fresh.CLI("operator", "root", "keyring", "rotate", "-full")
+}

@@ -39,7 +39,8 @@ func (s *Server) addRoutes() {
 	httpapi.Handle(m, "PUT /v1/operator/autopilot/configuration", acl.WriteOperator, s.setAutopilot, httpapi.ReadsBody(), httpapi.Params("cas"))
 	httpapi.HandleRaw(m, "GET /v1/operator/autopilot/health", acl.ReadOperator, s.health, httpapi.On(httpapi.Leader))
 	httpapi.HandleRaw(m, "GET /v1/operator/snapshot", acl.Management, s.saveSnapshot)
-	httpapi.Handle(m, "PUT /v1/operator/snapshot", acl.Management, s.restoreSnapshot, httpapi.MaxBody(cluster.MaxSnapshotBytes), httpapi.ReadsBody())
+	httpapi.Handle(m, "PUT /v1/operator/snapshot", acl.Management, s.restoreSnapshot, httpapi.MaxBody(cluster.MaxSnapshotBytes), httpapi.ReadsBody(),
+		httpapi.Params("without_keys"))
 }
 
 // always is the handler of a read that takes no parameter and cannot fail.
@@ -168,7 +169,18 @@ func (s *Server) saveSnapshot(w http.ResponseWriter, _ *httpapi.Request) error {
 }
 
 func (s *Server) restoreSnapshot(r *httpapi.Request) (struct{}, error) {
-	return struct{}{}, s.Cluster.Restore(r.Context(), r.Body, s.keyring.CheckRestorable)
+	withoutKeys, err := r.Bool("without_keys", false)
+	if err != nil {
+		return struct{}{}, err
+	}
+	check := func(restored state.ReadTx) error {
+		// Losing the keys must cost only the secrets, and not the jobs, queues, tokens and usage beside them.
+		if withoutKeys {
+			return nil
+		}
+		return s.keyring.CheckRestorable(restored)
+	}
+	return struct{}{}, s.Cluster.Restore(r.Context(), r.Body, check)
 }
 
 // ToAgent passes a request on to the node or server that it names, and reports

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/nomad/cluster"
 	"github.com/caravan-scheduler/nomad/nomad/state"
@@ -27,7 +29,8 @@ var Commands = []cli.Command{
 		Args:    "[file]",
 		Summary: "Save the state to a file",
 		Help: `The file appears only once it is whole and its checksums hold. It contains ACL
-tokens. Variables in it stay encrypted, with keys that it does not contain.`,
+tokens. Variables, volumes' secrets and the environments of submitted scripts stay
+encrypted, with keys that it does not contain: back up server/keystore too.`,
 		Example: "nomad operator snapshot save backup.snap",
 		Setup: func(f *cli.Flags) cli.Run {
 			stale := f.Bool("stale", false, "Let any server answer, even without a leader.")
@@ -53,7 +56,10 @@ tokens. Variables in it stay encrypted, with keys that it does not contain.`,
 		Help: `Everything since the snapshot is lost, and tasks that it does not know are stopped.
 Nothing changes if the file is damaged, or if the servers lack a key that it needs.`,
 		Example: "nomad operator snapshot restore backup.snap",
-		Setup:   func(*cli.Flags) cli.Run { return restore },
+		Setup: func(f *cli.Flags) cli.Run {
+			withoutKeys := f.Bool("without-keys", false, "Restore although root keys are missing. The secrets that they encrypt cannot be read.")
+			return func(ctx context.Context, c *cli.Call) error { return restore(ctx, c, *withoutKeys) }
+		},
 	},
 }
 
@@ -128,13 +134,17 @@ func count[T any](rows iter.Seq[T]) (n int) {
 	return n
 }
 
-func restore(ctx context.Context, c *cli.Call) error {
+func restore(ctx context.Context, c *cli.Call, withoutKeys bool) error {
 	file, err := os.Open(c.Args[0])
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := c.API.RestoreSnapshot(ctx, file); err != nil {
+	route := api.V1("operator", "snapshot")
+	if withoutKeys {
+		route = route.With("without_keys", "true")
+	}
+	if err := c.API.Write(ctx, http.MethodPut, route, file); err != nil {
 		return err
 	}
 	c.Printf("Snapshot Restored")

@@ -245,6 +245,7 @@ func (k *Keyring) CheckRestorable(tx state.ReadTx) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the snapshot's secrets are encrypted with keys that this cluster lacks; copy %s from server/keystore in an old server's data_dir to %s on the leader, and restore again",
+	return fmt.Errorf("the snapshot's secrets are encrypted with keys that this cluster lacks; copy %s from server/keystore in an old server's data_dir to %s on the leader, and restore again. "+
+		"If the keys are lost, restore with -without-keys to get back all but those secrets",
 		strings.Join(slices.Sorted(maps.Keys(missing)), ", "), k.Dir)
 }
