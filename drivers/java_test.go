@@ -16,6 +16,12 @@ const greeter = `public class Greeter {
 		if (args.length == 0) Thread.sleep(600000);
 		System.exit(args.length);
 	}
+
+	public static class Heap {
+		public static void main(String[] args) {
+			System.out.println(Runtime.getRuntime().maxMemory() <= 256 << 20);
+		}
+	}
 }`
 
 func TestJavaRunsAClassAndAJar(t *testing.T) {
@@ -52,6 +58,12 @@ func TestJavaRunsAClassAndAJar(t *testing.T) {
 	must(t, n.Recover(t.Context(), class.h))
 	must(t, n.Stop(t.Context(), class.h, "SIGTERM", patience))
 	equal(t, "the code after SIGTERM", class.wait().Code, 143)
+
+	sized := n.task("")
+	sized.Config, sized.Resources.MemoryMB = object{"class": "Greeter$Heap", "class_path": "/local"}, 1024
+	must(t, os.CopyFS(filepath.Join(sized.Dir, "local"), os.DirFS(built)))
+	heap := n.start(sized)
+	equal(t, "whether the heap is at most a quarter of the limit", []any{heap.wait().Code, heap.log("stdout")}, []any{0, "true\n"})
 
 	greedy := n.task("")
 	greedy.Config = object{"class": "Greeter", "cap_add": []any{"sys_admin"}}

@@ -3,10 +3,10 @@
 package java
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/drivers/exec"
@@ -57,11 +57,15 @@ func (d *Driver) Start(ctx context.Context, task *driver.Task, progress func(str
 	if err != nil {
 		return driver.Handle{}, err
 	}
-	return d.Driver.Start(ctx, d.TaskFor(task, path, arguments(&config), "work_dir", "pid_mode", "ipc_mode", "cap_add", "cap_drop"), progress)
+	args := arguments(&config, cmp.Or(task.Resources.MemoryMaxMB, task.Resources.MemoryMB))
+	return d.Driver.Start(ctx, d.TaskFor(task, path, args, "work_dir", "pid_mode", "ipc_mode", "cap_add", "cap_drop"), progress)
 }
 
-func arguments(config *jobspec.JavaConfig) []string {
-	args := slices.Clone(config.JVMOptions)
+func arguments(config *jobspec.JavaConfig, memoryLimitMB int) []string {
+	// A task does not see its cgroup, so the JVM would size its heap by the node's memory, and be killed
+	// before it had collected its garbage. The job's options come later, and so prevail.
+	args := []string{fmt.Sprintf("-XX:MaxRAM=%dm", memoryLimitMB)}
+	args = append(args, config.JVMOptions...)
 	if config.ClassPath != "" {
 		args = append(args, "-cp", config.ClassPath)
 	}
