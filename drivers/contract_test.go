@@ -25,6 +25,7 @@ func testContract(t *testing.T, name string, settings object) {
 		"exit ends every process":     exitEndsEveryProcess,
 		"outlives the agent":          outlivesTheAgent,
 		"outlives the supervisor":     outlivesTheSupervisor,
+		"environment is not on disk":  environmentIsNotOnDisk,
 		"ends with nobody watching":   endsWithNobodyWatching,
 		"orphans":                     orphans,
 		"rotation":                    rotation,
@@ -130,6 +131,22 @@ func outlivesTheSupervisor(t *testing.T, n *node) {
 	exit := r.wait()
 	equal(t, "exit", exit, driver.Exit{Code: 5, At: exit.At})
 	equal(t, "output", r.log("stdout"), "before\nbetween\nafter\n")
+}
+
+func environmentIsNotOnDisk(t *testing.T, n *node) {
+	task := n.task("echo started; " + pause("never"))
+	task.Env["PASSWORD"] = "hunter2"
+	r := n.start(task)
+	r.awaitLine("started")
+	record, err := os.ReadFile(filepath.Join(n.supervisorDir(), "tasks", r.ID))
+	must(t, err)
+	equal(t, "whether the record has the password", strings.Contains(string(record), "hunter2"), false)
+
+	n.killSupervisor()
+	var stdout strings.Builder
+	_, err = n.Exec(t.Context(), r.h, driver.Command{Args: []string{"sh", "-c", "echo $PASSWORD"}, Stdout: &stdout, Stderr: io.Discard})
+	must(t, err)
+	equal(t, "what a command gets from the next supervisor", stdout.String(), "hunter2\n")
 }
 
 func endsWithNobodyWatching(t *testing.T, n *node) {

@@ -84,6 +84,8 @@ func TestATaskWhoseShimWasKilledIsStillOurs(t *testing.T) {
 	r.awaitLine("alone")
 	n.killSupervisor()
 	must(t, n.Signal(t.Context(), r.h, "SIGCONT"))
+	_, err := n.Exec(t.Context(), r.h, driver.Command{Args: []string{"true"}})
+	failsWith(t, err, "environment is lost")
 	r.resume("go")
 	exit := r.wait()
 	equal(t, "exit", exit, driver.Exit{Code: -1, Lost: true, At: exit.At})

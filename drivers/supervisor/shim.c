@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 // These are the descriptors of shim.go.
-enum { CONTROL_FD = 3, STATUS_FD, STDOUT_FD, STDERR_FD, MAIN_PID_FD };
+enum { CONTROL_FD = 3, STATUS_FD, STDOUT_FD, STDERR_FD, ENVIRONMENT_FD, MAIN_PID_FD };
 
 static int read_fully(int fd, void *into, size_t size) {
 	for (char *next = into; size > 0;) {
@@ -244,7 +244,7 @@ __attribute__((constructor)) static void shim(void) {
 	sigset_t all, before;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
-	for (int fd = CONTROL_FD; fd <= STDERR_FD; fd++)
+	for (int fd = CONTROL_FD; fd <= ENVIRONMENT_FD; fd++)
 		fcntl(fd, F_SETFD, FD_CLOEXEC);
 
 	// A container is started by a launcher in Go, which names its main process, and then leaves
@@ -264,6 +264,7 @@ __attribute__((constructor)) static void shim(void) {
 		pass_gate(gate);
 		sigprocmask(SIG_SETMASK, &before, NULL);
 		close(STATUS_FD);
+		close(ENVIRONMENT_FD);
 		if (strcmp(kind, "personal") == 0)
 			run_personal_task();
 		if (!is_container)

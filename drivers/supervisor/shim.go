@@ -47,6 +47,7 @@ const (
 	_         // the status file
 	stdoutFD
 	stderrFD
+	environmentFD
 	mainPIDFD
 )
 
@@ -54,6 +55,7 @@ const (
 type startRequest struct {
 	stdout, stderr *os.File
 	statusPath     string
+	env            map[string]string
 	// adoptShim is called as soon as there is a shim, and recordMain as soon as there is a main process.
 	adoptShim  func(*process)
 	recordMain func(identity, *process) error
@@ -66,6 +68,11 @@ func (r startRequest) startShim(kind string, start func(*exec.Cmd) error) (*os.F
 		return nil, err
 	}
 	defer status.Close()
+	environment, err := environmentFile(r.env)
+	if err != nil {
+		return nil, err
+	}
+	defer environment.Close()
 	ours, theirs, err := controlPair()
 	if err != nil {
 		return nil, err
@@ -77,7 +84,7 @@ func (r startRequest) startShim(kind string, start func(*exec.Cmd) error) (*os.F
 		Args:        []string{shimName, r.statusPath}, // by which it can be found without a record
 		Env:         append(os.Environ(), shimVariable+"="+kind),
 		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{theirs, status, r.stdout, r.stderr},
+		ExtraFiles:  []*os.File{theirs, status, r.stdout, r.stderr, environment},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := start(cmd); err != nil {

@@ -185,6 +185,9 @@ func (s *supervisor) Exec(ctx context.Context, h driver.Handle, cmd driver.Comma
 	if err != nil {
 		return 0, err
 	}
+	if t.envLost != nil {
+		return 0, fmt.Errorf("the task's environment is lost, so restart the task to run commands in it: %w", t.envLost)
+	}
 	return runCommand(ctx, t.sandbox, cmd)
 }
 

@@ -34,6 +34,8 @@ type record struct {
 	Shim identity `json:",omitzero"`
 	// KeepsCursor means that a container which has no file in cursors/ has had none of its output copied.
 	KeepsCursor bool `json:",omitempty"`
+	// ShimHoldsEnv means that Spec.Env is not stored, and can be read from the shim.
+	ShimHoldsEnv bool `json:",omitempty"`
 }
 
 // sandbox is where a task's processes live: on the host or in a container.
@@ -61,6 +63,8 @@ type task struct {
 	// main and shim are nil if they had ended when this supervisor first looked.
 	main, shim *process
 	outputs    []*output
+	// envLost says why this supervisor could not learn the environment of a task that it took over.
+	envLost error
 	// unfollow is set, in place of those above, for a Docker container's output.
 	unfollow context.CancelFunc
 	failure  error
@@ -108,7 +112,7 @@ func (t *task) launch(spec *Spec) {
 	t.record = record{Version: recordVersion, Spec: spec, Boot: t.boot, KeepsCursor: spec.Docker != nil}
 	if spec.Docker == nil {
 		t.failure = t.start()
-	} else if t.failure = t.appendLine(t.record, false); t.failure == nil {
+	} else if t.failure = t.appendLine(t.forDisk(), false); t.failure == nil {
 		t.failure = t.follow(engine.Cursor{})
 	}
 	if t.failure != nil {
@@ -140,10 +144,14 @@ func (t *task) start() (err error) {
 		stdout:     ends[0],
 		stderr:     ends[1],
 		statusPath: t.statusPath(),
-		adoptShim:  func(shim *process) { t.shim, t.Shim = shim, shim.identity },
+		env:        t.Spec.Env,
+		adoptShim: func(shim *process) {
+			t.shim, t.Shim = shim, shim.identity
+			t.ShimHoldsEnv = true
+		},
 		recordMain: func(id identity, main *process) error {
 			t.main, t.Main = main, id
-			return t.appendLine(t.record, false)
+			return t.appendLine(t.forDisk(), false)
 		},
 	})
 }
@@ -174,6 +182,9 @@ func (t *task) resume() {
 	}
 	t.chooseSandbox()
 	t.main, t.shim = findProcess(t.Main), findProcess(t.Shim)
+	if t.ShimHoldsEnv {
+		t.envLost = t.recoverEnvironment()
+	}
 	for _, stream := range streams {
 		if out, err := t.openOutput(stream); err == nil {
 			t.outputs = append(t.outputs, out)
