@@ -92,7 +92,8 @@ func (q Query[T]) Watch(ctx context.Context) iter.Seq2[T, error] {
 			if news := err != nil || seen == 0 || !still || !reflect.DeepEqual(result, last); news && (!yield(result, err) || err != nil) {
 				return
 			}
-			if last, seen = result, meta.Index; still {
+			last, seen = result, meta.Index
+			if still {
 				select {
 				case <-ctx.Done():
 				case <-time.After(pollInterval - time.Since(began)):
@@ -109,7 +110,8 @@ func (q Query[T]) Until(ctx context.Context, done func(T) bool) (last T, _ error
 		if err != nil {
 			return last, err
 		}
-		if last = result; done(result) {
+		last = result
+		if done(result) {
 			break
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 func BenchmarkDispatch(b *testing.B) { dispatchJobs(b, 10_000) }
@@ -34,7 +35,7 @@ func dispatchJobs(tb testing.TB, jobs int) {
 				return // a reservation that was withdrawn
 			}
 			if first, again := ran.LoadOrStore(a.JobID, a.ID); !again {
-				n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete})
+				n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete})
 				started.done()
 			} else if first != a.ID {
 				tb.Errorf("%s was started twice", a.JobID)

@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 func BenchmarkMillionShortJobs(b *testing.B) { shortJobs(b, 1_000, 100, 1_000_000) }
@@ -31,7 +32,7 @@ func shortJobs(tb testing.TB, users, nodes, jobs int) {
 	r.addNodes(nodes, func(n *fleet.Node, a *model.Allocation) {
 		now := time.Now()
 		ran := &model.TaskState{State: model.TaskDead, StartedAt: now.Add(-ms), FinishedAt: now}
-		n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, TaskStates: map[string]*model.TaskState{"main": ran}})
+		n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, TaskStates: map[string]*model.TaskState{"main": ran}})
 		if count := int(ended.Add(1)); count%(jobs/10) == 0 {
 			tenths[count/(jobs/10)].Store(now.UnixNano())
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 // stream is one of the three kinds of job that arrive at each queue of a load from Kueue.
@@ -78,14 +79,14 @@ func churn(tb testing.TB, cohorts, perCohort int, streams ...stream) {
 		if !a.Live() {
 			if !started || timer.(*time.Timer).Stop() {
 				evictions.Add(1)
-				n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, Interrupted: true})
+				n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, Interrupted: true})
 			}
 			return
 		}
-		n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning})
+		n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning})
 		runs, _ := time.ParseDuration(a.Job.Meta["runs"])
 		running.Store(a.ID, time.AfterFunc(runs, func() {
-			n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete})
+			n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete})
 			if _, again := succeeded.LoadOrStore(a.JobID, true); again {
 				r.Errorf("%s ran to its end twice", a.JobID)
 			}
@@ -174,7 +175,7 @@ func backlog(tb testing.TB, queues, jobs, refills int) {
 	var waits []time.Duration
 	for i := range refills {
 		ending, start := running[i], time.Now()
-		ending.node.Report(&model.AllocUpdate{ID: ending.alloc.ID, ClientStatus: model.ClientComplete})
+		ending.node.Report(&inventory.AllocUpdate{ID: ending.alloc.ID, ClientStatus: model.ClientComplete})
 		successor := next()
 		waits, running = append(waits, time.Since(start)), append(running, successor)
 		if successor.alloc.Job.Queue != ending.alloc.Job.Queue {

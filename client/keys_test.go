@@ -20,6 +20,7 @@ import (
 	"github.com/caravan-scheduler/nomad/client/template"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
 
@@ -57,7 +58,7 @@ func TestKeysThatATaskCanSee(t *testing.T) {
 }
 
 // story returns the messages of the events of the task "main".
-func story(update *model.AllocUpdate) (text string) {
+func story(update *inventory.AllocUpdate) (text string) {
 	for _, task := range update.TaskStates {
 		for _, event := range task.Events {
 			text += event.DisplayMessage + "\n"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/caravan-scheduler/nomad/api"
+	"github.com/caravan-scheduler/nomad/api/tunnel"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
@@ -46,7 +46,7 @@ func (c *Client) forwardPort(w http.ResponseWriter, r *httpapi.Request) error {
 	if err != nil {
 		return nil // Accept has answered
 	}
-	api.Tunnel(r.Context(), socket, target)
+	tunnel.Run(r.Context(), socket, target)
 	return nil
 }
 

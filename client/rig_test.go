@@ -27,6 +27,7 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/outside/vault"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
@@ -48,7 +49,7 @@ type rig struct {
 	offline  bool
 	ttl      time.Duration
 	sent     map[string]*model.Allocation
-	statuses map[string]*model.AllocUpdate
+	statuses map[string]*inventory.AllocUpdate
 	listed   map[string]*model.ServiceRegistration
 	seenNode *model.Node
 	log      bytes.Buffer
@@ -60,7 +61,7 @@ func newRig(t *testing.T, adjust ...func(*rig)) *rig {
 	r := &rig{
 		t: t, dir: t.TempDir(), mux: http.NewServeMux(), moved: make(chan struct{}), index: 1, ttl: time.Minute,
 		cfg:  Config{NetworkInterface: "lo", GCMaxAllocs: 1000, Options: map[string]string{"driver.allowlist": "raw_exec"}},
-		sent: map[string]*model.Allocation{}, statuses: map[string]*model.AllocUpdate{}, listed: map[string]*model.ServiceRegistration{},
+		sent: map[string]*model.Allocation{}, statuses: map[string]*inventory.AllocUpdate{}, listed: map[string]*model.ServiceRegistration{},
 	}
 	for _, f := range adjust {
 		f(r)
@@ -284,7 +285,7 @@ func (r *rig) until(what string, holds func() bool) {
 	})
 }
 
-func (r *rig) await(id string, status model.ClientStatus) (update *model.AllocUpdate) {
+func (r *rig) await(id string, status model.ClientStatus) (update *inventory.AllocUpdate) {
 	r.t.Helper()
 	r.until(string(status), func() bool {
 		update = r.statuses[id]
@@ -318,7 +319,7 @@ func (r *rig) call(method, path, body, token string) (int, string) {
 	return w.Code, string(text)
 }
 
-func eventOf(t *testing.T, update *model.AllocUpdate, task string, kind model.TaskEventType) *model.TaskEvent {
+func eventOf(t *testing.T, update *inventory.AllocUpdate, task string, kind model.TaskEventType) *model.TaskEvent {
 	t.Helper()
 	events := update.TaskStates[task].Events
 	i := slices.IndexFunc(events, func(e *model.TaskEvent) bool { return e.Type == kind })

@@ -118,7 +118,7 @@ func (c *Client) inventory(withHistory bool) (*nodeproto.Inventory, error) {
 }
 
 // describeAlloc adds the volumes, whose claims a restore may have made the servers forget.
-func (c *Client) describeAlloc(a *model.Allocation, status *model.AllocUpdate) *inventory.Alloc {
+func (c *Client) describeAlloc(a *model.Allocation, status *inventory.AllocUpdate) *inventory.Alloc {
 	described := inventory.Of(a, status)
 	for _, request := range a.Group().CSIVolumes() {
 		described.Volumes = append(described.Volumes, request.SourceFor(a.Index()))

@@ -24,7 +24,7 @@ func listAllocs(v *visit) (any, error) {
 	if !v.rights.AllowsSomewhere(acl.ReadJob | acl.OwnJobs) {
 		return nil, refusal(http.StatusForbidden, "This token may not read jobs.")
 	}
-	return loadTable(v, "age", v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces)).SurveyAllocs())
+	return loadTable(v, "age", surveyAllocs(v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces))))
 }
 
 // allocHead is what all the pages of an allocation share.

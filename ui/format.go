@@ -13,13 +13,15 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/describe"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // formats are the functions that templates write values with.
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
 	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces, "waiting": waitingMembers,
-	"verdict": verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
+	"allocStanding": dashboard.AllocStanding,
+	"verdict":       verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },
@@ -127,17 +129,17 @@ func (b *bar) add(class, title string, size float64) {
 
 // meter is a resource's fill, ready to be drawn.
 type meter struct {
-	model.Fill
+	dashboard.Fill
 	Label, Resource string
 	Parts           []describe.Part
 	Bar             bar
 }
 
-func newMeter(label, resource string, fill model.Fill) meter {
+func newMeter(label, resource string, fill dashboard.Fill) meter {
 	m := meter{Fill: fill, Label: label, Resource: resource, Bar: bar{Total: float64(fill.Total)}}
 	m.Parts = describe.Parts(fill, m.amount)
 	for _, part := range m.Parts {
-		if part.Use != model.UseFree {
+		if part.Use != dashboard.UseFree {
 			m.Bar.add("use-"+string(part.Use), part.Text, float64(part.Amount))
 		}
 	}

@@ -11,10 +11,11 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/pure/cron"
 	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 type jobsPage struct {
-	table[*model.JobRow]
+	table[*dashboard.JobRow]
 	Namespaces []*model.Namespace
 }
 
@@ -26,7 +27,7 @@ func listJobs(v *visit) (_ any, err error) {
 	if v.Param("waiting") != "" {
 		order = "wait"
 	}
-	jobs := v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces)).SurveyJobs()
+	jobs := surveyJobs(v.api.InNamespace(cmp.Or(v.Param("namespace"), model.AllNamespaces)))
 	jobs = jobs.With("type", v.Param("type")).With("user", v.Param("user")).With("waiting", v.Param("waiting") != "")
 	if page.table, err = loadTable(v, order, jobs); err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ type jobHead struct {
 	Job      *model.Job
 	Summary  *model.JobSummary
 	Workload *model.Workload // or nil
-	Standing model.Standing
+	Standing dashboard.Standing
 	// Unheard says why the page lacks what another region knows of the job.
 	Unheard string
 }
@@ -74,7 +75,7 @@ func loadJob(v *visit, tab string) (h jobHead, err error) {
 		return h, err
 	}
 	h.Summary = cmp.Or(h.Summary, &model.JobSummary{})
-	h.Standing = h.Job.Standing(h.Summary.Summary, h.Workload)
+	h.Standing = dashboard.JobStanding(h.Job, h.Summary.Summary, h.Workload)
 	return h, nil
 }
 
@@ -93,8 +94,8 @@ type jobPage struct {
 	Gang          *model.GangStatus
 	MapLink       string
 	Dependencies  []dependency
-	Allocs        table[*model.AllocRow]
-	Children      table[*model.JobRow]
+	Allocs        table[*dashboard.AllocRow]
+	Children      table[*dashboard.JobRow]
 	// Members are a gang's, and Clients a system job's.
 	Members, Clients []tile
 }
@@ -119,7 +120,7 @@ func showJob(v *visit) (any, error) {
 	}
 	job, page, f := head.Job, jobPage{jobHead: head}, &fetches{visit: v}
 	if job.IsParent() {
-		page.Children, err = optional(loadTable(v, "age", v.api.SurveyJobs().With("parent", job.ID)))
+		page.Children, err = optional(loadTable(v, "age", surveyJobs(v.api).With("parent", job.ID)))
 		return page, err
 	}
 	if job.Status != model.JobDead {
@@ -142,22 +143,22 @@ func showJob(v *visit) (any, error) {
 func (p *jobPage) loadRun(v *visit, w *model.Workload) (err error) {
 	var (
 		job, f = p.Job, &fetches{visit: v}
-		allocs = v.api.SurveyAllocs().With("job", job.ID)
-		all    model.Survey[*model.AllocRow]
-		nodes  model.NodeSurvey
+		allocs = surveyAllocs(v.api).With("job", job.ID)
+		all    dashboard.Survey[*dashboard.AllocRow]
+		nodes  dashboard.NodeSurvey
 	)
 	fetch(f, &p.Deployment, v.api.LatestDeployment(job.ID))
 	if job.Type.PerNode() {
-		fetch(f, &all, allocs.With("sort", "age").With("limit", model.MaxSurveyRows))
-		fetch(f, &nodes, v.api.SurveyNodes().With("limit", model.MaxSurveyRows))
+		fetch(f, &all, allocs.With("sort", "age").With("limit", dashboard.MaxSurveyRows))
+		fetch(f, &nodes, surveyNodes(v.api).With("limit", dashboard.MaxSurveyRows))
 	} else if job.Gang != nil {
-		fetch(f, &all, allocs.With("limit", model.MaxSurveyRows))
+		fetch(f, &all, allocs.With("limit", dashboard.MaxSurveyRows))
 	}
 	p.Allocs, err = loadTable(v, "age", allocs)
 	if err = cmp.Or(err, f.Wait()); err != nil {
 		return err
 	}
-	if p.Standing == model.Standing(model.JobFailed) || p.Standing == model.StandingDegraded {
+	if p.Standing == dashboard.Standing(model.JobFailed) || p.Standing == dashboard.StandingDegraded {
 		p.Failures, err = v.loadFailures(job)
 	}
 	if err = cmp.Or(err, p.judgeCanaries(v)); err != nil {

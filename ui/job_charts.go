@@ -7,15 +7,16 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // clientTiles gives each client the standing of its latest allocations, the worst if groups differ.
-func (v *visit) clientTiles(newestFirst []*model.AllocRow, nodes []*model.NodeRow) (tiles []tile) {
-	worse := func(a, b *model.AllocRow) bool {
+func (v *visit) clientTiles(newestFirst []*dashboard.AllocRow, nodes []*dashboard.NodeRow) (tiles []tile) {
+	worse := func(a, b *dashboard.AllocRow) bool {
 		tones := []string{"idle", "done", "good", "wait", "bad"}
 		return slices.Index(tones, tone(a.Standing)) > slices.Index(tones, tone(b.Standing))
 	}
-	seen, shown := map[[2]string]bool{}, map[string]*model.AllocRow{}
+	seen, shown := map[[2]string]bool{}, map[string]*dashboard.AllocRow{}
 	for _, a := range newestFirst {
 		if place := [2]string{a.NodeID, a.TaskGroup}; !seen[place] {
 			if seen[place] = true; shown[a.NodeID] == nil || worse(a, shown[a.NodeID]) {
@@ -45,8 +46,8 @@ func (p jobPage) ClientCounts() map[string]int {
 }
 
 // memberTiles shows the latest allocation of each member. They come by name, and then newest first.
-func (v *visit) memberTiles(allocs []*model.AllocRow, roster *model.Roster) (tiles []tile) {
-	for _, a := range slices.CompactFunc(allocs, func(a, b *model.AllocRow) bool { return a.TaskGroup == b.TaskGroup && a.Index == b.Index }) {
+func (v *visit) memberTiles(allocs []*dashboard.AllocRow, roster *model.Roster) (tiles []tile) {
+	for _, a := range slices.CompactFunc(allocs, func(a, b *dashboard.AllocRow) bool { return a.TaskGroup == b.TaskGroup && a.Index == b.Index }) {
 		name := a.TaskGroup + "[" + strconv.Itoa(a.Index) + "]"
 		if rank, ranked := cmp.Or(roster, &model.Roster{}).Rank(a.TaskGroup, a.Index); ranked {
 			name = "rank " + strconv.Itoa(rank)

@@ -11,6 +11,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 const membersPerPage, shownFailures = 1000, 10
@@ -32,7 +33,7 @@ type membersPage struct {
 // arrayMember is one square of the grid. It has a Link if it has had an allocation.
 type arrayMember struct {
 	Index      int
-	Standing   model.Standing
+	Standing   dashboard.Standing
 	Note, Link string
 }
 
@@ -45,7 +46,7 @@ func showMembers(v *visit) (any, error) {
 		return nil, moved(head.Link())
 	}
 	page := &membersPage{jobHead: head, Grid: newTable[arrayMember](v, "")}
-	page.Grid.perPage, page.Grid.Standings = membersPerPage, map[model.Standing]int{}
+	page.Grid.perPage, page.Grid.Standings = membersPerPage, map[dashboard.Standing]int{}
 	if page.Group = head.Job.Group(cmp.Or(v.Param("group"), head.Job.TaskGroups[0].Name)); page.Group == nil {
 		return nil, refusal(http.StatusNotFound, "The job has no group %q.", v.Param("group"))
 	}
@@ -73,12 +74,12 @@ func (p *membersPage) loadGrid(v *visit, _ *model.Workload) error {
 	wanted := strings.FieldsFunc(p.Param("status"), func(c rune) bool { return c == ',' })
 
 	for index := range indexset.OfGroup(p.Group).From(0) {
-		standing := model.Standing(model.RunSucceeded)
+		standing := dashboard.Standing(model.RunSucceeded)
 		if !succeeded.Has(index) {
 			standing = memberStanding(runs[index], over || stopped.Has(index))
 		}
 		p.Grid.Standings[standing]++
-		if standing == model.Standing(model.RunFailed) && len(p.Failures) < shownFailures {
+		if standing == dashboard.Standing(model.RunFailed) && len(p.Failures) < shownFailures {
 			p.Failures = append(p.Failures, v.newArrayMember(index, standing, runs[index]))
 		}
 		if len(wanted) > 0 && !slices.Contains(wanted, string(standing)) {
@@ -93,27 +94,27 @@ func (p *membersPage) loadGrid(v *visit, _ *model.Workload) error {
 }
 
 // memberStanding sums up a member by its latest run, which may be nil. last says that it gets no other.
-func memberStanding(run *model.MemberRun, last bool) model.Standing {
+func memberStanding(run *model.MemberRun, last bool) dashboard.Standing {
 	var outcome model.RunOutcome
 	if run != nil {
 		outcome = run.Outcome
 	}
 	switch {
 	case outcome == model.RunRunning && run.Stopping:
-		return model.StandingStopping
+		return dashboard.StandingStopping
 	case outcome == model.RunRunning && run.Start.IsZero():
 		return "starting"
 	case outcome == model.RunRunning, outcome == model.RunSucceeded:
-		return model.Standing(outcome)
+		return dashboard.Standing(outcome)
 	case outcome == model.RunFailed, outcome == model.RunTimedOut:
-		return model.Standing(model.RunFailed)
+		return dashboard.Standing(model.RunFailed)
 	case last:
-		return model.StandingStopped
+		return dashboard.StandingStopped
 	}
-	return model.StandingWaiting // for its first run, or after an eviction or the loss of its node
+	return dashboard.StandingWaiting // for its first run, or after an eviction or the loss of its node
 }
 
-func (v *visit) newArrayMember(index int, standing model.Standing, run *model.MemberRun) arrayMember {
+func (v *visit) newArrayMember(index int, standing dashboard.Standing, run *model.MemberRun) arrayMember {
 	member := arrayMember{Index: index, Standing: standing, Note: string(standing)}
 	if run == nil {
 		return member
@@ -130,7 +131,7 @@ func (v *visit) newArrayMember(index int, standing model.Standing, run *model.Me
 		member.Note = fmt.Sprint("killed by signal ", run.Signal)
 	case run.Outcome == model.RunFailed && run.ExitCode != 0:
 		member.Note = fmt.Sprint("exit code ", run.ExitCode)
-	case standing == model.StandingWaiting:
+	case standing == dashboard.StandingWaiting:
 		member.Note = fmt.Sprintf("waiting to run again, since it was %s", run.Outcome)
 	}
 	member.Note += " on " + run.NodeName
@@ -143,11 +144,11 @@ func (v *visit) newArrayMember(index int, standing model.Standing, run *model.Me
 // Progress draws all the group's members, whichever the grid shows.
 func (p *membersPage) Progress() bar {
 	b := bar{Total: float64(indexset.OfGroup(p.Group).Len())}
-	for _, standing := range []model.Standing{"succeeded", "failed", "stopped", "running", "starting", "stopping"} {
+	for _, standing := range []dashboard.Standing{"succeeded", "failed", "stopped", "running", "starting", "stopping"} {
 		b.add(tone(standing), fmt.Sprint(p.Grid.Standings[standing], " ", standing), float64(p.Grid.Standings[standing]))
 	}
 	return b
 }
 
 // Failed counts the group's members that have.
-func (p *membersPage) Failed() int { return p.Grid.Standings[model.Standing(model.RunFailed)] }
+func (p *membersPage) Failed() int { return p.Grid.Standings[dashboard.Standing(model.RunFailed)] }

@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/format/timespan"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 const (
@@ -42,14 +43,14 @@ func firstPage(v *visit) (any, error) {
 }
 
 type myJobsPage struct {
-	table[*model.JobRow]
+	table[*dashboard.JobRow]
 	Jobs     []*myJob
 	Finished listing[*model.FinishedJob]
 }
 
 // myJob has the columns of "nomad job status -mine". Those that do not apply are empty.
 type myJob struct {
-	*model.JobRow
+	*dashboard.JobRow
 	Place, Start, Reason string
 	TimeRun, TimeLeft    string
 	position             int
@@ -59,7 +60,7 @@ func listMyJobs(v *visit) (any, error) {
 	if v.User() == "" {
 		return nil, refusal(http.StatusForbidden, "You are not known as a user, so no job is yours. Sign in through an identity provider, or with a token that names a user.")
 	}
-	page, f := &myJobsPage{table: newTable[*model.JobRow](v, "age")}, &fetches{visit: v}
+	page, f := &myJobsPage{table: newTable[*dashboard.JobRow](v, "age")}, &fetches{visit: v}
 	f.Go(func() (err error) {
 		page.Finished, err = optional(loadListing(v, myFinishedPerPage, v.everywhere().FinishedJobs().With("user", v.User()).With("reverse", true)))
 		return err
@@ -70,14 +71,14 @@ func listMyJobs(v *visit) (any, error) {
 
 func (p *myJobsPage) loadUnfinished() (err error) {
 	p.perPage = myJobsPerPage
-	query := narrow(p.table, p.everywhere().SurveyJobs().With("user", p.User()))
+	query := narrow(p.table, surveyJobs(p.everywhere()).With("user", p.User()))
 	survey := func(standings []string) error {
 		p.Survey, err = query.With("standing", cmp.Or(p.Param("status"), strings.Join(standings, ","))).Get(p.ctx)
 		maps.DeleteFunc(p.Standings, hasEnded)
 		return err
 	}
 	// A survey counts every standing, so the first tells whether the usual two have left any job out.
-	standings := []string{string(model.StandingWaiting), string(model.JobRunning)}
+	standings := []string{string(dashboard.StandingWaiting), string(model.JobRunning)}
 	if err := survey(standings); err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func (p *myJobsPage) loadUnfinished() (err error) {
 	for _, row := range p.Rows {
 		job := &myJob{JobRow: row}
 		p.Jobs = append(p.Jobs, job)
-		if row.Status == model.JobPending || row.Standing == model.StandingWaiting {
+		if row.Status == model.JobPending || row.Standing == dashboard.StandingWaiting {
 			waiting = append(waiting, job)
 			f.Go(func() error { return job.loadPosition(p.visit) })
 		}
@@ -115,7 +116,7 @@ func (p *myJobsPage) loadUnfinished() (err error) {
 	return f.Wait()
 }
 
-func hasEnded(standing model.Standing, _ int) bool {
+func hasEnded(standing dashboard.Standing, _ int) bool {
 	return slices.Contains([]model.JobResult{model.JobSucceeded, model.JobFailed, model.JobStopped}, model.JobResult(standing))
 }
 

@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 type clientsPage struct {
-	table[*model.NodeRow]
-	Load model.NodeLoad
+	table[*dashboard.NodeRow]
+	Load dashboard.NodeLoad
 }
 
 func listClients(v *visit) (any, error) {
-	t := newTable[*model.NodeRow](v, "name")
-	nodes, err := narrow(t, v.api.SurveyNodes()).Get(v.ctx)
+	t := newTable[*dashboard.NodeRow](v, "name")
+	nodes, err := narrow(t, surveyNodes(v.api)).Get(v.ctx)
 	t.Survey = nodes.Survey
 	return clientsPage{t, nodes.NodeLoad}, err
 }
@@ -24,12 +25,12 @@ func listClients(v *visit) (any, error) {
 type clientPage struct {
 	*visit
 	Node *model.Node
-	Load model.NodeLoad
+	Load dashboard.NodeLoad
 	// Silent says that the client is out of touch, so that what it last reported may no longer hold.
 	Silent     bool
-	Allocs     table[*model.AllocRow]
+	Allocs     table[*dashboard.AllocRow]
 	Events     []event
-	deviceUses map[string]model.Use
+	deviceUses map[string]dashboard.Use
 }
 
 func showClient(v *visit) (any, error) {
@@ -37,7 +38,7 @@ func showClient(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	survey, err := v.api.SurveyNodes().With("node", node.ID).Get(v.ctx)
+	survey, err := surveyNodes(v.api).With("node", node.ID).Get(v.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func showClient(v *visit) (any, error) {
 		page.Events = append(page.Events, event{Time: e.Timestamp.UnixNano(), Kind: e.Subsystem, Message: e.Message})
 	}
 	page.Events = timeline(page.Events)
-	page.Allocs, err = optional(loadTable(v, "age", v.everywhere().SurveyAllocs().With("node", node.ID)))
+	page.Allocs, err = optional(loadTable(v, "age", surveyAllocs(v.everywhere()).With("node", node.ID)))
 	return page, err
 }
 
@@ -62,11 +63,11 @@ func (v *visit) answers(node *model.Node) bool {
 }
 
 // Standing is the node's, unless the servers have yet to notice that it is silent.
-func (p clientPage) Standing() model.Standing {
+func (p clientPage) Standing() dashboard.Standing {
 	if p.Silent && p.Node.InTouch() {
 		return "not answering"
 	}
-	return p.Node.Standing()
+	return dashboard.NodeStanding(p.Node)
 }
 
 // StatusTime is when the node's status last changed.

@@ -11,6 +11,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/timespan"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // Each node on the page is a request for its allocations, and each queue a question to the scheduler.
@@ -28,7 +29,7 @@ const (
 var timelineSteps = []string{"1h", "6h", "1d", "7d"}
 
 type nodeTimelinePage struct {
-	table[*model.NodeRow]
+	table[*dashboard.NodeRow]
 	Steps []string
 	Step  string
 	Axis  []string
@@ -47,7 +48,7 @@ type nodeTimelinePage struct {
 // timelineRow is a node, a queue or a reservation, with a lane for each of its bars.
 type timelineRow struct {
 	ID, Name, Link string
-	Standing       model.Standing
+	Standing       dashboard.Standing
 	Lanes          []lane
 	// Note is about what has no bar.
 	Note string
@@ -69,14 +70,14 @@ func showNodeTimeline(v *visit) (any, error) {
 	}
 	page.step, _ = timespan.Parse(page.Step) // it is one of ours
 	page.Axis = []string{"−" + wholeUnits(page.step), "now", "+" + wholeUnits(page.step), "+" + wholeUnits(2*page.step)}
-	page.table = newTable[*model.NodeRow](v, "name")
+	page.table = newTable[*dashboard.NodeRow](v, "name")
 	page.perPage = timelineNodes
 
 	var reservations []*model.NodeReservation
 	f := &fetches{visit: v}
 	fetch(f, &reservations, v.api.NodeReservations())
 	f.Go(page.loadStarts)
-	nodes, err := narrow(page.table, v.api.SurveyNodes()).Get(v.ctx)
+	nodes, err := narrow(page.table, surveyNodes(v.api)).Get(v.ctx)
 	page.Survey = nodes.Survey
 	for _, node := range page.Rows {
 		row := &timelineRow{ID: node.ID, Name: node.Name, Link: v.links.client(node.ID), Standing: node.Standing}
@@ -181,7 +182,7 @@ func (p *nodeTimelinePage) workByJob(allocs []*model.Allocation) (works []*nodeW
 		}
 		work.allocs++
 		work.devices += a.AllocatedResources.DeviceCount()
-		work.going = work.going || a.Standing() == model.Standing(model.ClientRunning)
+		work.going = work.going || dashboard.AllocStanding(a) == dashboard.Standing(model.ClientRunning)
 		if start.Before(work.start) {
 			work.start = start
 		}

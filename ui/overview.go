@@ -8,6 +8,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/format/describe"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // overviewRows is how many rows each of the overview's lists has.
@@ -16,8 +17,8 @@ const overviewRows = 6
 type overviewPage struct {
 	*visit
 	// Nodes only counts; Unwell lists. The standings of Troubled count all jobs.
-	Nodes, Unwell     model.NodeSurvey
-	Waiting, Troubled model.Survey[*model.JobRow]
+	Nodes, Unwell     dashboard.NodeSurvey
+	Waiting, Troubled dashboard.Survey[*dashboard.JobRow]
 	// Queues has the busiest of QueueCount, and Elsewhere the devices that those do not hold.
 	Queues     []branch
 	QueueCount int
@@ -30,8 +31,8 @@ func overview(v *visit) (any, error) {
 	}
 	page, f := overviewPage{visit: v}, &fetches{visit: v}
 	var tree []*model.CohortStatus
-	jobs := v.everywhere().SurveyJobs().With("limit", overviewRows)
-	fetch(f, &page.Nodes, v.api.SurveyNodes().With("limit", 1))
+	jobs := surveyJobs(v.everywhere()).With("limit", overviewRows)
+	fetch(f, &page.Nodes, surveyNodes(v.api).With("limit", 1))
 	fetch(f, &page.Waiting, jobs.With("waiting", true).With("sort", "wait"))
 	fetch(f, &page.Troubled, jobs.With("standing", "degraded,failed").With("sort", "age"))
 	fetch(f, &tree, v.api.QueueTree())
@@ -40,7 +41,7 @@ func overview(v *visit) (any, error) {
 	}
 	// A survey reads a whole table, so this one is made only if it will find something.
 	if n := page.Nodes.Standings; n["down"]+n["disconnected"]+n["unhealthy"] > 0 {
-		fetch(f, &page.Unwell, v.api.SurveyNodes().With("standing", "down,disconnected,unhealthy").With("limit", overviewRows))
+		fetch(f, &page.Unwell, surveyNodes(v.api).With("standing", "down,disconnected,unhealthy").With("limit", overviewRows))
 	}
 	for _, job := range page.Waiting.Rows {
 		f.Go(func() error {

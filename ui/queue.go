@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // branch is one line of the cohort tree: a cohort, or a queue.
@@ -132,7 +133,7 @@ type deviceHolder struct {
 }
 
 // heldOutside accounts for the held devices that the listed queues do not.
-func heldOutside(listed []branch, holders model.DeviceHolders) []deviceHolder {
+func heldOutside(listed []branch, holders dashboard.DeviceHolders) []deviceHolder {
 	others := holders.HiddenQueues
 	for _, devices := range holders.Queues {
 		others += devices
@@ -150,14 +151,14 @@ type queuesPage struct {
 	*visit
 	Tree      []branch
 	Elsewhere []deviceHolder
-	Evicted   model.Survey[*model.EvictionRow]
+	Evicted   dashboard.Survey[*dashboard.EvictionRow]
 }
 
 func loadQueues(v *visit) (queuesPage, error) {
 	page, f := queuesPage{visit: v}, &fetches{visit: v}
-	var nodes model.NodeSurvey
-	fetch(f, &nodes, v.api.SurveyNodes().With("limit", 1))
-	fetch(f, &page.Evicted, v.everywhere().SurveyEvictions().With("queue", v.arg("queue")).With("sort", "age").With("limit", shownEvictions))
+	var nodes dashboard.NodeSurvey
+	fetch(f, &nodes, surveyNodes(v.api).With("limit", 1))
+	fetch(f, &page.Evicted, surveyEvictions(v.everywhere()).With("queue", v.arg("queue")).With("sort", "age").With("limit", shownEvictions))
 	tree, err := v.api.QueueTree().Get(v.ctx)
 	err = cmp.Or(err, f.Wait())
 	page.Tree = branches(tree)
@@ -180,15 +181,15 @@ type queuePage struct {
 	Holders table[*model.Workload]
 }
 
-// loadLine fetches one page of a queue's line. The API gives only its head, of at most [model.MaxSurveyRows].
+// loadLine fetches one page of a queue's line. The API gives only its head, of at most [dashboard.MaxSurveyRows].
 func loadLine(v *visit, queue *model.QueueStatus) (table[model.PendingWorkload], error) {
 	line := newTable[model.PendingWorkload](v, "")
 	line.pageParam = "line"
-	end := min(line.offset()+line.perPage, model.MaxSurveyRows)
+	end := min(line.offset()+line.perPage, dashboard.MaxSurveyRows)
 	head, err := v.api.PendingWorkloads(queue.Name, end).Get(v.ctx)
 	line.Rows, line.Total = head[min(line.offset(), len(head)):], len(head)
 	if len(head) == end {
-		line.Total = min(max(queue.Pending, end), model.MaxSurveyRows)
+		line.Total = min(max(queue.Pending, end), dashboard.MaxSurveyRows)
 	}
 	return line, err
 }
@@ -211,7 +212,7 @@ func showQueue(v *visit) (_ any, err error) {
 		return nil, err
 	}
 	page.Holders = newTable[*model.Workload](v, "age")
-	holders := narrow(page.Holders, v.everywhere().SurveyWorkloads()).With("queue", name).With("standing", "reserved,admitted,evicting")
+	holders := narrow(page.Holders, surveyWorkloads(v.everywhere())).With("queue", name).With("standing", "reserved,admitted,evicting")
 	page.Holders.Survey, err = optional(holders.Get(v.ctx))
 	return page, err
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 type serversPage struct {
@@ -19,7 +20,7 @@ type serversPage struct {
 
 type serverRow struct {
 	Name, Region, Datacenter, Address, Version string
-	Standing                                   model.Standing
+	Standing                                   dashboard.Standing
 	Leader                                     bool
 }
 
@@ -55,7 +56,7 @@ func (v *visit) askRegions() map[string]*regionReport {
 func (r *regionReport) rowOf(m *model.Member) serverRow {
 	row := serverRow{
 		Name: serverName(m), Region: m.Tags["region"], Datacenter: m.Tags["dc"], Version: m.Tags["caravan"],
-		Address: net.JoinHostPort(cmp.Or(m.Tags["rpc_addr"], m.Addr), m.Tags["port"]), Standing: model.Standing(m.Status),
+		Address: net.JoinHostPort(cmp.Or(m.Tags["rpc_addr"], m.Addr), m.Tags["port"]), Standing: dashboard.Standing(m.Status),
 	}
 	switch {
 	case m.Status != "alive":
@@ -81,7 +82,7 @@ func listServers(v *visit) (any, error) {
 			page.Leaderless = append(page.Leaderless, region)
 		}
 	}
-	page.Standings = map[model.Standing]int{}
+	page.Standings = map[dashboard.Standing]int{}
 	for _, m := range members.Members {
 		row := reports[m.Tags["region"]].rowOf(m)
 		if text := strings.Join(slices.Collect(maps.Values(row.columns())), " "); !strings.Contains(strings.ToLower(text), strings.ToLower(v.Param("q"))) {

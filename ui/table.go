@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api"
-	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 const rowsPerPage = 50
@@ -17,7 +17,7 @@ const rowsPerPage = 50
 // can only be paged through, by a parameter of its own.
 type table[Row any] struct {
 	*visit
-	model.Survey[Row]
+	dashboard.Survey[Row]
 	order     string // the default
 	perPage   int
 	pageParam string
@@ -28,7 +28,7 @@ func newTable[Row any](v *visit, order string) table[Row] {
 }
 
 // loadTable fetches the rows that the URL asks for.
-func loadTable[Row any](v *visit, order string, query api.Query[model.Survey[Row]]) (t table[Row], err error) {
+func loadTable[Row any](v *visit, order string, query api.Query[dashboard.Survey[Row]]) (t table[Row], err error) {
 	t = newTable[Row](v, order)
 	t.Survey, err = narrow(t, query).Get(v.ctx)
 	return t, err
@@ -91,7 +91,7 @@ func (t table[Row]) Column(name, label string, class ...string) column {
 
 // chip filters by one standing, or by none.
 type chip struct {
-	Standing model.Standing
+	Standing dashboard.Standing
 	Count    int
 	Link     string
 	Chosen   bool

@@ -8,6 +8,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // terminalPolicy is that of the one page with xterm.js, which writes its sizes and colours as inline styles.
@@ -56,8 +57,8 @@ func (p terminalPage) Socket() string {
 }
 
 // runningAllocs returns the first of a job's allocations that run, perhaps only of one group.
-func (v *visit) runningAllocs(jobID, group string, limit int) (model.Survey[*model.AllocRow], error) {
-	query := v.api.SurveyAllocs().With("job", jobID).With("standing", model.ClientRunning).With("limit", limit)
+func (v *visit) runningAllocs(jobID, group string, limit int) (dashboard.Survey[*dashboard.AllocRow], error) {
+	query := surveyAllocs(v.api).With("job", jobID).With("standing", model.ClientRunning).With("limit", limit)
 	if group != "" {
 		query = query.With("q", jobID+"."+group+"[") // as an allocation's name starts
 	}
@@ -68,7 +69,7 @@ func (v *visit) runningAllocs(jobID, group string, limit int) (model.Survey[*mod
 func findTerminal(v *visit) (string, error) {
 	job := v.jobKey()
 	group, task, _ := strings.Cut(v.arg("rest"), "/")
-	allocs, err := v.runningAllocs(job.ID, group, model.MaxSurveyRows)
+	allocs, err := v.runningAllocs(job.ID, group, dashboard.MaxSurveyRows)
 	if err != nil {
 		return "", err
 	}
@@ -87,7 +88,7 @@ type actionsPage struct {
 	jobHead
 	Actions []model.JobAction
 	// Targets has allocations that run, by group.
-	Targets map[string]model.Survey[*model.AllocRow]
+	Targets map[string]dashboard.Survey[*dashboard.AllocRow]
 	there   links
 }
 
@@ -103,7 +104,7 @@ func showActions(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	page := &actionsPage{jobHead: head, Targets: map[string]model.Survey[*model.AllocRow]{}}
+	page := &actionsPage{jobHead: head, Targets: map[string]dashboard.Survey[*dashboard.AllocRow]{}}
 	if page.Actions, err = v.api.JobActions(head.Job.ID).Get(v.ctx); err != nil {
 		return nil, err
 	}

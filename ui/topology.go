@@ -10,16 +10,17 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/describe"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // A map has at most nodesPerMap nodes, and names them if it has at most namedNodes.
 const nodesPerMap, namedNodes, gangChoices = 5000, 96, 200
 
 type topologyPage struct {
-	table[*model.NodeRow]
+	table[*dashboard.NodeRow]
 	Topologies []*model.Topology
 	Topology   *model.Topology
-	Gangs      model.Survey[*model.Workload]
+	Gangs      dashboard.Survey[*model.Workload]
 	Colour     string
 	Map        domain
 	// Members counts the chosen gang's.
@@ -35,14 +36,14 @@ type domain struct {
 }
 
 func showTopology(v *visit) (any, error) {
-	page, f := topologyPage{table: newTable[*model.NodeRow](v, "labels")}, &fetches{visit: v}
+	page, f := topologyPage{table: newTable[*dashboard.NodeRow](v, "labels")}, &fetches{visit: v}
 	page.perPage = nodesPerMap
-	var members model.Survey[*model.AllocRow]
+	var members dashboard.Survey[*dashboard.AllocRow]
 	fetch(f, &page.Topologies, v.api.Topologies())
-	fetch(f, &page.Gangs, v.everywhere().SurveyWorkloads().With("gangs", true).With("standing", "reserved,admitted,evicting").With("limit", gangChoices))
+	fetch(f, &page.Gangs, surveyWorkloads(v.everywhere()).With("gangs", true).With("standing", "reserved,admitted,evicting").With("limit", gangChoices))
 	if gang := parseJobKey(v.Param("gang")); gang.ID != "" {
-		fetch(f, &members, v.api.InNamespace(gang.Namespace).SurveyAllocs().
-			With("job", gang.ID).With("standing", "reserved,pending,running,unknown").With("limit", model.MaxSurveyRows))
+		fetch(f, &members, surveyAllocs(v.api.InNamespace(gang.Namespace)).
+			With("job", gang.ID).With("standing", "reserved,pending,running,unknown").With("limit", dashboard.MaxSurveyRows))
 	}
 	if err := f.Wait(); err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func showTopology(v *visit) (any, error) {
 	levels := slices.DeleteFunc(slices.Clone(page.Topology.Levels), func(level string) bool { return level == model.HostLevel })
 	route := api.V1("survey", "nodes")
 	route.Params = map[string][]string{"label": levels}
-	nodes, err := narrow(page.table, api.NewQuery[model.NodeSurvey](v.api, route)).Get(v.ctx)
+	nodes, err := narrow(page.table, api.NewQuery[dashboard.NodeSurvey](v.api, route)).Get(v.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func showTopology(v *visit) (any, error) {
 }
 
 // draw sorts the nodes, which come in order of their labels, into domains.
-func (p *topologyPage) draw(levels []string, members []*model.AllocRow) {
+func (p *topologyPage) draw(levels []string, members []*dashboard.AllocRow) {
 	membersOn := map[string]int{}
 	for _, a := range members {
 		membersOn[a.NodeID]++
@@ -91,7 +92,7 @@ func (p *topologyPage) draw(levels []string, members []*model.AllocRow) {
 	}
 }
 
-func (p *topologyPage) tile(n *model.NodeRow) tile {
+func (p *topologyPage) tile(n *dashboard.NodeRow) tile {
 	t := tile{Link: p.links.client(n.ID), Name: n.Name, Class: tone(n.Standing), Note: string(n.Standing)}
 	fill := n.CPU
 	switch p.Colour {
@@ -107,7 +108,7 @@ func (p *topologyPage) tile(n *model.NodeRow) tile {
 		use = describe.Fill(fill, strconv.Itoa)
 	}
 	heat := fmt.Sprint("heat", int(fill.Fraction()*4+0.999)) // any use at all is visible
-	if n.Standing == model.Standing(model.NodeReady) {
+	if n.Standing == dashboard.Standing(model.NodeReady) {
 		t.Class, t.Note = heat, use
 	} else {
 		t.Class, t.Note = heat+" flagged "+t.Class, use+" · "+t.Note

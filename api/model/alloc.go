@@ -221,20 +221,3 @@ type AllocMetrics struct {
 	AllocationTime                                            Blank[int] `model:"server" cbor:"-"`
 	QuotaExhausted, ResourcesExhausted, ScoreMetaData, Scores Blank[any] `model:"server" cbor:"-"`
 }
-
-// AllocUpdate is what a node reports of one of its allocations.
-type AllocUpdate struct {
-	ID                string
-	ClientStatus      ClientStatus
-	ClientDescription string
-	TaskStates        map[string]*TaskState
-	NetworkStatus     *AllocNetworkStatus
-	// Interrupted says that a task was stopped before it ended by itself.
-	Interrupted bool
-	// Healthy is the verdict for DeploymentID, or for a drain if that is empty.
-	// It is nil until there is one.
-	Healthy      *bool
-	DeploymentID string
-	// Activity is nil unless it holds GPUs that have been measured.
-	Activity *GPUActivity `json:",omitempty"`
-}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/internal/wire/transport"
 )
@@ -24,7 +25,7 @@ type Node struct {
 	lease  *nodeproto.Lease
 
 	mu      sync.Mutex
-	pending map[string]*model.AllocUpdate
+	pending map[string]*inventory.AllocUpdate
 	news    chan struct{}
 }
 
@@ -87,11 +88,11 @@ func (n *Node) listen(ctx context.Context, receive func(*Node, *model.Allocation
 }
 
 // Report queues a status report. Those that gather during one call share the next.
-func (n *Node) Report(update *model.AllocUpdate) {
+func (n *Node) Report(update *inventory.AllocUpdate) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.pending == nil {
-		n.pending = map[string]*model.AllocUpdate{}
+		n.pending = map[string]*inventory.AllocUpdate{}
 	}
 	n.pending[update.ID] = update
 	select {

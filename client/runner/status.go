@@ -5,6 +5,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 // FinishedAt returns when the last of the dead tasks ended.
@@ -20,10 +21,10 @@ func (a *Alloc) FinishedAt() (last time.Time) {
 }
 
 // Status returns what the servers are to know.
-func (a *Alloc) Status() *model.AllocUpdate {
+func (a *Alloc) Status() *inventory.AllocUpdate {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	update := &model.AllocUpdate{
+	update := &inventory.AllocUpdate{
 		ID:            a.ID,
 		ClientStatus:  a.status(),
 		TaskStates:    make(map[string]*model.TaskState, len(a.tasks)),

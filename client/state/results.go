@@ -18,9 +18,9 @@ const maxResults = 2000
 var resultBucket = []byte("results")
 
 // Retire deletes an ended allocation's record, and keeps its result if it is batch work.
-func (s *Store) Retire(a *model.Allocation, status *model.AllocUpdate) {
+func (s *Store) Retire(a *model.Allocation, status *inventory.AllocUpdate) {
 	if a.Job.Type.RunsOnce() {
-		brief := &model.AllocUpdate{ID: a.ID, ClientStatus: status.ClientStatus, Interrupted: status.Interrupted}
+		brief := &inventory.AllocUpdate{ID: a.ID, ClientStatus: status.ClientStatus, Interrupted: status.Interrupted}
 		s.retiredMu.Lock()
 		s.retired = append(s.retired, inventory.Of(a, brief))
 		s.retiredMu.Unlock()

@@ -13,7 +13,7 @@ import (
 
 func retire(s *Store, id string, kind model.JobType, status model.ClientStatus) {
 	job := &model.Job{ID: "job", Type: kind, SubmitTime: 7}
-	s.Retire(&model.Allocation{ID: id, JobID: job.ID, Job: job, Name: "job.g[3]", TaskGroup: "g", SpecIndex: 5}, &model.AllocUpdate{ID: id, ClientStatus: status})
+	s.Retire(&model.Allocation{ID: id, JobID: job.ID, Job: job, Name: "job.g[3]", TaskGroup: "g", SpecIndex: 5}, &inventory.AllocUpdate{ID: id, ClientStatus: status})
 }
 
 func resultsByID(t *testing.T, s *Store) map[string]*inventory.Alloc {

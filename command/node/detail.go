@@ -10,10 +10,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/command/view"
 	"github.com/caravan-scheduler/nomad/internal/format/describe"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // nodePatience keeps a node that has died from holding up what the servers know.
@@ -37,7 +39,7 @@ func printDetail(ctx context.Context, c *cli.Call, n *model.Node, stats bool) er
 			return cli.Row{e.Timestamp, e.Subsystem, e.Message}
 		})
 	}
-	load, err := c.API.SurveyNodes().With("node", n.ID).Get(ctx)
+	load, err := api.NewQuery[dashboard.NodeSurvey](c.API, api.V1("survey", "nodes")).With("node", n.ID).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -86,8 +88,8 @@ func printHostResources(c *cli.Call, n *model.Node) {
 
 // printAllocated compares what allocations hold with what the node offers them. The survey of the
 // node counts those of all namespaces, while allocs has only those that the caller may read.
-func printAllocated(c *cli.Call, n *model.Node, allocs []*model.Allocation, survey model.NodeSurvey) {
-	var load model.NodeLoad
+func printAllocated(c *cli.Call, n *model.Node, allocs []*model.Allocation, survey dashboard.NodeSurvey) {
+	var load dashboard.NodeLoad
 	if len(survey.Rows) > 0 {
 		load = survey.Rows[0].NodeLoad
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/command/cli"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // AllocHeader is the header of a table of [AllocRow].
@@ -84,7 +85,7 @@ func JobType(t model.JobType, periodic, parameterized bool) string {
 // JobStatus is a job's status, with its result once it has one, or else whether it is suspended.
 func JobStatus(status model.JobStatus, result model.JobResult, stop, suspended bool) cli.Styled {
 	if suspended && status != model.JobDead {
-		return cli.Status(model.StandingSuspended).As(fmt.Sprintf("%s (suspended)", status))
+		return cli.Status(dashboard.StandingSuspended).As(fmt.Sprintf("%s (suspended)", status))
 	}
 	if result == "" && stop {
 		result = model.JobStopped

@@ -20,6 +20,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
@@ -55,7 +56,8 @@ type Driver struct {
 	starting sync.Mutex
 	// imagesInUse is read-locked from fetching an image until a container holds it.
 	imagesInUse sync.RWMutex
-	outlines    outlineCache
+	// outlines is keyed by an image's ID, so nothing in it can be out of date.
+	outlines *lru.Cache[string, *cachedOutline]
 
 	mu       sync.Mutex
 	tracked  map[string]bool // the tasks that the agent knows of
@@ -83,6 +85,7 @@ func New(logs *supervisor.Client, config Config, dir string, log hclog.Logger) (
 		err = os.WriteFile(filepath.Join(dir, "owner"), owner, 0o600)
 	}
 	d := &Driver{config: config, logs: logs, log: log, dir: dir, owner: string(owner), tracked: map[string]bool{}}
+	d.outlines, _ = lru.New[string, *cachedOutline](maxOutlines) // it refuses only a size below 1
 	d.connection.Store(&connection{client: docker})
 	return d, err
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"path"
 	"strings"
-	"sync"
 
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/semaphore"
@@ -71,34 +70,22 @@ func readOutline(archive io.Reader) (*outline, error) {
 	return nil, fmt.Errorf("%w: the image has more than %d MiB of links and ld.so.conf", driver.ErrInvalid, maxOutlineBytes>>20)
 }
 
-// outlineCache is keyed by an image's ID, so nothing in it can be out of date.
-type outlineCache struct {
-	mu      sync.Mutex
-	byImage map[string]*cachedOutline
-}
-
 type cachedOutline struct {
 	// reading lets one of the tasks that start together read the image for all of them.
 	reading *semaphore.Weighted
 	outline *outline
 }
 
-func (c *outlineCache) entry(image string) *cachedOutline {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byImage[image] == nil {
-		if c.byImage == nil || len(c.byImage) == maxOutlines {
-			c.byImage = map[string]*cachedOutline{}
-		}
-		c.byImage[image] = &cachedOutline{reading: semaphore.NewWeighted(1)}
-	}
-	return c.byImage[image]
-}
-
 // outlineOf returns that of an image, given its ID and a container made from it. Engines list no
 // folder, so the whole image is read.
 func (d *Driver) outlineOf(ctx context.Context, image, probe string) (*outline, error) {
-	cached := d.outlines.entry(image)
+	cached, known := d.outlines.Get(image)
+	if !known {
+		cached = &cachedOutline{reading: semaphore.NewWeighted(1)}
+		if first, raced, _ := d.outlines.PeekOrAdd(image, cached); raced {
+			cached = first
+		}
+	}
 	if err := cached.reading.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

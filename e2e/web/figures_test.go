@@ -19,6 +19,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/nomad/simulate"
 )
 
@@ -63,9 +64,9 @@ func addRandomNodes(t *testing.T, a *harness.Agent, random *rand.Rand) []*model.
 	}
 	obey := func(n *fleet.Node, alloc *model.Allocation) {
 		if alloc.Stopping() {
-			n.Report(&model.AllocUpdate{ID: alloc.ID, ClientStatus: model.ClientComplete, Interrupted: true})
+			n.Report(&inventory.AllocUpdate{ID: alloc.ID, ClientStatus: model.ClientComplete, Interrupted: true})
 		} else if alloc.ClientStatus == model.ClientPending {
-			n.Report(&model.AllocUpdate{ID: alloc.ID, ClientStatus: model.ClientRunning})
+			n.Report(&inventory.AllocUpdate{ID: alloc.ID, ClientStatus: model.ClientRunning})
 		}
 	}
 	var running sync.WaitGroup

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/jobspec"
 	usage "github.com/caravan-scheduler/nomad/nomad/history"
 	"github.com/caravan-scheduler/nomad/nomad/leader"
@@ -36,7 +37,7 @@ func (m *member) runAndForget(t *testing.T, id string) {
 	commit(state.ApplyPlan{Plan: cycle.Plan})
 	a := slices.Collect(state.AllocsOfJob(m.store.Read(), job.Key()))[0]
 	for _, status := range []model.ClientStatus{model.ClientRunning, model.ClientComplete} {
-		commit(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*model.AllocUpdate{{ID: a.ID, ClientStatus: status}}})
+		commit(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*inventory.AllocUpdate{{ID: a.ID, ClientStatus: status}}})
 	}
 	commit(state.StopJob{Job: job.Key(), Purge: true})
 	commit(state.Collect{Allocs: []string{a.ID}})

@@ -177,7 +177,7 @@ func (w *world) start(a *model.Allocation) {
 func (w *world) reconnect(nodeID string) {
 	command := state.ReconcileNode{NodeID: nodeID, Seen: w.Store.Read().Index()}
 	for _, a := range w.runningOn(nodeID) {
-		has := inventory.Of(a, &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning})
+		has := inventory.Of(a, &inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning})
 		has.Volumes, has.Mounts = []string{requestOf(a).Source}, []string{"v"}
 		command.Allocs = append(command.Allocs, has)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -136,30 +135,21 @@ func (s *Server) compile(tx state.ReadTx, names []string) acl.Rules {
 	rules := acl.Rules{}
 	for _, name := range names {
 		if policy := state.Policies.Get(tx, name); policy != nil {
-			rules.Merge(s.policies.parse(policy.Rules))
+			rules.Merge(s.parsePolicy(policy.Rules))
 		}
 	}
 	return rules
 }
 
+// maxCachedPolicies is more than most clusters have. Past it, a request only takes longer.
 const maxCachedPolicies = 4096
 
-// policyCache is keyed by a policy's text, so nothing in it can be out of date.
-type policyCache struct {
-	mu     sync.Mutex
-	parsed map[string]acl.Rules
-}
-
-func (c *policyCache) parse(text string) acl.Rules {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	rules, cached := c.parsed[text]
+// parsePolicy is cached by the policy's text, so its answer cannot be out of date.
+func (s *Server) parsePolicy(text string) acl.Rules {
+	rules, cached := s.policies.Get(text)
 	if !cached {
-		if c.parsed == nil || len(c.parsed) == maxCachedPolicies {
-			c.parsed = map[string]acl.Rules{}
-		}
 		rules, _ = acl.Parse(text) // it was checked when stored; if not, it grants nothing
-		c.parsed[text] = rules
+		s.policies.Add(text, rules)
 	}
 	return rules
 }

@@ -337,10 +337,10 @@ func ask[In, Out any](n node, route nodeproto.Route[In, Out], in In) *Out {
 // report gives a status to the node's allocations that pick chooses. Running ones are healthy.
 func (n node) report(status model.ClientStatus, pick func(*model.Allocation) bool) {
 	n.caller.t.Helper()
-	var updates []*model.AllocUpdate
+	var updates []*inventory.AllocUpdate
 	for a := range state.AllocsOfNode(n.caller.Store.Read(), n.id) {
 		if !a.Ended() && pick(a) {
-			updates = append(updates, &model.AllocUpdate{
+			updates = append(updates, &inventory.AllocUpdate{
 				ID: a.ID, ClientStatus: status, Interrupted: !a.Live(), DeploymentID: a.DeploymentID, Healthy: new(status != model.ClientFailed),
 			})
 		}

@@ -30,7 +30,7 @@ func (n node) giveUp() {
 func (n node) has(job string, status model.ClientStatus) (all []*inventory.Alloc) {
 	for a := range state.AllocsOfNode(n.caller.Store.Read(), n.id) {
 		if a.JobID == job && !a.Ended() && a.Hold == nil {
-			all = append(all, inventory.Of(a, &model.AllocUpdate{ID: a.ID, ClientStatus: status}))
+			all = append(all, inventory.Of(a, &inventory.AllocUpdate{ID: a.ID, ClientStatus: status}))
 		}
 	}
 	return all
@@ -152,7 +152,7 @@ func TestNothingStartsOnANodeOrInAGangUntilItsStraysHaveEnded(t *testing.T) {
 		c.expect("GET /v1/job/pinned/why", nil, http.StatusOK, "still stopping")
 		c.expect("GET /v1/job/gang/why", nil, http.StatusOK, "earlier run")
 
-		member[0].Status = &model.AllocUpdate{ID: member[0].Status.ID, ClientStatus: model.ClientComplete, Interrupted: true}
+		member[0].Status = &inventory.AllocUpdate{ID: member[0].Status.ID, ClientStatus: model.ClientComplete, Interrupted: true}
 		n.open(member...)
 		equal(t, "members sent afterwards", len(c.agent("n2", "first").has("gang", "")), 1)
 		equal(t, "work on the node afterwards", len(c.allocs("pinned", live)), 1)
@@ -207,10 +207,10 @@ func TestANodeCannotInventResultsWithoutARestore(t *testing.T) {
 		n.open(invented)
 		equal(t, "complete", len(c.allocs("sweep", "ClientStatus == complete")), 0)
 
-		invented.Status = &model.AllocUpdate{ID: "invented", ClientStatus: model.ClientRunning}
+		invented.Status = &inventory.AllocUpdate{ID: "invented", ClientStatus: model.ClientRunning}
 		stream, _ := n.open(invented)
 		equal(t, "strays", stream.Strays, []string{"invented"})
-		invented.Status = &model.AllocUpdate{ID: "invented", ClientStatus: model.ClientComplete}
+		invented.Status = &inventory.AllocUpdate{ID: "invented", ClientStatus: model.ClientComplete}
 		n.open(invented)
 		equal(t, "complete, after it was a stray", len(c.allocs("sweep", "ClientStatus == complete")), 0)
 	})

@@ -65,11 +65,11 @@ func TestANodeTouchesOnlyWhatIsItsOwn(t *testing.T) {
 			equal(t, route.Path+" with a wrong secret", resp.StatusCode, http.StatusForbidden)
 		}
 
-		ask(other, nodeproto.UpdateAllocs, nodeproto.AllocUpdates{Updates: []*model.AllocUpdate{{ID: id, ClientStatus: model.ClientFailed}}})
+		ask(other, nodeproto.UpdateAllocs, nodeproto.AllocUpdates{Updates: []*inventory.AllocUpdate{{ID: id, ClientStatus: model.ClientFailed}}})
 		equal(t, "still pending", len(c.allocs("web", "ClientStatus == pending")), 1)
 		ask(other, nodeproto.UpdateServices, nodeproto.ServiceUpdates{Register: []*model.ServiceRegistration{{ID: "s", AllocID: id, ServiceName: "db"}}})
 		equal(t, "services", c.ok("GET /v1/services", nil), "[]")
-		_, full := other.open(&inventory.Alloc{Status: &model.AllocUpdate{ID: id, ClientStatus: model.ClientComplete}})
+		_, full := other.open(&inventory.Alloc{Status: &inventory.AllocUpdate{ID: id, ClientStatus: model.ClientComplete}})
 		equal(t, "allocations sent", len(full.Allocs), 0)
 		equal(t, "still pending after an inventory", len(c.allocs("web", "ClientStatus == pending")), 1)
 		if _, err := nodeproto.SignIdentity.Call(t.Context(), other.Client, &nodeproto.TaskQuery{AllocID: id, Task: "main"}); !nodeproto.Refused(err) {

@@ -153,7 +153,7 @@ func TestAGangThatWasFailedBeforeItsSuccessWasKnownHasSucceeded(t *testing.T) {
 	for name, tell := range map[string]func(node, []*inventory.Alloc){
 		"by a report": func(n node, members []*inventory.Alloc) {
 			for _, member := range members {
-				ask(n, nodeproto.UpdateAllocs, nodeproto.AllocUpdates{Updates: []*model.AllocUpdate{member.Status}})
+				ask(n, nodeproto.UpdateAllocs, nodeproto.AllocUpdates{Updates: []*inventory.AllocUpdate{member.Status}})
 			}
 		},
 		"by the inventory of a node that was given up": func(n node, members []*inventory.Alloc) {

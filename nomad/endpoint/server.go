@@ -16,6 +16,7 @@ import (
 	"net/http"
 
 	"github.com/hashicorp/go-hclog"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -87,7 +88,7 @@ type Server struct {
 	// CSI calls storage plugins. The leader runs its Attach.
 	CSI *csi.Plugins
 
-	policies    policyCache
+	policies    *lru.Cache[string, acl.Rules]
 	parses      *semaphore.Weighted
 	rules       rulesCache
 	fleet       fleetCache
@@ -122,6 +123,7 @@ func New(cfg Config) *Server {
 		Mux:         &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log},
 		Nodes:       &httpapi.Mux{Forward: cfg.Cluster.Forward, Statuses: statuses, Log: cfg.Log, Lenient: true},
 	}
+	s.policies, _ = lru.New[string, acl.Rules](maxCachedPolicies) // it refuses only a size below 1
 	s.Mux.Authenticate = s.authenticateAnywhere
 	s.Mux.FindJob = func(key model.JobKey) *model.Job { return specOf(s.Store.Read(), key) }
 	s.CSI = &csi.Plugins{Store: cfg.Store, Commit: cfg.Cluster.Commit, Keys: cfg.Keys, ToNode: s.ToNode}

@@ -35,7 +35,7 @@ func (s *Server) socketACL(tx state.ReadTx, user *model.SocketUser) (*acl.ACL, e
 	if user.UID == 0 || user.Name == model.RootUser || user.Name == "" {
 		return nil, nil
 	}
-	if err := cmp.Or(model.CheckUserName(user.Name), model.CheckAccountName(user.Name)); err != nil {
+	if err := cmp.Or(acl.CheckUserName(user.Name), acl.CheckAccountName(user.Name)); err != nil {
 		return nil, fmt.Errorf("%w: %w", acl.ErrDenied, err)
 	}
 	rights := &acl.ACL{Accessor: socketPrefix + user.Name, User: user.Name, Account: user.Name, Groups: user.Groups}
@@ -62,7 +62,7 @@ func (s *Server) socketACL(tx state.ReadTx, user *model.SocketUser) (*acl.ACL, e
 	}
 	if !hasMethod && user.OnServer && unixid.IsOrdinary(user.UID) { // no daemon should run jobs once broken into
 		known = true
-		rights.Rules.Merge(s.policies.parse(ordinaryPolicy))
+		rights.Rules.Merge(s.parsePolicy(ordinaryPolicy))
 	}
 	if !known {
 		return nil, nil

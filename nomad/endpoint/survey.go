@@ -10,6 +10,7 @@ import (
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/pure/cron"
 	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -31,7 +32,7 @@ func words(texts ...string) string { return strings.Join(texts, " ") }
 type surveyedJob struct {
 	record   *jobstate.Record
 	spec     *model.Job
-	standing model.Standing
+	standing dashboard.Standing
 	waiting  string
 	// since is zero unless the job, or a member of it, waits.
 	since time.Time
@@ -59,15 +60,15 @@ func surveyedJobOf(tx state.ReadTx, record *jobstate.Record) *surveyedJob {
 	if record.Whole {
 		workload = state.Workload(tx, record.Key())
 	}
-	job := &surveyedJob{record: record, spec: record.Spec(), standing: record.Job().Standing(record.Groups, workload), waiting: model.Value(workload).Waiting}
-	runs := job.standing == model.Standing(model.JobRunning) || job.standing == model.StandingDegraded
-	if job.standing == model.StandingWaiting || runs && record.Queued() > 0 {
+	job := &surveyedJob{record: record, spec: record.Spec(), standing: dashboard.JobStanding(record.Job(), record.Groups, workload), waiting: model.Value(workload).Waiting}
+	runs := job.standing == dashboard.Standing(model.JobRunning) || job.standing == dashboard.StandingDegraded
+	if job.standing == dashboard.StandingWaiting || runs && record.Queued() > 0 {
 		job.since = waitingSince(tx, record, workload)
 	}
 	return job
 }
 
-func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], error) {
+func surveyJobs(r *request, tx state.ReadTx) (*dashboard.Survey[*dashboard.JobRow], error) {
 	kind, parent, user, onlyWaiting := r.Param("type"), r.Param("parent"), r.Param("user"), r.Flag("waiting")
 	var jobs []*surveyedJob
 	for record := range state.Jobs.All(tx) {
@@ -79,9 +80,9 @@ func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], erro
 		}
 	}
 	r.Index = max(state.Jobs.Index(tx), state.Workloads.Index(tx))
-	return httpapi.Survey(r, httpapi.Surveying[*surveyedJob, *model.JobRow]{
+	return httpapi.Survey(r, httpapi.Surveying[*surveyedJob, *dashboard.JobRow]{
 		Namespace: func(j *surveyedJob) string { return j.spec.Namespace },
-		Standing:  func(j *surveyedJob) model.Standing { return j.standing },
+		Standing:  func(j *surveyedJob) dashboard.Standing { return j.standing },
 		Text: func(j *surveyedJob) string {
 			return words(j.spec.ID, j.spec.Name, j.spec.Namespace, j.spec.Queue, j.spec.Owner)
 		},
@@ -91,15 +92,15 @@ func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], erro
 			},
 			"namespace": httpapi.By(func(j *surveyedJob) string { return j.spec.Namespace }),
 			"owner":     httpapi.By(func(j *surveyedJob) string { return j.spec.Owner }),
-			"standing":  httpapi.By(func(j *surveyedJob) model.Standing { return j.standing }),
+			"standing":  httpapi.By(func(j *surveyedJob) dashboard.Standing { return j.standing }),
 			"type":      httpapi.By(func(j *surveyedJob) model.JobType { return j.spec.Type }),
 			"queue":     httpapi.By(func(j *surveyedJob) string { return j.spec.Queue }),
 			"priority":  httpapi.By(func(j *surveyedJob) int { return j.spec.Priority }),
 			"age":       httpapi.By(func(j *surveyedJob) int64 { return -j.spec.SubmitTime }),
 			"wait":      func(a, b *surveyedJob) int { return a.since.Compare(b.since) },
 		},
-		View: func(j *surveyedJob) *model.JobRow {
-			row := &model.JobRow{JobListStub: jobStub(tx, j.record, false), Standing: j.standing, Gang: j.spec.Gang != nil, Waiting: j.waiting, WaitingSince: j.since}
+		View: func(j *surveyedJob) *dashboard.JobRow {
+			row := &dashboard.JobRow{JobListStub: jobStub(tx, j.record, false), Standing: j.standing, Gang: j.spec.Gang != nil, Waiting: j.waiting, WaitingSince: j.since}
 			if !j.spec.Stop {
 				row.NextLaunch = cron.NextLaunch(j.spec, time.Now())
 			}
@@ -108,7 +109,7 @@ func surveyJobs(r *request, tx state.ReadTx) (*model.Survey[*model.JobRow], erro
 	}, slices.Values(jobs))
 }
 
-func surveyAllocs(r *request, tx state.ReadTx) (*model.Survey[*model.AllocRow], error) {
+func surveyAllocs(r *request, tx state.ReadTx) (*dashboard.Survey[*dashboard.AllocRow], error) {
 	type alloc = *model.Allocation
 	allocs := state.Allocs.All(tx)
 	switch key, node := (model.JobKey{Namespace: r.Namespace, ID: r.Param("job")}), r.Param("node"); {
@@ -121,10 +122,10 @@ func surveyAllocs(r *request, tx state.ReadTx) (*model.Survey[*model.AllocRow], 
 		allocs = state.AllocsOfNode(tx, node)
 	}
 	r.Index = state.Allocs.Index(tx)
-	return httpapi.Survey(r, httpapi.Surveying[alloc, *model.AllocRow]{
+	return httpapi.Survey(r, httpapi.Surveying[alloc, *dashboard.AllocRow]{
 		Namespace: func(a alloc) string { return a.Namespace },
 		Job:       allocJob,
-		Standing:  alloc.Standing,
+		Standing:  dashboard.AllocStanding,
 		Text:      func(a alloc) string { return words(a.ID, a.Name, a.NodeName) },
 		Orders: map[string]func(a, b alloc) int{
 			"name": func(a, b alloc) int {
@@ -133,15 +134,15 @@ func surveyAllocs(r *request, tx state.ReadTx) (*model.Survey[*model.AllocRow], 
 				}
 				return cmp.Or(a.Index()-b.Index(), cmp.Compare(b.CreateIndex, a.CreateIndex), strings.Compare(a.ID, b.ID))
 			},
-			"standing": httpapi.By(alloc.Standing),
+			"standing": httpapi.By(dashboard.AllocStanding),
 			"node":     httpapi.By(func(a alloc) string { return a.NodeName }),
 			"version":  httpapi.By(func(a alloc) uint64 { return a.Job.Version }),
 			"age":      httpapi.By(func(a alloc) int64 { return -a.CreateTime }),
 		},
-		View: func(a alloc) *model.AllocRow {
-			row := &model.AllocRow{
+		View: func(a alloc) *dashboard.AllocRow {
+			row := &dashboard.AllocRow{
 				ID: a.ID, Namespace: a.Namespace, JobID: a.JobID, TaskGroup: a.TaskGroup, Index: a.Index(), JobVersion: a.Job.Version,
-				NodeID: a.NodeID, NodeName: a.NodeName, Standing: a.Standing(), Canary: a.Canary(), CreateTime: a.CreateTime,
+				NodeID: a.NodeID, NodeName: a.NodeName, Standing: dashboard.AllocStanding(a), Canary: a.Canary(), CreateTime: a.CreateTime,
 			}
 			for _, task := range a.TaskStates {
 				row.Restarts += task.Restarts
@@ -151,7 +152,7 @@ func surveyAllocs(r *request, tx state.ReadTx) (*model.Survey[*model.AllocRow], 
 	}, allocs)
 }
 
-func surveyWorkloads(r *request, tx state.ReadTx) (*model.Survey[*model.Workload], error) {
+func surveyWorkloads(r *request, tx state.ReadTx) (*dashboard.Survey[*model.Workload], error) {
 	type workload = *model.Workload
 	queue, gangs, evicted := r.Param("queue"), r.Flag("gangs"), r.Flag("evicted")
 	queues := map[model.LocalQueueKey]string{}
@@ -165,7 +166,7 @@ func surveyWorkloads(r *request, tx state.ReadTx) (*model.Survey[*model.Workload
 	r.Index = state.Workloads.Index(tx)
 	return httpapi.Survey(r, httpapi.Surveying[workload, workload]{
 		Namespace: func(w workload) string { return w.Namespace },
-		Standing:  func(w workload) model.Standing { return model.Standing(w.Phase) },
+		Standing:  func(w workload) dashboard.Standing { return dashboard.Standing(w.Phase) },
 		Text:      func(w workload) string { return words(w.JobID, w.Namespace, w.LocalQueue) },
 		Orders: map[string]func(a, b workload) int{
 			"name": func(a, b workload) int {

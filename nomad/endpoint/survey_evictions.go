@@ -2,14 +2,15 @@ package endpoint
 
 import (
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
 // surveyEvictions lists the preemptions that workloads remember. One is shown to whoever may list
 // either of its jobs, without the name of the other if they may not list that.
-func surveyEvictions(r *request, tx state.ReadTx) (*model.Survey[*model.EvictionRow], error) {
-	type eviction = *model.EvictionRow
+func surveyEvictions(r *request, tx state.ReadTx) (*dashboard.Survey[*dashboard.EvictionRow], error) {
+	type eviction = *dashboard.EvictionRow
 	queue := r.Param("queue")
 	listed := func(job model.JobKey) bool {
 		return (r.AllNamespaces() || job.Namespace == r.Namespace) && r.Permits(job.Namespace)
@@ -20,7 +21,7 @@ func surveyEvictions(r *request, tx state.ReadTx) (*model.Survey[*model.Eviction
 				if !meets(queue, p.Queue) && !meets(queue, p.ByQueue) || !listed(w.Key()) && !listed(p.By) {
 					continue
 				}
-				row := &model.EvictionRow{Preemption: p}
+				row := &dashboard.EvictionRow{Preemption: p}
 				if r.Permits(w.Namespace) {
 					row.Job, row.Phase = w.Key(), w.Phase
 				}
@@ -35,7 +36,7 @@ func surveyEvictions(r *request, tx state.ReadTx) (*model.Survey[*model.Eviction
 	}
 	r.Index = state.Workloads.Index(tx)
 	return httpapi.Survey(r, httpapi.Surveying[eviction, eviction]{
-		Standing: func(e eviction) model.Standing { return model.Standing(e.Reason) },
+		Standing: func(e eviction) dashboard.Standing { return dashboard.Standing(e.Reason) },
 		Text:     func(e eviction) string { return words(e.Job.ID, e.By.ID, e.Queue, e.ByQueue) },
 		Orders: map[string]func(a, b eviction) int{
 			"name": func(a, b eviction) int { return a.Job.Compare(b.Job) },

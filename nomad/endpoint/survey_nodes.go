@@ -8,6 +8,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -17,14 +18,14 @@ const maxSurveyLabels = 32
 
 // surveyedNode is a node with its row, and the allocations on it that have not ended.
 type surveyedNode struct {
-	model.NodeRow
+	dashboard.NodeRow
 	node   *model.Node
 	allocs []*model.Allocation
 	// deviceHolders has the allocation that holds each device in Devices.Used.
 	deviceHolders []*model.Allocation
 }
 
-func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
+func surveyNodes(r *request, tx state.ReadTx) (*dashboard.NodeSurvey, error) {
 	type node = *surveyedNode
 	labels := r.URL.Query()["label"]
 	if len(labels) > maxSurveyLabels {
@@ -32,14 +33,14 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 	}
 	rows := loadedNodes(tx, r.Param("node"), labels)
 	r.Index = max(state.Nodes.Index(tx), state.Allocs.Index(tx), state.NodeReservations.Index(tx))
-	reply := &model.NodeSurvey{}
+	reply := &dashboard.NodeSurvey{}
 	devicesByQueue := map[string]int{}
-	survey, err := httpapi.Survey(r, httpapi.Surveying[node, *model.NodeRow]{
-		Standing: func(n node) model.Standing { return n.Standing },
+	survey, err := httpapi.Survey(r, httpapi.Surveying[node, *dashboard.NodeRow]{
+		Standing: func(n node) dashboard.Standing { return n.Standing },
 		Text:     func(n node) string { return words(n.ID, n.Name, n.Datacenter, n.NodePool, n.NodeClass, n.Version) },
 		Orders: map[string]func(a, b node) int{
 			"name":        func(a, b node) int { return cmp.Or(compareNumbered(a.Name, b.Name), strings.Compare(a.ID, b.ID)) },
-			"standing":    httpapi.By(func(n node) model.Standing { return n.Standing }),
+			"standing":    httpapi.By(func(n node) dashboard.Standing { return n.Standing }),
 			"datacenter":  httpapi.By(func(n node) string { return n.Datacenter }),
 			"pool":        httpapi.By(func(n node) string { return n.NodePool }),
 			"version":     httpapi.By(func(n node) string { return n.Version }),
@@ -49,8 +50,8 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 			"devices":     httpapi.By(func(n node) float64 { return n.Devices.Fraction() }),
 			"labels":      func(a, b node) int { return slices.CompareFunc(a.Labels, b.Labels, compareNumbered) },
 		},
-		View: func(n node) *model.NodeRow {
-			if n.Standing == model.StandingUnhealthy {
+		View: func(n node) *dashboard.NodeRow {
+			if n.Standing == dashboard.StandingUnhealthy {
 				n.Ailments = n.node.Ailments()
 			}
 			return &n.NodeRow
@@ -76,8 +77,8 @@ func surveyNodes(r *request, tx state.ReadTx) (*model.NodeSurvey, error) {
 }
 
 // visibleHolders names only the queues that the caller may read.
-func visibleHolders(r *request, devicesByQueue map[string]int) model.DeviceHolders {
-	holders := model.DeviceHolders{Queues: map[string]int{}}
+func visibleHolders(r *request, devicesByQueue map[string]int) dashboard.DeviceHolders {
+	holders := dashboard.DeviceHolders{Queues: map[string]int{}}
 	for queue, devices := range devicesByQueue {
 		switch {
 		case queue == "":
@@ -112,17 +113,17 @@ func loadedNodes(tx state.ReadTx, id string, labels []string) (rows []*surveyedN
 	now := time.Now()
 	reservations := slices.Collect(where(state.NodeReservations.All(tx), func(r *model.NodeReservation) bool { return r.Active(now) }))
 	for _, row := range rows {
-		idle := model.UseFree
+		idle := dashboard.UseFree
 		if !row.node.Schedulable() {
-			idle = model.UseClosed
+			idle = dashboard.UseClosed
 		} else if slices.ContainsFunc(reservations, func(r *model.NodeReservation) bool { return r.Has(row.ID) }) {
-			idle = model.UseReserved
+			idle = dashboard.UseReserved
 		}
-		if idle == model.UseFree && slices.ContainsFunc(row.allocs, func(a *model.Allocation) bool { return a.Job.Exclusive }) {
-			idle = model.UseReserved
+		if idle == dashboard.UseFree && slices.ContainsFunc(row.allocs, func(a *model.Allocation) bool { return a.Job.Exclusive }) {
+			idle = dashboard.UseReserved
 		}
 		if id != "" {
-			row.DeviceUses = map[string]model.Use{}
+			row.DeviceUses = map[string]dashboard.Use{}
 		}
 		row.divideHost(idle)
 		row.divideDevices(idle)
@@ -130,10 +131,10 @@ func loadedNodes(tx state.ReadTx, id string, labels []string) (rows []*surveyedN
 	return rows
 }
 
-func nodeRow(n *model.Node, labels []string) model.NodeRow {
-	row := model.NodeRow{
+func nodeRow(n *model.Node, labels []string) dashboard.NodeRow {
+	row := dashboard.NodeRow{
 		ID: n.ID, Name: n.Name, Datacenter: n.Datacenter, NodePool: n.NodePool, NodeClass: n.NodeClass,
-		Version: cmp.Or(n.Attributes["caravan.version"], n.Attributes["nomad.version"]), Standing: n.Standing(),
+		Version: cmp.Or(n.Attributes["caravan.version"], n.Attributes["nomad.version"]), Standing: dashboard.NodeStanding(n),
 	}
 	for _, label := range labels {
 		value, _ := n.Label(label)
@@ -143,9 +144,9 @@ func nodeRow(n *model.Node, labels []string) model.NodeRow {
 }
 
 // divideHost counts the allocations, and divides CPU and memory. idle is the use of what no allocation has.
-func (n *surveyedNode) divideHost(idle model.Use) {
+func (n *surveyedNode) divideHost(idle dashboard.Use) {
 	if n.node.HostHealth().State.AtLeast(model.HealthAvoid) {
-		idle = model.UseBroken
+		idle = dashboard.UseBroken
 	}
 	for _, a := range n.allocs {
 		if a.Hold == nil {
@@ -157,7 +158,7 @@ func (n *surveyedNode) divideHost(idle model.Use) {
 	n.MemoryMB = n.divide(has.Memory.MemoryMB-kept.Memory.MemoryMB, (*model.AllocatedResources).MemoryMB, idle)
 }
 
-func (n *surveyedNode) divide(total int, amountOf func(*model.AllocatedResources) int, idle model.Use) (fill model.Fill) {
+func (n *surveyedNode) divide(total int, amountOf func(*model.AllocatedResources) int, idle dashboard.Use) (fill dashboard.Fill) {
 	var held, stopping, reserved int
 	for _, a := range n.allocs {
 		switch amount := amountOf(a.AllocatedResources); {
@@ -174,15 +175,15 @@ func (n *surveyedNode) divide(total int, amountOf func(*model.AllocatedResources
 	// A reserved allocation starts in the room of those that are stopping, so only the rest is kept for it.
 	left := max(total-held, 0)
 	reserved = min(max(reserved-stopping, 0), left)
-	fill.Put(model.UseHeld, held)
-	fill.Put(model.UseReserved, reserved)
+	fill.Put(dashboard.UseHeld, held)
+	fill.Put(dashboard.UseReserved, reserved)
 	fill.Put(idle, left-reserved)
 	fill.Total = total // a node that has shrunk may hold more than it offers
 	return fill
 }
 
 // divideDevices gives each device one use. idle is that of a healthy one that no allocation has.
-func (n *surveyedNode) divideDevices(idle model.Use) {
+func (n *surveyedNode) divideDevices(idle dashboard.Use) {
 	for _, group := range n.node.NodeResources.Devices {
 		claims := n.claimsOn(group)
 		groupBroken := n.node.DeviceHealth(group).State.AtLeast(model.HealthAvoid)
@@ -191,17 +192,17 @@ func (n *surveyedNode) divideDevices(idle model.Use) {
 			use, claim, broken := idle, claims[device.ID], groupBroken || !device.Schedulable()
 			switch {
 			case claim != nil && claim.Hold == nil:
-				use = model.UseHeld
+				use = dashboard.UseHeld
 				n.deviceHolders = append(n.deviceHolders, claim)
 			case broken:
-				use = model.UseBroken
+				use = dashboard.UseBroken
 			case claim != nil:
-				use = model.UseReserved
+				use = dashboard.UseReserved
 			case hostBroken:
-				use = model.UseClosed
+				use = dashboard.UseClosed
 			}
 			n.Devices.Put(use, 1)
-			if use == model.UseHeld && broken {
+			if use == dashboard.UseHeld && broken {
 				n.Devices.UsedBroken++
 			}
 			if n.DeviceUses != nil {

@@ -192,9 +192,9 @@ func checkPerson(token *model.ACLToken) error {
 	case token.User == "":
 		return nil
 	case token.Account == "":
-		return model.CheckUserName(token.User)
+		return acl.CheckUserName(token.User)
 	}
-	return cmp.Or(model.CheckUserName(token.User), model.CheckAccountName(token.Account))
+	return cmp.Or(acl.CheckUserName(token.User), acl.CheckAccountName(token.Account))
 }
 
 func (s *Server) deleteToken(r *request) (nothing, error) {

@@ -147,7 +147,7 @@ func TestANodesClockMayBeWrong(t *testing.T) {
 			FirstStartedAt: l.Now.Add(skew), StartedAt: l.Now.Add(skew + 50*time.Minute), FinishedAt: l.Now.Add(skew + time.Hour),
 		}
 		l.pass(2 * time.Hour) // the report is late too
-		l.do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*model.AllocUpdate{
+		l.do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*inventory.AllocUpdate{
 			{ID: a.ID, ClientStatus: model.ClientComplete, TaskStates: map[string]*model.TaskState{"t": task}},
 		}})
 		equal(t, fmt.Sprint("hours with a skew of ", skew), l.total().RunHours, 1)
@@ -164,7 +164,7 @@ func TestAMachineThatWasOffIsNotChargedForThatTime(t *testing.T) {
 	task := &model.TaskState{State: model.TaskDead, Failed: true, StartedAt: simulate.Epoch, FinishedAt: l.Now, Events: []*model.TaskEvent{
 		{Type: model.EventTerminated, ExitCode: -1, Details: map[string]string{model.DetailVanished: "true"}},
 	}}
-	status := &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientFailed, TaskStates: map[string]*model.TaskState{"t": task}}
+	status := &inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientFailed, TaskStates: map[string]*model.TaskState{"t": task}}
 	l.do(state.ReconcileNode{NodeID: a.NodeID, Allocs: []*inventory.Alloc{inventory.Of(a, status)}, Seen: l.Store.Read().Index()})
 	equal(t, "the first run", l.runs()[0], "train waited 0s, ran 1h0m0s, failed")
 }

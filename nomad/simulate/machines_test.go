@@ -25,10 +25,10 @@ type machine struct {
 // process is one allocation on a machine.
 type process struct {
 	alloc    *model.Allocation
-	status   *model.AllocUpdate
+	status   *inventory.AllocUpdate
 	stopping bool
 	// told is the status that the servers were last sent.
-	told *model.AllocUpdate
+	told *inventory.AllocUpdate
 	// purged says that its node was purged meanwhile, after which the servers need not keep its row.
 	purged bool
 	// strayOf is the CreateIndex that its job had when it was found to be a stray.
@@ -145,7 +145,7 @@ func (m *machine) inTheWay(a *model.Allocation) (blocker *process, clash string)
 
 // report sends what has changed on a machine. The servers may drop it.
 func (r *run) report(m *machine) (busy bool) {
-	var updates []*model.AllocUpdate
+	var updates []*inventory.AllocUpdate
 	for _, p := range m.sorted() {
 		if p.alive() && p.status.DeploymentID != p.alloc.DeploymentID {
 			p.status = r.update(p.alloc, Runs)

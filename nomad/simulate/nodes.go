@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
 
@@ -58,33 +59,33 @@ const (
 // Report tells the server what became of an allocation.
 func (c *Cluster) Report(a *model.Allocation, outcome Outcome) {
 	if outcome != Hangs {
-		c.Do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*model.AllocUpdate{c.update(a, outcome)}})
+		c.Do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*inventory.AllocUpdate{c.update(a, outcome)}})
 	}
 }
 
 // Exit tells the server that an allocation's tasks have exited with this code.
 func (c *Cluster) Exit(a *model.Allocation, code int) {
-	c.Do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*model.AllocUpdate{c.exit(a, code)}})
+	c.Do(state.UpdateAllocs{NodeID: a.NodeID, Updates: []*inventory.AllocUpdate{c.exit(a, code)}})
 }
 
-func (c *Cluster) update(a *model.Allocation, outcome Outcome) *model.AllocUpdate {
+func (c *Cluster) update(a *model.Allocation, outcome Outcome) *inventory.AllocUpdate {
 	switch outcome {
 	case Succeeds:
 		return c.exit(a, 0)
 	case Fails:
 		return c.exit(a, 1)
 	case Stops:
-		return &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, Interrupted: true}
+		return &inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, Interrupted: true}
 	}
-	u := &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning, DeploymentID: a.DeploymentID}
+	u := &inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning, DeploymentID: a.DeploymentID}
 	if outcome != Starts && getsVerdict(a) {
 		u.Healthy = new(outcome == Runs)
 	}
 	return u
 }
 
-func (c *Cluster) exit(a *model.Allocation, code int) *model.AllocUpdate {
-	u := &model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, DeploymentID: a.DeploymentID, TaskStates: map[string]*model.TaskState{}}
+func (c *Cluster) exit(a *model.Allocation, code int) *inventory.AllocUpdate {
+	u := &inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientComplete, DeploymentID: a.DeploymentID, TaskStates: map[string]*model.TaskState{}}
 	if code != 0 {
 		u.ClientStatus = model.ClientFailed
 	}
@@ -108,7 +109,7 @@ func (c *Cluster) Work() (busy bool) {
 		if node.Status != model.NodeReady {
 			continue
 		}
-		var updates []*model.AllocUpdate
+		var updates []*inventory.AllocUpdate
 		for a := range state.AllocsOfNode(tx, node.ID) {
 			if outcome := c.next(a); outcome != Hangs {
 				updates = append(updates, c.update(a, outcome))

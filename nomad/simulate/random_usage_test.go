@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/nomad/history"
 	"github.com/caravan-scheduler/nomad/nomad/state"
 )
@@ -51,7 +52,7 @@ func (s *stopwatch) chargeable(now time.Time) map[string]model.Span {
 }
 
 // update is [Cluster.update] for a machine, which adds its times if the run has a stopwatch.
-func (r *run) update(a *model.Allocation, outcome Outcome) *model.AllocUpdate {
+func (r *run) update(a *model.Allocation, outcome Outcome) *inventory.AllocUpdate {
 	u := r.Cluster.update(a, outcome)
 	if r.stopwatch == nil {
 		return u

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 func init() {
@@ -93,7 +94,7 @@ func bucket(counts *model.TaskGroupSummary, status model.ClientStatus) *int {
 // its own or that have ended are dropped, so late and repeated ones do no harm.
 type UpdateAllocs struct {
 	NodeID  string
-	Updates []*model.AllocUpdate
+	Updates []*inventory.AllocUpdate
 }
 
 func (c UpdateAllocs) apply(tx *Txn) error {
@@ -120,7 +121,7 @@ func (c UpdateAllocs) apply(tx *Txn) error {
 	return nil
 }
 
-func checkReport(u *model.AllocUpdate) error {
+func checkReport(u *inventory.AllocUpdate) error {
 	switch u.ClientStatus {
 	case model.ClientPending, model.ClientRunning, model.ClientComplete, model.ClientFailed:
 		return nil
@@ -130,7 +131,7 @@ func checkReport(u *model.AllocUpdate) error {
 }
 
 // recordReport stores a report, and has the job scheduled if that calls for it.
-func (tx *Txn) recordReport(old *model.Allocation, u *model.AllocUpdate) {
+func (tx *Txn) recordReport(old *model.Allocation, u *inventory.AllocUpdate) {
 	a := tx.updateAlloc(old, quietly, func(a *model.Allocation) { tx.takeReport(a, u) })
 	if trigger := triggerOf(tx, old, a); trigger != "" {
 		tx.wake(a.JobKey(), trigger)
@@ -140,7 +141,7 @@ func (tx *Txn) recordReport(old *model.Allocation, u *model.AllocUpdate) {
 	}
 }
 
-func (tx *Txn) takeReport(a *model.Allocation, u *model.AllocUpdate) {
+func (tx *Txn) takeReport(a *model.Allocation, u *inventory.AllocUpdate) {
 	tx.meter(a, u)
 	a.ClientStatus, a.ClientDescription, a.SilentSince = u.ClientStatus, u.ClientDescription, 0
 	a.TaskStates, a.NetworkStatus, a.Interrupted = u.TaskStates, u.NetworkStatus, u.Interrupted && u.ClientStatus.Ended()

@@ -2,7 +2,7 @@ package state
 
 import (
 	"github.com/fxamacker/cbor/v2"
-	"github.com/hashicorp/golang-lru/simplelru"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 )
@@ -50,11 +50,11 @@ func (d *Decoder) registration(data []byte) (*RegisterJob, error) {
 // find it equal to the last, would be a third of the work of applying them.
 func (d *Decoder) group(raw []byte) (*model.TaskGroup, error) {
 	if d.groups == nil {
-		d.groups = must(simplelru.NewLRU(rememberedGroups, nil))
+		d.groups = must(simplelru.NewLRU[string, *model.TaskGroup](rememberedGroups, nil))
 	}
 	key := string(raw)
 	if known, found := d.groups.Get(key); found {
-		return known.(*model.TaskGroup), nil
+		return known, nil
 	}
 	var group *model.TaskGroup
 	if err := decoding.Unmarshal(raw, &group); err != nil {

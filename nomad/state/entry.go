@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/hashicorp/golang-lru/simplelru"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/codec"
 )
 
@@ -101,7 +102,7 @@ func Decode(data []byte) (Entry, error) { return new(Decoder).Decode(data) }
 
 // Decoder reads a series of entries, for one goroutine. They may share memory, so none may be changed.
 type Decoder struct {
-	groups *simplelru.LRU // of task groups, by their stored bytes
+	groups *simplelru.LRU[string, *model.TaskGroup] // by their stored bytes
 }
 
 // Decode reads what [Encode] wrote.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
@@ -12,7 +13,7 @@ func TestAPartIsRejectedOnlyIfWhatItRestsOnHasChanged(t *testing.T) {
 	job := sampleJob("new")
 	job.Gang = &model.Gang{}
 	report := func(status model.ClientStatus) Command {
-		return UpdateAllocs{NodeID: "n", Updates: []*model.AllocUpdate{{ID: "old", ClientStatus: status}}}
+		return UpdateAllocs{NodeID: "n", Updates: []*inventory.AllocUpdate{{ID: "old", ClientStatus: status}}}
 	}
 	for name, c := range map[string]struct {
 		meanwhile Command

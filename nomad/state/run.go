@@ -7,6 +7,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 	"github.com/caravan-scheduler/nomad/scheduler/plan"
 )
 
@@ -17,7 +18,7 @@ import (
 //
 // Reports can be hours late, so the times are the node's. Its clock may be wrong, so
 // the run keeps its length but is moved to lie between its placement and the present.
-func (tx *Txn) meter(a *model.Allocation, u *model.AllocUpdate) {
+func (tx *Txn) meter(a *model.Allocation, u *inventory.AllocUpdate) {
 	if tx.format1 {
 		return
 	}
@@ -76,12 +77,12 @@ func spanOfTasks(tasks map[string]*model.TaskState) (span model.Span) {
 }
 
 // runEndIsNews reports whether a node says when an allocation ended that was given up as lost.
-func runEndIsNews(row *model.Allocation, u *model.AllocUpdate) bool {
+func runEndIsNews(row *model.Allocation, u *inventory.AllocUpdate) bool {
 	return row.ClientStatus == model.ClientLost && row.Run.End == 0 && u.ClientStatus.Ended() && spanOfTasks(u.TaskStates).Start != 0
 }
 
 // meterLost charges a lost allocation for as long as it really ran. It stays lost.
-func (tx *Txn) meterLost(row *model.Allocation, u *model.AllocUpdate) {
+func (tx *Txn) meterLost(row *model.Allocation, u *inventory.AllocUpdate) {
 	if !tx.format1 && runEndIsNews(row, u) {
 		tx.updateAlloc(row, quietly, func(a *model.Allocation) { tx.meter(a, u) })
 	}

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/caravan-scheduler/nomad/api/model"
 )
 
@@ -17,14 +19,21 @@ func share[T any](value *T, other T) {
 // likeGroups remembers one recent task group of each outline. A backlog is mostly
 // jobs that a script made from one file, and their groups are most of their size.
 // What is shared is equal, so it does not matter that replicas remember different ones.
-type likeGroups map[outline]*model.TaskGroup
+type likeGroups struct {
+	recent *simplelru.LRU[outline, *model.TaskGroup]
+}
+
+func newLikeGroups() likeGroups {
+	return likeGroups{must(simplelru.NewLRU[outline, *model.TaskGroup](maxOutlines, nil))}
+}
 
 type outline struct {
 	name, task           string
 	count, cpu, memoryMB int
 }
 
-const maxLikeGroups = 4096
+// maxOutlines is more than the kinds of job in most backlogs. Past it, jobs only take more memory.
+const maxOutlines = 4096
 
 // share makes a spec that is not stored yet use the memory of equal groups.
 func (like likeGroups) share(spec *model.Job) {
@@ -36,20 +45,23 @@ func (like likeGroups) share(spec *model.Job) {
 		first := g.Tasks[0]
 		asks := model.Value(first.Resources)
 		key := outline{g.Name, first.Name, model.Value(g.Count), model.Value(asks.CPU), model.Value(asks.MemoryMB)}
-		if known := like[key]; reflect.DeepEqual(g, known) {
+		if known, _ := like.recent.Get(key); reflect.DeepEqual(g, known) {
 			spec.TaskGroups[i] = known
 			continue
 		}
-		if len(like) == maxLikeGroups {
-			clear(like)
-		}
-		like[key] = g
+		like.recent.Add(key, g)
 	}
 }
 
 // likeWorkloads does for workloads what [likeGroups] does for jobs. Unshared, what one asks
 // for and the words for why it waits are a tenth of all that a waiting job takes.
-type likeWorkloads map[workloadOutline]*model.Workload
+type likeWorkloads struct {
+	recent *simplelru.LRU[workloadOutline, *model.Workload]
+}
+
+func newLikeWorkloads() likeWorkloads {
+	return likeWorkloads{must(simplelru.NewLRU[workloadOutline, *model.Workload](maxOutlines, nil))}
+}
 
 type workloadOutline struct {
 	queue, group  string
@@ -64,15 +76,13 @@ func (like likeWorkloads) share(w *model.Workload) {
 	}
 	first := w.Groups[0]
 	key := workloadOutline{w.LocalQueue, first.Name, first.Count, first.Requests[model.ResourceCPU], first.Requests[model.ResourceMemory]}
-	if known := like[key]; known != nil {
+	if known, found := like.recent.Peek(key); found {
 		share(&w.Groups, known.Groups)
 		share(&w.Waiting, known.Waiting)
 		share(&w.Namespace, known.Namespace)
 		share(&w.LocalQueue, known.LocalQueue)
 		share(&w.Phase, known.Phase)
 		share(&w.Reason, known.Reason)
-	} else if len(like) == maxLikeGroups {
-		clear(like)
 	}
-	like[key] = w
+	like.recent.Add(key, w)
 }

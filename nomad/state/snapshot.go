@@ -73,7 +73,7 @@ func (s snapshot) write(w io.Writer) error {
 // Restore implements [raft.FSM]. It changes nothing unless the whole snapshot is sound.
 func (s *Store) Restore(r io.ReadCloser) error {
 	defer r.Close()
-	fresh := &Store{}
+	fresh := blankStore()
 	batch, err := fresh.read(bufio.NewReader(r))
 	if err != nil {
 		return fmt.Errorf("cannot read the snapshot: %w", err)

@@ -67,9 +67,14 @@ type marks struct {
 	LastJobNumber uint64 `cbor:",omitempty"`
 }
 
+// blankStore returns a store that has no state yet.
+func blankStore() *Store {
+	return &Store{idempotency: newIdempotencyCache(), groups: newLikeGroups(), workloads: newLikeWorkloads()}
+}
+
 // New returns a store that holds what a new cluster starts with.
 func New() *Store {
-	s := &Store{}
+	s := blankStore()
 	tx := s.begin(emptyVersion(tables), marks{})
 	seedDefaults(tx)
 	s.head.Store(tx.finish())
@@ -81,7 +86,7 @@ func (s *Store) Read() ReadTx { return s.head.Load().Tx }
 
 // Fork returns an independent store that starts from the given state, for dry runs.
 func Fork(from ReadTx) *Store {
-	s := &Store{}
+	s := blankStore()
 	s.head.Store(s.begin(from.version, *from.marks).finish())
 	return s
 }
@@ -149,10 +154,6 @@ func (s *Store) apply(entries []indexedEntry) []Result {
 
 func (s *Store) begin(v version, from marks) *Txn {
 	from.Tables = maps.Collect(maps.All(from.Tables))
-	if s.groups == nil {
-		s.groups = likeGroups{}
-		s.workloads = likeWorkloads{}
-	}
 	return &Txn{ReadTx: ReadTx{version: v, marks: &from, buffers: buffers{}}, groups: s.groups, workloads: s.workloads}
 }
 

@@ -49,7 +49,7 @@ func writeSpecimens(t *testing.T, dir string) {
 		log = append(log, must(Encode(entry)))
 		contents.AddValue("entry "+name, entry)
 	}
-	s := &Store{}
+	s := blankStore()
 	tx := s.begin(emptyVersion(tables), marks{Index: 2, LastPlan: 1})
 	for _, table := range tables {
 		contents.AddValue("table "+table.tableName(), table.(specimens).putSpecimen(tx))

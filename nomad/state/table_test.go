@@ -36,12 +36,12 @@ type twin struct {
 
 // commit returns a transaction that starts from what this one has written.
 func (w twin) commit() twin {
-	return twin{new(Store).begin(w.tx.finish().Tx.version, *w.tx.marks), w.want}
+	return twin{blankStore().begin(w.tx.finish().Tx.version, *w.tx.marks), w.want}
 }
 
 // fork returns another transaction on the version that a committed twin started from.
 func (w twin) fork() twin {
-	return twin{new(Store).begin(w.tx.version, *w.tx.marks), maps.Clone(w.want)}
+	return twin{blankStore().begin(w.tx.version, *w.tx.marks), maps.Clone(w.want)}
 }
 
 func (w twin) change(random *rand.Rand) {
@@ -94,7 +94,7 @@ func (w twin) check(t *testing.T) {
 }
 
 func filledTwin(random *rand.Rand) twin {
-	w := twin{new(Store).begin(emptyVersion([]table{taggedRows}), marks{}), map[string]*tagged{}}
+	w := twin{blankStore().begin(emptyVersion([]table{taggedRows}), marks{}), map[string]*tagged{}}
 	for range 1000 {
 		w.change(random)
 	}
@@ -156,7 +156,7 @@ func TestForksOfOneVersionAreWrittenAtOnce(t *testing.T) {
 
 func TestAPostingListGrowsToManyPagesAndShrinksToNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
-	w := twin{new(Store).begin(emptyVersion([]table{taggedRows}), marks{}), map[string]*tagged{}}
+	w := twin{blankStore().begin(emptyVersion([]table{taggedRows}), marks{}), map[string]*tagged{}}
 	var ids []string
 	for len(ids) < 20*maxPage {
 		for range 1 + random.IntN(2*maxPage) {

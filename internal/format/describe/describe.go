@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 // Wait says in a few sentences why a job waits, and what it lacks.
@@ -58,9 +59,9 @@ func Metrics(m *model.AllocMetrics) (lines []string) {
 	return lines
 }
 
-// Part is one of the parts that add up to a [model.Fill].
+// Part is one of the parts that add up to a [dashboard.Fill].
 type Part struct {
-	Use    model.Use
+	Use    dashboard.Use
 	Amount int
 	// Text is as in "3 held".
 	Text string
@@ -68,16 +69,16 @@ type Part struct {
 
 // Parts divides a fill. What is held and what is free are always there, and the rest if there is any.
 // amount writes a number in the resource's unit.
-func Parts(fill model.Fill, amount func(int) string) (parts []Part) {
+func Parts(fill dashboard.Fill, amount func(int) string) (parts []Part) {
 	for _, part := range []Part{
-		{Use: model.UseHeld, Amount: fill.Used}, {Use: model.UseReserved, Amount: fill.Reserved}, {Use: model.UseBroken, Amount: fill.Broken},
-		{Use: model.UseClosed, Amount: fill.Closed}, {Use: model.UseFree, Amount: fill.Free()},
+		{Use: dashboard.UseHeld, Amount: fill.Used}, {Use: dashboard.UseReserved, Amount: fill.Reserved}, {Use: dashboard.UseBroken, Amount: fill.Broken},
+		{Use: dashboard.UseClosed, Amount: fill.Closed}, {Use: dashboard.UseFree, Amount: fill.Free()},
 	} {
 		part.Text = amount(part.Amount) + " " + string(part.Use)
-		if part.Use == model.UseHeld && fill.UsedBroken > 0 {
+		if part.Use == dashboard.UseHeld && fill.UsedBroken > 0 {
 			part.Text += " (" + amount(fill.UsedBroken) + " of them unhealthy)"
 		}
-		if part.Amount > 0 || part.Use == model.UseHeld || part.Use == model.UseFree {
+		if part.Amount > 0 || part.Use == dashboard.UseHeld || part.Use == dashboard.UseFree {
 			parts = append(parts, part)
 		}
 	}
@@ -85,7 +86,7 @@ func Parts(fill model.Fill, amount func(int) string) (parts []Part) {
 }
 
 // Fill gives the [Parts] of a fill in one line.
-func Fill(fill model.Fill, amount func(int) string) string {
+func Fill(fill dashboard.Fill, amount func(int) string) string {
 	var texts []string
 	for _, part := range Parts(fill, amount) {
 		texts = append(texts, part.Text)

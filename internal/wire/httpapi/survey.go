@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 const defaultSurveyRows, maxSearchWords = 50, 16
@@ -21,7 +22,7 @@ type Surveying[T, Row any] struct {
 	Namespace func(T) string
 	// Job is as in [Listing].
 	Job      func(T) *model.Job
-	Standing func(T) model.Standing
+	Standing func(T) dashboard.Standing
 	// Text returns what ?q is looked for in.
 	Text func(T) string
 	// Orders are the values of ?sort. The one called "name" is the default, and breaks ties.
@@ -33,7 +34,7 @@ type Surveying[T, Row any] struct {
 
 // Survey returns those rows that the caller may see and has asked for with
 // ?namespace, ?q, ?standing, ?sort, ?reverse, ?offset and ?limit.
-func Survey[T, Row any](r *Request, s Surveying[T, Row], rows iter.Seq[T]) (*model.Survey[Row], error) {
+func Survey[T, Row any](r *Request, s Surveying[T, Row], rows iter.Seq[T]) (*dashboard.Survey[Row], error) {
 	offset, offsetErr := r.Uint("offset")
 	limit, limitErr := r.Uint("limit")
 	order, byName := s.Orders[cmp.Or(r.Param("sort"), "name")], s.Orders["name"]
@@ -41,20 +42,20 @@ func Survey[T, Row any](r *Request, s Surveying[T, Row], rows iter.Seq[T]) (*mod
 	switch err := cmp.Or(offsetErr, limitErr); {
 	case err != nil:
 		return nil, err
-	case limit > model.MaxSurveyRows:
-		return nil, BadRequest("limit is at most %d", model.MaxSurveyRows)
+	case limit > dashboard.MaxSurveyRows:
+		return nil, BadRequest("limit is at most %d", dashboard.MaxSurveyRows)
 	case order == nil:
 		return nil, BadRequest("sort is one of %s", strings.Join(slices.Sorted(maps.Keys(s.Orders)), ", "))
 	case len(words) > maxSearchWords:
 		return nil, BadRequest("a search has at most %d words", maxSearchWords)
 	}
-	wanted := map[model.Standing]bool{}
+	wanted := map[dashboard.Standing]bool{}
 	for standing := range strings.FieldsFuncSeq(r.Param("standing"), func(c rune) bool { return c == ',' }) {
-		wanted[model.Standing(standing)] = true
+		wanted[dashboard.Standing(standing)] = true
 	}
 
 	r.unchecked = false
-	survey := &model.Survey[Row]{Standings: map[model.Standing]int{}, Rows: []Row{}}
+	survey := &dashboard.Survey[Row]{Standings: map[dashboard.Standing]int{}, Rows: []Row{}}
 	var found []T
 	for row := range rows {
 		if s.Namespace != nil && !(Listing[T]{Job: s.Job}).visible(r, row, Key{Namespace: s.Namespace(row)}) ||
@@ -62,10 +63,12 @@ func Survey[T, Row any](r *Request, s Surveying[T, Row], rows iter.Seq[T]) (*mod
 			continue
 		}
 		standing := s.Standing(row)
-		if survey.Standings[standing]++; len(wanted) > 0 && !wanted[standing] {
+		survey.Standings[standing]++
+		if len(wanted) > 0 && !wanted[standing] {
 			continue
 		}
-		if found = append(found, row); s.Found != nil {
+		found = append(found, row)
+		if s.Found != nil {
 			s.Found(row)
 		}
 	}

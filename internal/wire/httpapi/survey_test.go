@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/acl"
+	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
 func TestSurveyCountsAndSortsOnlyWhatTheCallerMaySee(t *testing.T) {
@@ -19,10 +19,10 @@ func TestSurveyCountsAndSortsOnlyWhatTheCallerMaySee(t *testing.T) {
 		return &acl.ACL{Rules: acl.Rules{"namespace": {"a": acl.ListJobs, "b": acl.ListJobs}}}, nil
 	}}
 	name := func(r row) string { return r[1] }
-	Handle(mux, "GET /rows", acl.ListJobs, func(r *Request) (*model.Survey[string], error) {
+	Handle(mux, "GET /rows", acl.ListJobs, func(r *Request) (*dashboard.Survey[string], error) {
 		return Survey(r, Surveying[row, string]{
 			Namespace: func(r row) string { return r[0] },
-			Standing:  func(r row) model.Standing { return model.Standing(r[2]) },
+			Standing:  func(r row) dashboard.Standing { return dashboard.Standing(r[2]) },
 			Orders:    map[string]func(a, b row) int{"name": By(name), "standing": By(func(r row) string { return r[2] })},
 			Text:      name, View: name,
 		}, slices.Values(rows))

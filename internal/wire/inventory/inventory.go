@@ -7,7 +7,7 @@ import "github.com/caravan-scheduler/nomad/api/model"
 // Alloc is one allocation that a node runs or has run. It says enough for servers
 // that were restored from an older snapshot to tell whose work it was.
 type Alloc struct {
-	Status *model.AllocUpdate
+	Status *AllocUpdate
 	Job    model.JobKey
 	Group  string
 	Index  int `json:",omitempty" cbor:",omitempty"`
@@ -25,7 +25,7 @@ type Alloc struct {
 }
 
 // Of describes an allocation, as its node was sent it, in the status that it has there.
-func Of(a *model.Allocation, status *model.AllocUpdate) *Alloc {
+func Of(a *model.Allocation, status *AllocUpdate) *Alloc {
 	return &Alloc{
 		Status: status, Job: a.JobKey(), Group: a.TaskGroup, Index: a.Index(),
 		SpecIndex: a.SpecIndex, SubmitTime: a.Job.SubmitTime, ParentID: a.Job.ParentID, Run: model.Value(a.Member).Run,

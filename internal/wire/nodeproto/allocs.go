@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 var (
@@ -24,7 +24,7 @@ const MaxWait = 5 * time.Minute
 
 // AllocUpdates is a batch of status reports.
 type AllocUpdates struct {
-	Updates []*model.AllocUpdate
+	Updates []*inventory.AllocUpdate
 }
 
 // PreviousRequest names an allocation of the caller that replaces another.

@@ -3,7 +3,7 @@ package nodeproto
 import (
 	"crypto/sha256"
 
-	lru "github.com/hashicorp/golang-lru"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/codec"
@@ -14,20 +14,23 @@ import (
 // It travels as a string of bytes, which the codec copies without looking inside.
 type Spec struct{ *model.Job }
 
-// The cache holds at most 16 MiB of bytes.
+// Each cache holds at most 16 MiB of bytes.
 const cachedSpecs, maxCachedSpecBytes = 512, 32 << 10
 
-// conversions maps a *model.Job to its bytes, and the hash of bytes to their *model.Job. Specs never change.
-var conversions, _ = lru.New(cachedSpecs) // it refuses only a size below 1
+// Specs never change, so nothing in these can be out of date. New refuses only a size below 1.
+var (
+	encodedSpecs, _ = lru.New[*model.Job, []byte](cachedSpecs)
+	decodedSpecs, _ = lru.New[[sha256.Size]byte, *model.Job](cachedSpecs)
+)
 
 // MarshalBinary is called by the encoder.
 func (s Spec) MarshalBinary() ([]byte, error) {
-	if data, ok := conversions.Get(s.Job); ok {
-		return data.([]byte), nil
+	if data, ok := encodedSpecs.Get(s.Job); ok {
+		return data, nil
 	}
 	data, err := codec.Encoding.Marshal(s.Job)
 	if err == nil && len(data) <= maxCachedSpecBytes {
-		conversions.Add(s.Job, data)
+		encodedSpecs.Add(s.Job, data)
 	}
 	return data, err
 }
@@ -35,14 +38,14 @@ func (s Spec) MarshalBinary() ([]byte, error) {
 // UnmarshalBinary is called by the decoder.
 func (s *Spec) UnmarshalBinary(data []byte) error {
 	key := sha256.Sum256(data)
-	if job, ok := conversions.Get(key); ok {
-		s.Job = job.(*model.Job)
+	if job, ok := decodedSpecs.Get(key); ok {
+		s.Job = job
 		return nil
 	}
 	s.Job = nil
 	err := codec.Decoding.Unmarshal(data, &s.Job)
 	if err == nil && len(data) <= maxCachedSpecBytes {
-		conversions.Add(key, s.Job)
+		decodedSpecs.Add(key, s.Job)
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 )
 
@@ -44,7 +45,7 @@ func Bind(rules iter.Seq[*model.BindingRule], user *User) (Bindings, error) {
 			if bound.Account != "" && bound.Account != name {
 				return Bindings{}, fmt.Errorf("%w: binding rules give two accounts, %q and %q", ErrRefused, bound.Account, name)
 			}
-			if err := model.CheckAccountName(name); err != nil {
+			if err := acl.CheckAccountName(name); err != nil {
 				return Bindings{}, fmt.Errorf("%w: %w", ErrRefused, err)
 			}
 			bound.Account = name

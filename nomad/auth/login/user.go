@@ -11,6 +11,7 @@ import (
 	"github.com/mitchellh/pointerstructure"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 )
 
 // User is somebody that an auth method vouches for. Selectors see it as value.NAME and list.NAME.
@@ -123,7 +124,7 @@ func (c claims) userName(method *model.AuthMethod) (string, error) {
 	case method.Config.UserClaim == "": // a subject is unique only at its own provider
 		name = method.Name + ":" + strings.ReplaceAll(strings.ReplaceAll(name, "%", "%25"), " ", "%20")
 	}
-	if err := model.CheckUserName(name); err != nil {
+	if err := acl.CheckUserName(name); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	return name, nil

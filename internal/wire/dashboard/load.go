@@ -1,4 +1,4 @@
-package model
+package dashboard
 
 // NodeLoad compares what allocations hold with what nodes offer.
 type NodeLoad struct {
@@ -9,7 +9,7 @@ type NodeLoad struct {
 // Fill divides a resource by its use. Used, Reserved, Broken, Closed and [Fill.Free] add up to Total.
 type Fill struct {
 	Used, Total int
-	// Reserved is kept for allocations that have yet to start, or by a [NodeReservation].
+	// Reserved is kept for allocations that have yet to start, or by a [model.NodeReservation].
 	Reserved int `json:",omitempty"`
 	// Broken is too unwell for new work. Closed is idle on a node that takes none.
 	Broken int `json:",omitempty"`
@@ -42,7 +42,7 @@ func (f *Fill) Add(other Fill) {
 // Use names one part of a [Fill].
 type Use string
 
-// The uses. A device has the first of them that is true of it, except that a [NodeReservation]
+// The uses. A device has the first of them that is true of it, except that a [model.NodeReservation]
 // does not reserve what is closed.
 const (
 	UseHeld     Use = "held"
