@@ -101,7 +101,8 @@ func stream(w http.ResponseWriter, r *httpapi.Request, ended <-chan struct{}, fo
 	}
 	var begun bool
 	s.Send = func(frame *model.StreamFrame) (err error) {
-		if begun = true; plain {
+		begun = true
+		if plain {
 			_, err = w.Write(frame.Data)
 		} else {
 			err = json.NewEncoder(w).Encode(frame)

@@ -135,7 +135,8 @@ func (c *Client) fingerprintDrivers(ctx context.Context) {
 			}
 			c.changeNode(func() {
 				old := c.drivers[name]
-				if info.UpdateTime = model.Value(old).UpdateTime; reflect.DeepEqual(&info, old) {
+				info.UpdateTime = model.Value(old).UpdateTime
+				if reflect.DeepEqual(&info, old) {
 					return
 				}
 				if model.Value(old).Healthy && !info.Healthy {

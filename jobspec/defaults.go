@@ -278,7 +278,8 @@ func setTaskDefaults(job *model.Job, g *model.TaskGroup, t *model.Task) {
 				*id = nil
 			}
 		}
-		if tmpl.ChangeSignal = strings.ToUpper(tmpl.ChangeSignal); tmpl.ChangeMode == "signal" {
+		tmpl.ChangeSignal = strings.ToUpper(tmpl.ChangeSignal)
+		if tmpl.ChangeMode == "signal" {
 			tmpl.ChangeSignal = cmp.Or(tmpl.ChangeSignal, "SIGHUP")
 		}
 		if tmpl.ChangeScript != nil {
@@ -320,7 +321,8 @@ func setResourceDefaults(block **model.Resources) {
 }
 
 func setServiceDefaults(s *model.Service, job, group, task string) {
-	if s.Name = cmp.Or(s.Name, "${BASE}"); strings.Contains(s.Name, "${") {
+	s.Name = cmp.Or(s.Name, "${BASE}")
+	if strings.Contains(s.Name, "${") {
 		base := strings.TrimSuffix(job+"-"+group+"-"+task, "-")
 		s.Name = strings.NewReplacer("${JOB}", job, "${TASKGROUP}", group, "${TASK}", task, "${BASE}", base).Replace(s.Name)
 	}

@@ -175,7 +175,8 @@ func finishJob(job *model.Job, extras *jobExtras) error {
 func finishGroup(g *model.TaskGroup, extras *groupExtras) error {
 	extras.share(g)
 	if s := g.Scaling; s != nil {
-		if s.Type = cmp.Or(s.Type, scalingHorizontal); s.Type != scalingHorizontal {
+		s.Type = cmp.Or(s.Type, scalingHorizontal)
+		if s.Type != scalingHorizontal {
 			return fmt.Errorf("the type of a group's scaling must be %q, not %q", scalingHorizontal, s.Type)
 		} else if s.Max == nil {
 			return errors.New("scaling needs max")

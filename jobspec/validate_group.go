@@ -100,7 +100,8 @@ func (r *report) size(job *model.Job, g *model.TaskGroup) {
 		oneOf(r, "type", s.Type, scalingHorizontal)
 		r.nesting("policy", s.Policy)
 		r.between("min", *s.Min, 0, MaxMembers)
-		if r.require(s.Max != nil, "max is missing"); s.Max != nil {
+		r.require(s.Max != nil, "max is missing")
+		if s.Max != nil {
 			r.between("max", *s.Max, *s.Min, maxAmount)
 			r.between("the group's count", *g.Count, *s.Min, *s.Max)
 		}

@@ -129,7 +129,8 @@ func (s *Server) setAutopilot(r *httpapi.Request) (bool, error) {
 		cmd.CAS = &cas
 	}
 	result, err := s.Cluster.Commit(r.Context(), cmd)
-	if r.Index = result.Index; errors.Is(err, state.ErrConflict) {
+	r.Index = result.Index
+	if errors.Is(err, state.ErrConflict) {
 		return false, nil
 	}
 	return true, err

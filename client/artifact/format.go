@@ -105,7 +105,8 @@ func packingOf(source string) (packing, error) {
 		p.unpack = wanted && p.format != format{}
 		return p, nil
 	}
-	if p.format, p.unpack = formats[option]; !p.unpack {
+	p.format, p.unpack = formats[option]
+	if !p.unpack {
 		return p, fmt.Errorf("the option archive is %q; it must be false, or one of %s", option, strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
 	}
 	return p, nil

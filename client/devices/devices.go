@@ -52,7 +52,8 @@ func (m *Manager) record(plugin string, groups []*model.DeviceGroup, err error) 
 		m.groups[plugin], m.failures[plugin] = groups, 0
 		return groups
 	}
-	if m.failures[plugin]++; m.failures[plugin] == 1 {
+	m.failures[plugin]++
+	if m.failures[plugin] == 1 {
 		m.logger.Warn("a device plugin failed to list its devices", "plugin", plugin, "error", err)
 	}
 	if m.failures[plugin] == toleratedFailures+1 {

@@ -115,7 +115,8 @@ func (c *check) run(ctx context.Context, w *Workload) {
 		case result.Status == model.CheckSuccess:
 			failures, hasPassed = 0, true
 		case policy.Limit > 0 && time.Now().After(graceEnds):
-			if failures++; failures >= policy.Limit {
+			failures++
+			if failures >= policy.Limit {
 				w.Restart(c.probe.TaskName, fmt.Sprintf("healthcheck: check %q unhealthy", c.probe.Name))
 				failures, graceEnds = 0, time.Now().Add(model.Value(policy.Grace))
 			}

@@ -93,7 +93,8 @@ func (c *consulCheck) observe(seen *api.AgentCheck, now time.Time) (restart bool
 		return false
 	}
 	// Consul shows a status, not runs, so failures in a row are counted by the time that they take.
-	if c.failingSince = cmp.Or(c.failingSince, now); int(now.Sub(c.failingSince)/c.spec.Interval)+1 < policy.Limit {
+	c.failingSince = cmp.Or(c.failingSince, now)
+	if int(now.Sub(c.failingSince)/c.spec.Interval)+1 < policy.Limit {
 		return false
 	}
 	c.failingSince, c.graceEnds = time.Time{}, now.Add(max(c.grace(), c.spec.Interval+c.spec.Timeout))

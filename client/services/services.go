@@ -85,7 +85,8 @@ type byWorkload[T any] map[string]map[string]*T
 func (m byWorkload[T]) set(w *Workload, entry *T, empty bool) {
 	switch tasks := m[w.Alloc.ID]; {
 	case empty:
-		if delete(tasks, w.Task); len(tasks) == 0 {
+		delete(tasks, w.Task)
+		if len(tasks) == 0 {
 			delete(m, w.Alloc.ID)
 		}
 	case tasks == nil:

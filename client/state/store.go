@@ -176,7 +176,8 @@ func (s *Store) write(_ context.Context, changes map[string]Snapshot) error {
 	}
 	maps.Copy(s.specOf, specOf)
 	for key, change := range delta {
-		if s.specUses[key] += change; s.specUses[key] == 0 {
+		s.specUses[key] += change
+		if s.specUses[key] == 0 {
 			delete(s.specUses, key)
 		}
 	}

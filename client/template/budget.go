@@ -55,7 +55,8 @@ func (b *budget) step() (string, error) {
 }
 
 func (b *budget) enter() (string, error) {
-	if b.calls++; b.calls > maxNesting {
+	b.calls++
+	if b.calls > maxNesting {
 		return "", errTooDeep
 	}
 	return b.step()

@@ -68,7 +68,8 @@ type keptCertificate struct {
 func (c *certificateIssuer) next(ctx context.Context) (certificate, error) {
 	if c.secret == nil {
 		c.secret = new(c.request)
-		if c.kept = c.load(); c.kept != nil {
+		c.kept = c.load()
+		if c.kept != nil {
 			return c.kept.Certificate, nil
 		}
 	}

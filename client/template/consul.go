@@ -167,7 +167,8 @@ func explode(pairs []keyPair) (map[string]any, error) {
 				at[part] = map[string]any{}
 			}
 			var isFolder bool
-			if at, isFolder = at[part].(map[string]any); !isFolder {
+			at, isFolder = at[part].(map[string]any)
+			if !isFolder {
 				return nil, fmt.Errorf("%q in %q is both a key and a folder", part, kv.Path)
 			}
 		}

@@ -133,7 +133,8 @@ func (s *Set) readFile(path string) (string, error) {
 }
 
 func (p *pass) execute(t *template.Template, name string, data []any) (string, error) {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		return "", fmt.Errorf("templates are nested more than %d deep", maxDepth)
 	}
 	defer func() { p.depth-- }()

@@ -145,7 +145,8 @@ func in(list, value any) bool {
 // count says how many of the values are in the list.
 func count(values, list any) (found, of int) {
 	for _, value := range reflect.ValueOf(values).Seq2() {
-		if of++; in(list, value.Interface()) {
+		of++
+		if in(list, value.Interface()) {
 			found++
 		}
 	}

@@ -49,7 +49,8 @@ func (r *rewriter) visit(node parse.Node, depth int) {
 	case *parse.ChainNode:
 		r.visit(n.Node, depth)
 	case *parse.ActionNode:
-		if r.visit(n.Pipe, depth); len(n.Pipe.Decl) == 0 {
+		r.visit(n.Pipe, depth)
+		if len(n.Pipe.Decl) == 0 {
 			n.Pipe.Cmds = append(n.Pipe.Cmds, command("_printable"))
 		}
 	case *parse.PipeNode:

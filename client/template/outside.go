@@ -41,7 +41,8 @@ func outside[T any](p *pass, kind, key, title string, next func(context.Context)
 			if !retry.Failing() {
 				retry.Wait(ctx)
 			}
-			if now = last; version == 0 {
+			now = last
+			if version == 0 {
 				now.problem = strings.Join(strings.Fields(err.Error()), " ")
 			}
 		}
@@ -60,7 +61,8 @@ func outside[T any](p *pass, kind, key, title string, next func(context.Context)
 var errNoVault = errors.New("it needs a vault block in the task")
 
 func (p *pass) followSecret(secret *vault.Secret, arguments []string) (*vaultapi.Secret, error) {
-	if secret.Token = p.set.Vault; secret.Token == nil {
+	secret.Token = p.set.Vault
+	if secret.Token == nil {
 		return nil, errNoVault
 	}
 	// The arguments may be secret, and errors may quote the key.

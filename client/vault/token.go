@@ -51,7 +51,8 @@ type Token struct {
 // New returns a token that is kept alive while [Token.Run] runs.
 func New(cfg Config) *Token {
 	t := &Token{Config: cfg, ready: make(chan struct{}), doubted: make(chan struct{}, 1), expired: make(chan struct{})}
-	if t.current = cfg.Vault.As(cfg.Stored, cfg.Namespace); cfg.Stored != "" {
+	t.current = cfg.Vault.As(cfg.Stored, cfg.Namespace)
+	if cfg.Stored != "" {
 		close(t.ready)
 	}
 	return t

@@ -50,7 +50,8 @@ var roleUpdate = cli.Command{
 			if err != nil {
 				return err
 			}
-			if role.ID = stored.ID; !*replace {
+			role.ID = stored.ID
+			if !*replace {
 				role.Name, role.Description = cmp.Or(role.Name, stored.Name), cmp.Or(role.Description, stored.Description)
 				*policies = append(*policies, namesOf(stored.Policies)...)
 			}

@@ -68,7 +68,8 @@ func (a *agent) metrics(w http.ResponseWriter, r *httpapi.Request) error {
 	if err != nil {
 		a.log.Warn("some metrics were left out", "error", err)
 	}
-	if families = families.Only(offered.offers); format != "prometheus" {
+	families = families.Only(offered.offers)
+	if format != "prometheus" {
 		return r.Reply(w, http.StatusOK, families.Summary(time.Now()))
 	}
 	w.Header().Set("Content-Type", metrics.TextType)

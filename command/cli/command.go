@@ -109,7 +109,8 @@ func (cmd *Command) arity() (least, most int) {
 		if word[0] == '<' {
 			least++
 		}
-		if most++; strings.Contains(word, "...") {
+		most++
+		if strings.Contains(word, "...") {
 			return least, math.MaxInt
 		}
 	}

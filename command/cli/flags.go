@@ -116,7 +116,8 @@ func (f *Flags) Pairs(name, usage string) map[string]string {
 func (f *Flags) Choice(name, usage string, choices ...string) *string {
 	chosen := new(string)
 	f.Func(name, usage+": `"+strings.Join(choices, "|")+"`.", func(word string) error {
-		if *chosen = word; !slices.Contains(choices, word) {
+		*chosen = word
+		if !slices.Contains(choices, word) {
 			return errors.New("want one of " + strings.Join(choices, ", "))
 		}
 		return nil

@@ -157,7 +157,8 @@ func rows[T any](b *bundle, name string) iter.Seq[T] {
 		for _, _ = values.Token(); values.More(); { // writeList's bracket
 			var row T
 			err := values.Decode(&row)
-			if b.note(name, err); err != nil || !yield(row) {
+			b.note(name, err)
+			if err != nil || !yield(row) {
 				return
 			}
 		}

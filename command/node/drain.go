@@ -55,13 +55,15 @@ The command follows the drain to its end; interrupting it does not stop the drai
 					return err
 				}
 			}
-			if req.Meta = meta; *message != "" {
+			req.Meta = meta
+			if *message != "" {
 				meta[map[bool]string{true: "message", false: "cancel_message"}[d.enable]] = *message
 			}
 			if _, err := c.API.DrainNode(ctx, n.ID, req); err != nil || d.disable {
 				return c.Done(err, "Node %q is not draining", n.Name)
 			}
-			if c.Printf("Node %q is draining", n.Name); *detach {
+			c.Printf("Node %q is draining", n.Name)
+			if *detach {
 				return nil
 			}
 			return followDrain(ctx, c, n)

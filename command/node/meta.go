@@ -42,7 +42,8 @@ var metaRead = cli.Command{
 					sources[key] = "static"
 				}
 				for key, value := range meta.Dynamic {
-					if sources[key] = "dynamic"; value == nil {
+					sources[key] = "dynamic"
+					if value == nil {
 						sources[key] = "unset"
 					}
 				}

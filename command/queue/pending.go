@@ -32,11 +32,13 @@ var pendingCommand = cli.Command{
 				if err != nil {
 					return err
 				}
-				if all = append(all, line...); !c.Formatted() && len(line) > 0 {
+				all = append(all, line...)
+				if !c.Formatted() && len(line) > 0 {
 					if len(c.Args) == 0 {
 						c.Section(name)
 					}
-					if printLine(c, line); len(line) == *limit {
+					printLine(c, line)
+					if len(line) == *limit {
 						c.Notef("More may be waiting; raise -limit to see them.")
 					}
 				}

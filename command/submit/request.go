@@ -79,7 +79,8 @@ func requestFlags(f *cli.Flags) *request {
 
 // adoptSurroundings has the job run in the caller's folder and, unless it has an image, with their variables.
 func (r *request) adoptSurroundings(c *cli.Call) (err error) {
-	if r.Namespace = c.API.CurrentNamespace(); r.Namespace == model.AllNamespaces {
+	r.Namespace = c.API.CurrentNamespace()
+	if r.Namespace == model.AllNamespaces {
 		return errors.New("a job is in one namespace; name it with -namespace")
 	}
 	if r.Dir, err = os.Getwd(); err != nil {

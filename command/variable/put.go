@@ -107,7 +107,8 @@ func assemble(c *cli.Call, args []string, format string) (*model.Variable, error
 	if c.Given("namespace") {
 		v.Namespace = c.API.CurrentNamespace()
 	}
-	if v.Path = cmp.Or(path, v.Path); v.Path == "" {
+	v.Path = cmp.Or(path, v.Path)
+	if v.Path == "" {
 		return nil, errors.New("the variable has no path")
 	}
 	return v, nil

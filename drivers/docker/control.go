@@ -65,7 +65,8 @@ func (d *Driver) Wait(ctx context.Context, h driver.Handle) (driver.Exit, error)
 		if err != nil && pause == 0 && ctx.Err() == nil {
 			d.log.Warn("lost touch with the daemon; waiting for it", "task", h.ID, "error", err)
 		}
-		if pause = 0; err != nil {
+		pause = 0
+		if err != nil {
 			pause = engine.Retry
 		}
 	}

@@ -139,7 +139,8 @@ func (d *Driver) pull(ctx context.Context, name reference.Named, from source, pr
 		seen, began, due := layers{}, time.Now(), firstReport
 		err = readMessages(reply, func(message jsonstream.Message) {
 			watchdog.Reset(silence)
-			if seen.update(message); time.Since(began) >= due {
+			seen.update(message)
+			if time.Since(began) >= due {
 				progress("Docker image pull progress: " + seen.String())
 				due *= 2
 			}

@@ -59,7 +59,8 @@ func (p *plan) mounts() error {
 		}
 		p.addDevice(device.HostPath, device.ContainerPath, device.CgroupPermissions)
 	}
-	if host.VolumeDriver = config.VolumeDriver; host.VolumeDriver != "" {
+	host.VolumeDriver = config.VolumeDriver
+	if host.VolumeDriver != "" {
 		errs = append(errs, p.mayLeave("volume_driver"))
 	}
 	if config.OwnerDir != "" {

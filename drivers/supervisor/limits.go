@@ -77,7 +77,8 @@ func (s *supervisor) fenceCores(changed *task) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	reserves := len(changed.Spec.Resources.Cores) > 0
-	if s.fenced = s.fenced || reserves; !s.fenced {
+	s.fenced = s.fenced || reserves
+	if !s.fenced {
 		return
 	}
 	var reserved []uint16

@@ -101,7 +101,8 @@ func (s *supervisor) find(h driver.Handle) (*task, error) {
 	t := s.tasks[h.ID]
 	s.mu.Unlock()
 	if t != nil {
-		if <-t.ready; t.failure == nil {
+		<-t.ready
+		if t.failure == nil {
 			return t, nil
 		}
 	}

@@ -151,7 +151,8 @@ func FreePort(t testing.TB) int {
 			continue
 		}
 		udp, err := net.ListenPacket("udp", Loopback(port))
-		if tcp.Close(); err == nil {
+		tcp.Close()
+		if err == nil {
 			udp.Close()
 			return port
 		}

@@ -31,7 +31,8 @@ func (r *reader) flavor(m *manifest) {
 		flavor.Taints = append(flavor.Taints, model.Taint(taint))
 	}
 	for _, t := range spec.Tolerations {
-		if flavor.Tolerations = append(flavor.Tolerations, &t.Toleration); t.Seconds != nil {
+		flavor.Tolerations = append(flavor.Tolerations, &t.Toleration)
+		if t.Seconds != nil {
 			r.note("tolerationSeconds does not carry over: the toleration of %q has no end", t.Key)
 		}
 	}

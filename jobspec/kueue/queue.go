@@ -95,7 +95,8 @@ func (r *reader) quotas(groups []resourceGroup) (quotas []*model.FlavorQuota) {
 					BorrowingLimit: amount("borrowingLimit", res.Borrowing), LendingLimit: amount("lendingLimit", res.Lending),
 				})
 			}
-			if slices.Sort(names); !slices.Equal(names, slices.Sorted(slices.Values(group.Covered))) {
+			slices.Sort(names)
+			if !slices.Equal(names, slices.Sorted(slices.Values(group.Covered))) {
 				r.fail("flavor %q has the resources %q, but coveredResources is %q", flavor.Name, names, group.Covered)
 			}
 			quotas = append(quotas, quota)

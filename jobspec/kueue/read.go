@@ -97,7 +97,8 @@ func (r *reader) decode(body hclfile.Body, into any) bool {
 // value returns a node as the decoder wants it. Scalars stay text, which keeps quantities exact.
 func (r *reader) value(node *yaml.Node, depth int) (value any, err error) {
 	at := hclfile.Pos{File: r.file, Line: node.Line}
-	if r.values++; r.values > maxValues || depth > hclfile.MaxDepth {
+	r.values++
+	if r.values > maxValues || depth > hclfile.MaxDepth {
 		return nil, at.Errorf("more than %d values, or nested more than %d levels deep", maxValues, hclfile.MaxDepth)
 	}
 	children := make([]any, len(node.Content))

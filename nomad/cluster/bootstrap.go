@@ -32,7 +32,8 @@ type status struct {
 func (c *Cluster) status() status {
 	s := status{Founded: len(c.raftServers()) > 0, Founders: c.founders(), LastContact: c.LastContact(), LastIndex: c.raft.LastIndex()}
 	s.Applied = c.store.Read().Index()
-	if _, s.Leader = c.raft.LeaderWithID(); s.Leader != c.id && c.raft.LastContact().IsZero() {
+	_, s.Leader = c.raft.LeaderWithID()
+	if s.Leader != c.id && c.raft.LastContact().IsZero() {
 		s.LastContact = -1
 	}
 	s.LastTerm, _ = strconv.ParseUint(c.raft.Stats()["last_log_term"], 10, 64) // Raft has no other way to tell

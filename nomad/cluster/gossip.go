@@ -225,7 +225,8 @@ func (c *Cluster) retryJoin(ctx context.Context) error {
 			return nil
 		}
 		if err != nil {
-			if failures++; failures == c.cfg.RetryMax {
+			failures++
+			if failures == c.cfg.RetryMax {
 				return fmt.Errorf("%w: %w", errJoinFailed, err)
 			}
 			c.log.Warn("could not join any server", "retry_in", interval, "error", err)

@@ -99,7 +99,8 @@ func (a *attacher) settle(ctx context.Context, key string) {
 				continue
 			}
 		}
-		if pause = min(2*pause, maxRetry); !result.Refused {
+		pause = min(2*pause, maxRetry)
+		if !result.Refused {
 			pause = min(pause, maxRetryWhileAway)
 		}
 		limited, cancel := context.WithTimeout(ctx, pause)

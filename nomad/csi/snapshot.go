@@ -72,7 +72,8 @@ func (c *Controller) SnapshotsOf(ctx context.Context, v *model.CSIVolume) (ids [
 				ids = append(ids, snapshot.GetSnapshotId())
 			}
 		}
-		if request.StartingToken = reply.GetNextToken(); request.StartingToken == "" {
+		request.StartingToken = reply.GetNextToken()
+		if request.StartingToken == "" {
 			return ids, csiproto.Failure("ListSnapshots", err, v)
 		}
 	}

@@ -209,7 +209,8 @@ func (s *step) offer() {
 	if ready == "" && (!undecided || s.now.Sub(since) >= preemptionPatience) {
 		ready = preempting
 	}
-	if s.run.Answers = answers; ready != "" {
+	s.run.Answers = answers
+	if ready != "" {
 		s.run.Region, s.run.Answers, s.change.Status = ready, nil, model.JobPending
 		s.note("Chosen to run the job")
 	}

@@ -155,7 +155,8 @@ func (m *manager) begin(ctx context.Context, region string, orders []state.Order
 				m.log.Warn("a worker region is out of reach", "region", region, "error", err)
 			}
 			p.busy, p.last, p.pause = false, time.Now(), min(max(2*p.pause, fastPoll), slowPoll)
-			if view.Take(request, reply, err, p.last); err == nil && len(request.Orders)+len(reply.Reports) > 0 {
+			view.Take(request, reply, err, p.last)
+			if err == nil && len(request.Orders)+len(reply.Reports) > 0 {
 				p.pause = fastPoll
 			}
 		}

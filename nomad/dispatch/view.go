@@ -60,7 +60,8 @@ func (v *View) Request(manager string, orders []state.Order, now time.Time) (*Re
 		for _, set := range order.Done {
 			size += len(set)
 		}
-		if size += len(next.SpecJSON); size > maxOrderBytes || len(request.Orders) == maxOrders {
+		size += len(next.SpecJSON)
+		if size > maxOrderBytes || len(request.Orders) == maxOrders {
 			break
 		}
 	}
@@ -90,7 +91,8 @@ func (v *View) Take(request *Request, reply *Reply, err error, now time.Time) {
 	for _, report := range reply.Reports {
 		v.reports[report.Job] = report
 	}
-	if v.failure, v.bidders, v.since = "", reply.Bidders, reply.Index; len(v.reports) != reply.Total {
+	v.failure, v.bidders, v.since = "", reply.Bidders, reply.Index
+	if len(v.reports) != reply.Total {
 		*v = View{refusals: v.refusals} // a job has vanished there, or was not forgotten after all
 	}
 }

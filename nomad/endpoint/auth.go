@@ -119,7 +119,8 @@ func (s *Server) taskACL(tx state.ReadTx, a *model.Allocation, task string) *acl
 	path := ""
 	for _, segment := range []string{jobVariables, "/" + job, "/" + a.TaskGroup, "/" + task} {
 		// A name that cannot be in a path, such as "*", must not become a pattern.
-		if path += segment; validPath.MatchString(path) && !a.Job.Confined() {
+		path += segment
+		if validPath.MatchString(path) && !a.Job.Confined() {
 			rules.Grant(acl.VariableScope(a.Namespace, path), acl.ReadVariable|acl.ListVariables)
 		}
 	}

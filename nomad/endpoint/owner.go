@@ -99,7 +99,8 @@ func appoint(job *model.Job) error {
 			if task.Driver != model.HostDriver {
 				continue
 			}
-			if task.User = cmp.Or(task.User, job.OwnerAccount); task.User == "" {
+			task.User = cmp.Or(task.User, job.OwnerAccount)
+			if task.User == "" {
 				return httpapi.BadRequest("task %q uses the host driver, and the job's owner has no Unix account; name one in the task's user", task.Name)
 			}
 		}

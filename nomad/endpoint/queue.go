@@ -90,7 +90,8 @@ func objectRoutes[T any](s *Server, kind model.QueueKind, plural string, table *
 func writeRoutes[T any](s *Server, kind model.QueueKind, path string, of parts[T]) {
 	httpapi.HandleJSON(s.Mux, "PUT "+path, acl.WriteQueue, func(r *request, in *T) (*model.QueueResponse, error) {
 		name, set := of(in)
-		if *name = cmp.Or(*name, nameInURL(r)); *name != nameInURL(r) {
+		*name = cmp.Or(*name, nameInURL(r))
+		if *name != nameInURL(r) {
 			return nil, httpapi.BadRequest("the URL names %q, and the body %q", nameInURL(r), *name)
 		}
 		return s.applyQueues(r, set)
@@ -153,7 +154,8 @@ func (s *Server) missingParts(r *request, set *model.QueueSet) (warnings []strin
 		}
 	}
 	for _, l := range set.LocalQueues {
-		if needNamespace(model.KindLocalQueue, l.Name, l.Namespace); state.Queues.Get(tx, l.Queue) == nil {
+		needNamespace(model.KindLocalQueue, l.Name, l.Namespace)
+		if state.Queues.Get(tx, l.Queue) == nil {
 			warnings = append(warnings, fmt.Sprintf("local_queue %q: queue %q does not exist yet", l.Name, l.Queue))
 		}
 	}

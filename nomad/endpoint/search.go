@@ -181,7 +181,8 @@ func newSearchResponse[M any]() *model.SearchResponse[M] {
 // addMatch reports whether there was room for the match.
 func addMatch[M any](reply *model.SearchResponse[M], context model.SearchContext, match M, limit int) bool {
 	full := len(reply.Matches[context]) == limit
-	if reply.Truncations[context] = full; !full {
+	reply.Truncations[context] = full
+	if !full {
 		reply.Matches[context] = append(reply.Matches[context], match)
 	}
 	return !full

@@ -30,7 +30,8 @@ func describe(c state.Change) (e model.Event) {
 	switch row := cmp.Or(c.After, c.Before).(type) {
 	case *jobstate.Record:
 		kind := either(typeOf(c, jobType), "JobDeregistered")
-		if is(model.TopicJob, kind, row.Spec().Namespace, row.Spec().ID); kind != "" {
+		is(model.TopicJob, kind, row.Spec().Namespace, row.Spec().ID)
+		if kind != "" {
 			e.Payload.Job = row.Job()
 		}
 	case *model.Allocation:

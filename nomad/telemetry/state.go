@@ -44,7 +44,8 @@ func Jobs(s *metrics.Scrape, tx state.ReadTx) {
 	summaries, statuses := groups{}, map[model.JobStatus]int{model.JobPending: 0, model.JobRunning: 0, model.JobDead: 0}
 	var dead []*jobstate.Record
 	for job := range state.Jobs.All(tx) {
-		if statuses[job.Status]++; job.Status == model.JobDead {
+		statuses[job.Status]++
+		if job.Status == model.JobDead {
 			dead = append(dead, job)
 		} else {
 			summaries.add(job)

@@ -71,11 +71,13 @@ func (i *Issuer) KeepAlive(ctx context.Context) {
 		}
 		pause := vault.RenewAfter(left)
 		if err != nil {
-			if pause = retryPause; !failing && ctx.Err() == nil {
+			pause = retryPause
+			if !failing && ctx.Err() == nil {
 				i.log.Warn("the server's Vault token cannot be renewed; trying again", "error", err)
 			}
 		}
-		if failing = err != nil; !pace.Sleep(ctx, pause) {
+		failing = err != nil
+		if !pace.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -212,7 +214,8 @@ func (i *Issuer) revokeSpent(ctx context.Context, tx state.ReadTx) (failure erro
 			revoked = append(revoked, state.VaultAccessors.KeyOf(row))
 		}
 		// A refusal may concern this token alone, but a Vault that is away is so for all.
-		if failure = cmp.Or(failure, err); len(revoked) == maxRevocations || err != nil && !vault.Refused(err) {
+		failure = cmp.Or(failure, err)
+		if len(revoked) == maxRevocations || err != nil && !vault.Refused(err) {
 			break
 		}
 	}

@@ -32,7 +32,8 @@ func (d *decoding) convert(value any, v reflect.Value) error {
 		if b, isBool := value.(bool); isBool && d.BoolsAsDigits {
 			text = map[bool]string{true: "1", false: "0"}[b]
 		}
-		if want = "a string"; isScalar {
+		want = "a string"
+		if isScalar {
 			v.SetString(text)
 			return nil
 		}

@@ -84,7 +84,8 @@ func (e *evaluation) functions(allowFiles bool) map[string]function.Function {
 		})
 	}
 	for name, f := range fileFunctions {
-		if all[name] = f; !allowFiles {
+		all[name] = f
+		if !allowFiles {
 			all[name] = guarded(f, func([]cty.Value) error {
 				return errors.New("files cannot be read here; use the nomad command, or pass the text as a variable")
 			})
@@ -119,7 +120,8 @@ func (e *evaluation) costOfCall(name string, args []cty.Value) (cost float64) {
 		if !arg.IsWhollyKnown() {
 			return 0
 		}
-		if sizes[i], counts[i] = float64(e.sizeOf(arg, 0)), 1; !arg.IsNull() && arg.CanIterateElements() {
+		sizes[i], counts[i] = float64(e.sizeOf(arg, 0)), 1
+		if !arg.IsNull() && arg.CanIterateElements() {
 			counts[i] = float64(arg.LengthInt())
 		}
 		cost, longest, product = cost+sizes[i], max(longest, counts[i]), product*counts[i]

@@ -41,7 +41,8 @@ func checkHCL1Depth(name string, text []byte) error {
 	for t := tokens.Scan(); t.Type != token.EOF; t = tokens.Scan() {
 		switch t.Type {
 		case token.LBRACE, token.LBRACK:
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return Pos{name, t.Pos.Line}.Errorf("%w", errTooDeep)
 			}
 		case token.RBRACE, token.RBRACK:

@@ -42,7 +42,8 @@ func ParseHCL2(name string, text []byte, inputs Inputs) (Body, error) {
 		return nil, err
 	}
 	declarations := takeDeclarations(file)
-	if e.setVariables(declarations["variable"], declarations["variables"], inputs); e.errs == nil {
+	e.setVariables(declarations["variable"], declarations["variables"], inputs)
+	if e.errs == nil {
 		e.setLocals(declarations["locals"])
 	}
 	var body Body

@@ -67,14 +67,16 @@ func checkTokens(name string, text []byte) error {
 			if token.Type == hclsyntax.TokenLessThan && i > 0 && tokens[i-1].Type == token.Type {
 				return posOf(token.Range).Errorf("a heredoc starts with <<NAME at the end of a line; not even a space may follow")
 			}
-			if top.operators++; top.operators > maxOperators {
+			top.operators++
+			if top.operators > maxOperators {
 				return posOf(token.Range).Errorf("more than %d operators in one expression", maxOperators)
 			}
 		case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
 			top.text = 0
 		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
 			top.text += int64(len(token.Bytes)) + 16 // each piece is moved too
-			if joining += top.text; joining > maxJoining {
+			joining += top.text
+			if joining > maxJoining {
 				return posOf(token.Range).Errorf("this string has too many lines; put it in a file of its own, and read that with file()")
 			}
 		case hclsyntax.TokenNumberLit:
@@ -128,7 +130,8 @@ func (e *evaluation) sizeOf(v cty.Value, depth int) int {
 			if key.Type() == cty.String && !v.Type().IsSetType() {
 				size += len(key.AsString())
 			}
-			if size += e.sizeOf(element, depth+1); size > e.budget {
+			size += e.sizeOf(element, depth+1)
+			if size > e.budget {
 				break
 			}
 		}

@@ -88,13 +88,15 @@ func (e *evaluation) declareVariables(single, several []*hclsyntax.Block) map[st
 // setVariables defines "var", from the file's declarations and the inputs.
 func (e *evaluation) setVariables(single, several []*hclsyntax.Block, inputs Inputs) {
 	declared := e.declareVariables(single, several)
-	if e.applyInputs(declared, inputs); e.errs != nil {
+	e.applyInputs(declared, inputs)
+	if e.errs != nil {
 		return
 	}
 
 	values := map[string]cty.Value{}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
-		if values[name] = declared[name].value; values[name].Type() == cty.NilType {
+		values[name] = declared[name].value
+		if values[name].Type() == cty.NilType {
 			e.fail(declared[name].at, "variable %q has no value; give it a default, or pass -var %s=VALUE", name, name)
 		}
 	}
@@ -171,13 +173,15 @@ func (e *evaluation) assignText(v *variable, origin, text string) {
 func (e *evaluation) varFile(file File) (attrs []*hclsyntax.Attribute) {
 	if !IsJSON(file.Text) {
 		body, err := e.parse(file)
-		if e.report(err); err != nil {
+		e.report(err)
+		if err != nil {
 			return nil
 		}
 		return e.assignments(&hclsyntax.Block{Type: "a variables file", Body: body, TypeRange: body.SrcRange})
 	}
 	expr, err := parseJSON(file.Path, file.Text)
-	if e.report(err); err != nil {
+	e.report(err)
+	if err != nil {
 		return nil
 	}
 	pairs, _ := hcl.ExprMap(expr)

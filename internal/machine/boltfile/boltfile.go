@@ -79,7 +79,8 @@ func ordered(bucket *bbolt.Bucket) bool {
 		if found, _ := search.Seek(key); !bytes.Equal(found, key) || bytes.Compare(last, key) >= 0 {
 			return false
 		}
-		if last = key; value == nil && !ordered(bucket.Bucket(key)) {
+		last = key
+		if value == nil && !ordered(bucket.Bucket(key)) {
 			return false
 		}
 	}

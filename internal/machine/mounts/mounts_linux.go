@@ -46,7 +46,8 @@ func unmountAll(path string, flags int) error {
 		// One may have gone with a peer of it, so only what is left counts.
 		failures = errors.Join(failures, unix.Unmount(point, flags|unix.UMOUNT_NOFOLLOW))
 	}
-	if points, err = Under(path); len(points) > 0 {
+	points, err = Under(path)
+	if len(points) > 0 {
 		return errors.Join(fmt.Errorf("%s is still mounted", points[0]), failures)
 	}
 	return err

@@ -72,14 +72,17 @@ func checkShape(text []byte) error {
 				}
 			}
 		case '{', '[':
-			if depth++; depth > MaxJSONDepth {
+			depth++
+			if depth > MaxJSONDepth {
 				return BadRequest("the request is nested more than %d deep", MaxJSONDepth)
 			}
-			if values++; values > MaxJSONValues {
+			values++
+			if values > MaxJSONValues {
 				return BadRequest("the request has more than %d objects and lists", MaxJSONValues)
 			}
 		case ',':
-			if items++; items >= MaxJSONItems {
+			items++
+			if items >= MaxJSONItems {
 				return BadRequest("the request has more than %d fields and items", MaxJSONItems)
 			}
 		case '}', ']':

@@ -122,7 +122,8 @@ func (i impatient) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, replyPiece) {
 		_ = http.NewResponseController(i.w).SetWriteDeadline(time.Now().Add(readerPatience)) // a caller in this process has none
 		n, err := i.w.Write(piece)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

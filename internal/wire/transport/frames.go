@@ -17,7 +17,8 @@ type smallFrames struct{ net.Conn }
 func (s smallFrames) Write(p []byte) (written int, err error) {
 	for part := range slices.Chunk(p, maxFrame) {
 		n, err := s.Conn.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -58,7 +58,8 @@ func (l *limited) admit(host string) bool {
 func (l *limited) release(host string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open[host]--; l.open[host] == 0 {
+	l.open[host]--
+	if l.open[host] == 0 {
 		delete(l.open, host)
 	}
 }

@@ -131,7 +131,8 @@ func (r *replayed) Read(b []byte) (n int, err error) {
 		err = io.EOF
 	default:
 		n, err = r.request.Body.Read(b)
-		if r.lost = r.lost || r.offset+n > maxReplayBytes; !r.lost {
+		r.lost = r.lost || r.offset+n > maxReplayBytes
+		if !r.lost {
 			r.kept = append(r.kept, b[:n]...)
 		}
 	}

@@ -44,7 +44,8 @@ func (c client) Start(ctx context.Context, task *driver.Task, progress func(stri
 	stream, err := pluginrpc.Open(ctx, c.conn, "/caravan.Driver/Start", task)
 	for err == nil {
 		var update startUpdate
-		if err = stream.RecvMsg(&update); update.Handle != nil {
+		err = stream.RecvMsg(&update)
+		if update.Handle != nil {
 			return *update.Handle, nil
 		} else if err == nil {
 			progress(update.Progress)
