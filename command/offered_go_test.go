@@ -25,15 +25,18 @@ var (
 		"Value", "AllNamespaces", "DefaultNamespace",
 		"AgentHealth", "AgentHost", "JobStabilityRequest", "Notification", "OIDCDiscovery", "SessionResponse",
 	}
+	// modelMethods are those that the examples use.
+	modelMethods = []string{"Workload.Key", "JobKey.String"}
 )
 
 func addGoPackages(t *testing.T, offered fixture.Record) {
 	model, jobspec := readPackage(t, "api/model"), readPackage(t, "jobspec")
+	all := func(string) bool { return true }
 	fromModel := slices.Clone(modelNames)
 	for _, path := range wholePackages {
 		pkg := readPackage(t, path)
-		pkg.addTo(offered, func(string) bool { return true })
-		pkg.addMethodsTo(offered)
+		pkg.addTo(offered, all)
+		pkg.addMethodsTo(offered, all)
 		for _, name := range pkg.fromModel {
 			if model.types[name] != nil {
 				fromModel = append(fromModel, name)
@@ -41,6 +44,7 @@ func addGoPackages(t *testing.T, offered fixture.Record) {
 		}
 	}
 	model.addTo(offered, model.reachedFrom(fromModel))
+	model.addMethodsTo(offered, func(name string) bool { return slices.Contains(modelMethods, name) })
 	jobspec.addTo(offered, jobspec.reachedFrom(jobspecNames))
 
 	// These Go types may change, but not the text that they stand for.
@@ -212,13 +216,15 @@ func (p *goPackage) addTo(offered fixture.Record, chosen func(name string) bool)
 	}
 }
 
-func (p *goPackage) addMethodsTo(offered fixture.Record) {
+// addMethodsTo records the methods that are chosen, by names such as "Client.Job".
+func (p *goPackage) addMethodsTo(offered fixture.Record, chosen func(name string) bool) {
 	for _, fn := range p.funcs {
 		if fn.Recv == nil {
 			continue
 		}
 		receiver := types.ExprString(fn.Recv.List[0].Type)
-		if name, _, _ := strings.Cut(strings.TrimPrefix(receiver, "*"), "["); token.IsExported(name) {
+		name, _, _ := strings.Cut(strings.TrimPrefix(receiver, "*"), "[")
+		if token.IsExported(name) && chosen(name+"."+fn.Name.Name) {
 			offered.Add(p.heading+"."+name, fmt.Sprintf("func (%s) %s", receiver, signature(fn)))
 		}
 	}

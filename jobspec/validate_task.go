@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
-	"github.com/caravan-scheduler/nomad/internal/format/templatelang"
 )
 
 func (r *report) task(job *model.Job, g *model.TaskGroup, t *model.Task, ports *portSet) {
@@ -194,77 +190,6 @@ func (r *report) logs(l *model.LogConfig, diskMB int) {
 	}
 }
 
-// inside checks a path that is relative to the task's folder. Its parent, the
-// allocation's folder, is as far as the path may go.
-func (r *report) inside(key, name string) {
-	if strings.HasPrefix(path.Join("task", name)+"/", "../") {
-		r.fail("%s %q leads out of the allocation's folder", key, name)
-	}
-}
-
-// inputs checks what is put in a task's folder before it starts.
-func (r *report) inputs(g *model.TaskGroup, t *model.Task) {
-	r.atMost("artifacts, templates and volume mounts", len(t.Artifacts)+len(t.Templates)+len(t.VolumeMounts), maxBlocks)
-	if p := t.DispatchPayload; p != nil {
-		r.require(p.File != "", "dispatch_payload needs a file")
-		r.inside("dispatch_payload file", "local/"+p.File)
-	}
-	for _, a := range t.Artifacts {
-		r.enter("artifact", a.RelativeDest)
-		r.require(a.GetterSource != "", "source is missing")
-		oneOf(r, "mode", a.GetterMode, "any", "file", "dir")
-		r.inside("destination", a.RelativeDest)
-		r.noEffect(a.GetterInsecure && !strings.HasPrefix(a.GetterSource, "http") && !isInterpolated(a.GetterSource), "insecure", "unless the source is an HTTP address")
-		r.leave()
-	}
-	unique(r, "template destination", t.Templates, func(t *model.Template) string { return t.DestPath })
-	for _, tmpl := range t.Templates {
-		r.template(tmpl)
-	}
-	for _, m := range t.VolumeMounts {
-		r.enter("volume_mount", m.Volume)
-		r.require(g.Volumes[m.Volume] != nil, "the group has no volume of that name")
-		r.require(m.Destination != "", "destination is missing")
-		oneOf(r, "propagation_mode", m.PropagationMode, "private", "host-to-task", "bidirectional")
-		r.require(m.PropagationMode == "private" || model.Value(g.Volumes[m.Volume]).AttachmentMode != model.AttachBlockDevice, "a block device takes no propagation_mode")
-		r.leave()
-	}
-}
-
-func (r *report) template(t *model.Template) {
-	r.enter("template", t.DestPath)
-	defer r.leave()
-	r.require(t.SourcePath != "" || t.EmbeddedTmpl != "", "set source or data")
-	r.require(t.SourcePath == "" || t.EmbeddedTmpl == "", "set either source or data")
-	r.require(t.DestPath != "", "destination is missing")
-	r.inside("destination", t.DestPath)
-	oneOf(r, "change_mode", t.ChangeMode, "noop", "restart", "signal", "script")
-	r.signal("change_signal", t.ChangeSignal)
-	r.unusedInTemplate(t)
-	r.templateText(t)
-	r.require(t.ChangeMode != "signal" || !t.Envvars, "a signal cannot change a task's environment; with env = true, use another change_mode")
-	r.require(t.ChangeMode != "script" || model.Value(t.ChangeScript).Command != "", `change_mode = "script" needs a change_script with a command`)
-	r.atLeast("splay", t.Splay, 0)
-	if _, err := strconv.ParseUint(t.Perms, 8, 12); err != nil {
-		r.fail(`perms must be octal, such as "644", not %q`, t.Perms)
-	}
-	if w := t.Wait; w != nil {
-		r.atLeast("wait min", w.Min, 0)
-		r.atLeast("wait max", w.Max, model.Value(w.Min))
-	}
-}
-
-// templateText refuses what no node could render. A source file exists only on the node.
-func (r *report) templateText(t *model.Template) {
-	refused, err := templatelang.Check(t.EmbeddedTmpl, t.LeftDelim, t.RightDelim)
-	if err != nil {
-		r.fail("%.300s", strings.TrimPrefix(err.Error(), "template: "))
-	}
-	for _, name := range refused {
-		r.warn("the function %q %s; the task fails if it is called", name, templatelang.Refused[name])
-	}
-}
-
 func (r *report) vault(v *model.Vault) {
 	if v == nil {
 		return
@@ -281,100 +206,4 @@ func (r *report) vault(v *model.Vault) {
 	r.signal("change_signal", v.ChangeSignal)
 	r.noEffect(v.ChangeMode != "signal" && v.ChangeSignal != "" && v.ChangeSignal != "SIGHUP", "change_signal", `without change_mode = "signal"`) // Nomad's clients fill in SIGHUP
 	r.require(v.ChangeMode != "signal" || v.ChangeSignal != "", `change_mode = "signal" needs a change_signal`)
-}
-
-// Service names are DNS labels, once run-time variables are filled in.
-var (
-	serviceName   = lazyregexp.New(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?$`)
-	interpolation = regexp.MustCompile(`\$\{[^}]*\}`)
-)
-
-func (r *report) services(g *model.TaskGroup, services []*model.Service, ports *portSet) {
-	if !r.atMost("services", len(services), maxBlocks) {
-		return
-	}
-	unique(r, "service", services, func(s *model.Service) string { return s.Name + ":" + s.PortLabel })
-	for _, s := range services {
-		r.enter("service", s.Name)
-		r.require(serviceName.MatchString(interpolation.ReplaceAllString(s.Name, "x")), `name must be up to 63 letters, digits and "-", with no "-" at either end`)
-		oneOf(r, "provider", s.Provider, model.ProviderConsul, model.ProviderNomad)
-		r.addressMode(s.AddressMode, "auto")
-		if w := s.Weights; w != nil {
-			r.between("weights passing", w.Passing, 1, maxServiceWeight)
-			r.between("weights warning", w.Warning, 1, maxServiceWeight)
-			r.noEffect(s.Provider == model.ProviderNomad && *w != *defaultWeights, "weights", `with provider = "nomad"`)
-		}
-		oneOf(r, "on_update", s.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
-		r.require(s.Address == "" || s.AddressMode == "auto", `address needs address_mode = "auto"`)
-		r.require(s.TaskName == "" || g.Task(s.TaskName) != nil, "task does not name a task of the group")
-		if s.Provider == model.ProviderNomad && (s.EnableTagOverride || len(s.Meta)+len(s.CanaryMeta)+len(s.TaggedAddresses) > 0) {
-			r.warn(`meta, canary_meta, tagged_addresses and enable_tag_override have no effect with provider = "nomad"`)
-		}
-		r.servicePort(s.PortLabel, s.TaskName, ports)
-		r.serviceIdentity(s)
-		r.atMost("checks", len(s.Checks), maxBlocks)
-		for _, c := range s.Checks {
-			r.check(s, c, ports)
-		}
-		r.leave()
-	}
-}
-
-// maxServiceWeight is the most that a record of DNS can carry.
-const maxServiceWeight = 1<<16 - 1
-
-func (r *report) addressMode(mode, usual string) {
-	if mode == "alloc_ipv6" {
-		r.fail("address_mode = %q %s", mode, isLacking)
-		return
-	}
-	oneOf(r, "address_mode", mode, usual, "host", "driver", "alloc")
-}
-
-func (r *report) servicePort(label, task string, ports *portSet) {
-	if number, err := strconv.Atoi(label); err == nil {
-		r.between("port", number, 1, maxPort)
-	} else if label != "" {
-		r.portLabel(label, task, ports)
-	}
-}
-
-func (r *report) check(s *model.Service, c *model.ServiceCheck, ports *portSet) {
-	r.enter("check", c.Name)
-	defer r.leave()
-	if s.Provider == model.ProviderNomad {
-		oneOf(r, "type", c.Type, "http", "tcp")
-		r.require(c.SuccessBeforePassing == 0 && c.FailuresBeforeCritical == 0 && c.InitialStatus == "",
-			`success_before_passing, failures_before_critical and initial_status need provider = "consul"`)
-		r.require(c.FailuresBeforeWarning == 0, `failures_before_warning needs provider = "consul"`)
-		r.noEffect(c.Notes != "", "notes", `with provider = "nomad"`)
-	} else {
-		oneOf(r, "type", c.Type, "http", "tcp", "grpc", "script")
-	}
-	r.between("failures_before_warning", c.FailuresBeforeWarning, 0, maxAmount)
-	if c.Type == "script" {
-		r.require(c.Command != "", "command is missing")
-		r.require(c.SuccessBeforePassing == 0 && c.FailuresBeforeCritical == 0, "success_before_passing and failures_before_critical are not for script checks")
-		r.require(c.FailuresBeforeWarning == 0, "failures_before_warning is not for script checks")
-		r.require(c.TaskName != "", "a script check of a group's service must name its task")
-	} else {
-		r.require(c.PortLabel != "" || s.PortLabel != "", "port is missing, here and in the service")
-	}
-	r.require(c.Type != "http" || (c.Path != "" && !strings.Contains(strings.Split(c.Path, "?")[0], "://")), `an http check needs a path, such as "/health"`)
-	r.servicePort(c.PortLabel, c.TaskName, ports)
-	if c.Expose {
-		r.exposedCheck(s, c)
-	} else {
-		oneOf(r, "protocol", c.Protocol, "", "http", "https")
-	}
-	r.addressMode(c.AddressMode, "")
-	oneOf(r, "initial_status", c.InitialStatus, "", "passing", "warning", "critical")
-	oneOf(r, "on_update", c.OnUpdate, "require_healthy", "ignore_warnings", "ignore")
-	r.unusedInCheck(s, c)
-	r.atLeast("interval", &c.Interval, time.Second)
-	r.atLeast("timeout", &c.Timeout, time.Second)
-	if restart := c.CheckRestart; restart != nil {
-		r.between("check_restart limit", restart.Limit, 0, maxAmount)
-		r.atLeast("check_restart grace", restart.Grace, 0)
-	}
 }

@@ -117,15 +117,20 @@ func (r *reader) value(node *yaml.Node, depth int) (value any, err error) {
 		body, written := hclfile.Body{}, map[string]bool{}
 		for i := 0; i < len(children); i += 2 {
 			key := node.Content[i]
-			if list, isList := children[i+1].([]any); key.Tag == "!!merge" && isList {
-				merged = append(merged, list...)
-			} else if key.Tag == "!!merge" {
-				merged = append(merged, children[i+1])
-			} else if at.Line = key.Line; written[key.Value] {
-				return nil, at.Errorf(`%s is set twice; is a "---" missing between two objects?`, key.Value)
-			} else {
-				body, written[key.Value] = append(body, hclfile.Item{Key: key.Value, Value: children[i+1], Pos: at}), true
+			if key.Tag == "!!merge" {
+				if list, isList := children[i+1].([]any); isList {
+					merged = append(merged, list...)
+				} else {
+					merged = append(merged, children[i+1])
+				}
+				continue
 			}
+			at.Line = key.Line
+			if written[key.Value] {
+				return nil, at.Errorf(`%s is set twice; is a "---" missing between two objects?`, key.Value)
+			}
+			written[key.Value] = true
+			body = append(body, hclfile.Item{Key: key.Value, Value: children[i+1], Pos: at})
 		}
 		for _, other := range merged {
 			items, _ := other.(hclfile.Body)

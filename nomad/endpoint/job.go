@@ -38,7 +38,8 @@ func jobKey(r *request) (model.JobKey, error) {
 	return key, nil
 }
 
-func findJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {
+// lookUpJob returns the job that the URL names. Unlike [findJob], it does not ask whether the caller may have it.
+func lookUpJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {
 	key, err := jobKey(r)
 	if err != nil {
 		return nil, err
@@ -48,6 +49,14 @@ func findJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {
 		return nil, err
 	}
 	r.Index = job.ModifyIndex
+	return job, nil
+}
+
+func findJob(r *request, tx state.ReadTx) (*jobstate.Record, error) {
+	job, err := lookUpJob(r, tx)
+	if err != nil {
+		return nil, err
+	}
 	return job, r.PermitJob(job.Spec()) // it may have changed hands since the wrapper looked
 }
 

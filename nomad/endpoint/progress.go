@@ -116,16 +116,11 @@ func (s *Server) candidatesFor(r *request, tx state.ReadTx, f *progressFilter) (
 
 // readProgress is also open to whoever may run commands in the job, since they must find its members.
 func readProgress(r *request, tx state.ReadTx) (*model.JobProgress, error) {
-	key, err := jobKey(r)
+	job, err := lookUpJob(r, tx)
 	if err != nil {
 		return nil, err
 	}
-	job, err := find(r, tx, state.Jobs, "job", state.Key(key.Namespace, key.ID))
-	if err != nil {
-		return nil, err
-	}
-	p := progressOf(tx, job)
-	r.Index = job.ModifyIndex
+	key, p := job.Spec().Key(), progressOf(tx, job)
 	if id := r.Param("alloc"); id != "" { // so that a member of a large array can follow its own steps
 		if a := state.Allocs.Get(tx, id); a != nil && job.Owns(a) && a.JobKey() == key {
 			p.Runs, r.Index = []model.MemberRun{withSteps(runOf(a), a)}, max(r.Index, a.ModifyIndex)
