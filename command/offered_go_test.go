@@ -22,7 +22,7 @@ var (
 	// modelNames are offered besides the types that wholePackages use. The second
 	// line has the bodies of webhooks and of routes that have no method in package api.
 	modelNames = []string{
-		"Value", "AllNamespaces", "DefaultNamespace",
+		"Value", "AllNamespaces",
 		"AgentHealth", "AgentHost", "JobStabilityRequest", "Notification", "OIDCDiscovery", "SessionResponse",
 	}
 	// modelMethods are those that the examples use.
@@ -43,7 +43,7 @@ func addGoPackages(t *testing.T, offered fixture.Record) {
 			}
 		}
 	}
-	model.addTo(offered, model.reachedFrom(fromModel))
+	model.addTo(offered, model.reachedFrom(slices.Concat(fromModel, model.words)))
 	model.addMethodsTo(offered, func(name string) bool { return slices.Contains(modelMethods, name) })
 	jobspec.addTo(offered, jobspec.reachedFrom(jobspecNames))
 
@@ -69,6 +69,8 @@ type goPackage struct {
 	types   map[string]*ast.TypeSpec
 	// fromModel has each name of package model that it uses, in function bodies too.
 	fromModel []string
+	// words names the untyped strings in blocks of constants, such as a constraint's operators.
+	words []string
 }
 
 type goSpec struct {
@@ -110,8 +112,19 @@ func (p *goPackage) declare(decl ast.Decl) {
 			if typ, ok := spec.(*ast.TypeSpec); ok {
 				p.types[typ.Name.Name] = typ
 			}
+			if value, ok := spec.(*ast.ValueSpec); ok && decl.Tok == token.CONST && decl.Lparen.IsValid() && isUntypedString(value) {
+				p.words = append(p.words, value.Names[0].Name)
+			}
 		}
 	}
+}
+
+func isUntypedString(spec *ast.ValueSpec) bool {
+	if spec.Type != nil || len(spec.Values) != 1 {
+		return false
+	}
+	literal, ok := spec.Values[0].(*ast.BasicLit)
+	return ok && literal.Kind == token.STRING
 }
 
 // dropParameterNames leaves only what callers depend on.
@@ -149,7 +162,7 @@ func (p *goPackage) reachedFrom(names []string) func(name string) bool {
 	visit = func(node ast.Node) bool {
 		switch node := node.(type) {
 		case *ast.Field: // its name may be that of a type too
-			if !unsent(node) {
+			if !onlyStored(node) {
 				ast.Inspect(node.Type, visit)
 			}
 			return false
@@ -208,7 +221,7 @@ func (p *goPackage) addTo(offered fixture.Record, chosen func(name string) bool)
 		}
 	}
 	for name, field := range p.fields {
-		if chosen(name) && !unsent(field) {
+		if chosen(name) && !onlyStored(field) {
 			for _, fact := range fieldFacts(field) {
 				offered.Add(p.heading+"."+name, fact)
 			}
@@ -268,8 +281,10 @@ func fieldFacts(field *ast.Field) (facts []string) {
 	return facts
 }
 
-// unsent reports whether a field is in no request or reply.
-func unsent(field *ast.Field) bool { return tagName(field, "json") == "-" }
+// onlyStored reports whether a field is in the replicated state, but in no request or reply.
+func onlyStored(field *ast.Field) bool {
+	return tagName(field, "json") == "-" && strings.Contains(field.Tag.Value, "cbor:")
+}
 
 func tagName(field *ast.Field, key string) string {
 	if field.Tag == nil {

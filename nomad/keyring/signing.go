@@ -2,6 +2,7 @@ package keyring
 
 import (
 	"context"
+	"crypto/cipher"
 	"crypto/rsa"
 	"crypto/x509"
 	"fmt"
@@ -15,13 +16,17 @@ func (k *Keyring) ActiveID(ctx context.Context) (string, error) {
 	return id, err
 }
 
-// SealSigningKey encrypts the private half of a signing key with the root key that it names.
-func (k *Keyring) SealSigningKey(ctx context.Context, key *state.SigningKey, private *rsa.PrivateKey) ([]byte, error) {
+func (k *Keyring) signingKeyCipher(ctx context.Context, key *state.SigningKey) (cipher.AEAD, error) {
 	root, err := k.key(ctx, key.RootKeyID)
 	if err != nil {
 		return nil, err
 	}
-	aead, err := cipherFor(root, forSigningKeys)
+	return cipherFor(root, forSigningKeys)
+}
+
+// SealSigningKey encrypts the private half of a signing key with the root key that it names.
+func (k *Keyring) SealSigningKey(ctx context.Context, key *state.SigningKey, private *rsa.PrivateKey) ([]byte, error) {
+	aead, err := k.signingKeyCipher(ctx, key)
 	if err != nil {
 		return nil, err
 	}
@@ -30,11 +35,7 @@ func (k *Keyring) SealSigningKey(ctx context.Context, key *state.SigningKey, pri
 
 // OpenSigningKey returns the private half of a signing key.
 func (k *Keyring) OpenSigningKey(ctx context.Context, key *state.SigningKey) (*rsa.PrivateKey, error) {
-	root, err := k.key(ctx, key.RootKeyID)
-	if err != nil {
-		return nil, err
-	}
-	aead, err := cipherFor(root, forSigningKeys)
+	aead, err := k.signingKeyCipher(ctx, key)
 	if err != nil {
 		return nil, err
 	}
