@@ -1,12 +1,22 @@
 package agent
 
 import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/fixture"
 	"github.com/caravan-scheduler/nomad/internal/outside/vault"
 )
 
@@ -43,6 +53,35 @@ func TestVaultsVariablesDescribeOnlyTheDefaultOne(t *testing.T) {
 		if got := clients[name].Address() + " " + clients[name].Namespace(); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
+	}
+}
+
+func TestOnlyTheDefaultVaultTakesTLSAndHeadersFromVariables(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"version": %q}`, r.Header.Get("Proxy-Password"))
+	}))
+	defer server.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	fixture.Check(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("VAULT_SKIP_VERIFY", "true")
+	t.Setenv("VAULT_CACERT", authority)
+	t.Setenv("VAULT_TLS_SERVER_NAME", "default.test")
+	t.Setenv("VAULT_HEADERS", `{"Proxy-Password": "hush"}`)
+	cfg := &Config{Vault: vault.Config{Enabled: true, Address: server.URL}, OtherVaults: []vault.Config{
+		{Name: "trusted", Enabled: true, Address: server.URL, CAFile: authority},
+		{Name: "unknown", Enabled: true, Address: server.URL},
+	}}
+	clients, err := cfg.vaultClients()
+	fixture.Check(t, err)
+	for name, want := range map[string]string{"default": "hush", "trusted": ""} {
+		attributes, err := clients[name].Fingerprint(t.Context())
+		if got := attributes[model.VaultAttributes(name)+"version"]; err != nil || got != want {
+			t.Errorf("%s was sent %q, want %q; error: %v", name, got, want, err)
+		}
+	}
+	_, err = clients["unknown"].Fingerprint(t.Context())
+	if _, refused := errors.AsType[x509.UnknownAuthorityError](err); !refused {
+		t.Errorf("a Vault whose block does not name its authority: got %v, want its certificate refused", err)
 	}
 }
 

@@ -113,6 +113,9 @@ func New(c Config) (*Client, error) {
 		return nil, nil
 	}
 	settings := api.DefaultConfig() // what the block leaves out of TLS comes from Vault's own variables
+	if c.Cluster() != model.DefaultCluster {
+		forgetTLSVariables(settings)
+	}
 	settings.Address, settings.AgentAddress = c.orVariable(c.Address, api.EnvVaultAddress), c.orVariable("", api.EnvVaultAgentAddr)
 	if settings.Address == "" {
 		return nil, fmt.Errorf("%s is enabled, and has no address", c.Title())
@@ -129,8 +132,19 @@ func New(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.Title(), err)
 	}
+	if c.Cluster() != model.DefaultCluster { // VAULT_HEADERS may hold the password of the default Vault's proxy
+		client.SetHeaders(http.Header{api.RequestHeaderName: {"true"}})
+	}
 	client = client.WithNamespace(c.orVariable(c.Namespace, api.EnvVaultNamespace))
 	return (&Client{client, c.Cluster(), c.LoginPath, c.Role}).As("", ""), nil
+}
+
+// forgetTLSVariables undoes what the library has read from the environment, which it cannot be told
+// to leave alone. VAULT_SKIP_VERIFY, for one, would outrank a block's ca_file.
+func forgetTLSVariables(settings *api.Config) {
+	own := settings.HttpClient.Transport.(*http.Transport).TLSClientConfig
+	own.InsecureSkipVerify, own.ServerName = false, ""
+	own.RootCAs, own.GetClientCertificate = nil, nil
 }
 
 // As returns a client that sends this token. An empty namespace leaves it as it is.
