@@ -24,6 +24,7 @@ type fingerprinter func(context.Context) (map[string]string, error)
 // integrate adds Consul, Vault and the cloud, as far as they are configured and not on fingerprint.denylist.
 func (c *Client) integrate() {
 	c.host.Consul, c.host.Vaults, c.integrations = c.agent.Consul, c.agent.Vaults, map[string]fingerprinter{}
+	c.host.LogOutLater = c.logOutLater
 	denied := c.cfg.list("fingerprint.denylist", "")
 	if c.agent.Consul != nil && !slices.Contains(denied, "consul") {
 		c.integrations["consul"] = c.agent.Consul.Fingerprint
@@ -54,6 +55,9 @@ func (c *Client) runIntegrations(ctx context.Context) {
 	var loops sync.WaitGroup
 	for name, probe := range c.integrations {
 		loops.Go(func() { c.watchIntegration(ctx, name, probe) })
+	}
+	if c.agent.Consul != nil {
+		loops.Go(func() { c.logOutSpentTokens(ctx) })
 	}
 	if c.consul != nil {
 		c.consul.Run(ctx)

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
@@ -67,6 +68,8 @@ type Host struct {
 	ConsulRegistry *consul.Registry
 	// Connect is nil with it.
 	Connect *connect.Node
+	// LogOutLater stores Consul tokens that [Host.LogOut] has left, and tries them again until they are gone.
+	LogOutLater func(tokens []string) error
 	// TaskAPI, unless nil, answers on each task's socket.
 	TaskAPI http.Handler
 
@@ -120,6 +123,8 @@ type Alloc struct {
 
 	// networkMu lets one task at a time make the network again. It is taken before mu.
 	networkMu sync.Mutex
+	// loggingIn lets one task or service at a time log in to Consul. It is taken before mu.
+	loggingIn *semaphore.Weighted
 }
 
 // New prepares to run an allocation that the servers have just sent.
@@ -158,6 +163,7 @@ func newAlloc(host *Host, record *state.Alloc) *Alloc {
 		dismissed: make(chan struct{}),
 		settled:   make(chan struct{}),
 		ended:     make(chan struct{}),
+		loggingIn: semaphore.NewWeighted(1),
 	}
 	a.killed, a.kill = context.WithCancel(context.Background())
 	for _, spec := range record.Alloc.Group().Tasks {

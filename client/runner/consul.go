@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
@@ -28,10 +30,28 @@ func (h consulHolder) key() string { return h.task + "/" + h.service }
 
 // consulToken returns the holder's token. It logs in if there is none, or only the one that Consul has rejected.
 func (a *Alloc) consulToken(ctx context.Context, holder consulHolder, rejected string) (string, error) {
-	record := a.snapshot()
-	if token := record.ConsulTokens[holder.key()]; token != "" && token != rejected {
+	if token := a.storedConsulToken(holder); token != "" && token != rejected {
 		return token, nil
 	}
+	// A service's registration and its proxy ask at the same moment. If both logged in, the
+	// record would keep one token, and the other would never be logged out.
+	if err := a.loggingIn.Acquire(ctx, 1); err != nil {
+		return "", err
+	}
+	defer a.loggingIn.Release(1)
+	if token := a.storedConsulToken(holder); token != "" && token != rejected {
+		return token, nil
+	}
+	return a.logInToConsul(ctx, holder)
+}
+
+func (a *Alloc) storedConsulToken(holder consulHolder) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.record.ConsulTokens[holder.key()]
+}
+
+func (a *Alloc) logInToConsul(ctx context.Context, holder consulHolder) (string, error) {
 	route, query := nodeproto.SignIdentity, &nodeproto.TaskQuery{AllocID: a.ID, Task: holder.task, Name: model.ConsulIdentity}
 	if holder.service != "" {
 		route, query.Name = nodeproto.SignServiceIdentity, holder.service
@@ -41,7 +61,7 @@ func (a *Alloc) consulToken(ctx context.Context, holder consulHolder, rejected s
 		return "", fmt.Errorf("getting an identity for Consul: %w", err)
 	}
 	token, err := a.host.Consul.Login(ctx, consul.Login{
-		Identity: identity.Token, ForService: holder.service != "", Namespace: record.Alloc.Group().ConsulNamespace(holder.task),
+		Identity: identity.Token, ForService: holder.service != "", Namespace: a.Spec().Group().ConsulNamespace(holder.task),
 		Meta: map[string]string{"allocation": a.ID},
 	})
 	if err != nil {
@@ -55,7 +75,7 @@ func (a *Alloc) consulToken(ctx context.Context, holder consulHolder, rejected s
 		}
 	})
 	if !kept {
-		return "", errors.Join(errors.New("the allocation has ended"), a.host.Consul.Logout(ctx, token))
+		return "", errors.Join(errors.New("the allocation has ended"), a.host.LogOutLater([]string{token}))
 	}
 	return token, nil
 }
@@ -95,23 +115,39 @@ func (t *task) restoreConsulToken(_, _ context.Context, run *runSetup) error {
 }
 
 // logOutOfConsul destroys the allocation's tokens. A Consul that is away must not keep the
-// allocation's room from others, so each step is tried once.
-func (a *Alloc) logOutOfConsul(ctx context.Context) error {
+// allocation's room from others, so it is tried once, and the node takes over what is left.
+func (a *Alloc) logOutOfConsul(ctx context.Context) (err error) {
 	a.mu.Lock()
-	tokens := a.record.ConsulTokens
-	a.record.ConsulTokens = nil // the record is stored again as the allocation ends
+	tokens := slices.Collect(maps.Values(a.record.ConsulTokens))
 	a.loggedOut = true
 	a.mu.Unlock()
-	if len(tokens) == 0 || a.host.Consul == nil {
+	if len(tokens) == 0 {
 		return nil
 	}
-	// A service is removed with its own token.
-	if a.host.ConsulRegistry != nil && !a.host.ConsulRegistry.AwaitRound(ctx) {
-		return errors.New("the allocation's Consul tokens were not logged out, since Consul does not answer")
+	if left := a.host.LogOut(ctx, tokens); len(left) > 0 {
+		err = a.host.LogOutLater(left)
 	}
-	for _, token := range tokens {
-		if err := a.host.Consul.Logout(ctx, token); err != nil {
-			return fmt.Errorf("logging out of Consul: %w", err)
+	a.mu.Lock()
+	a.record.ConsulTokens = nil // the record is stored again as the allocation ends
+	a.mu.Unlock()
+	return err
+}
+
+// LogOut destroys Consul tokens, and returns those that are worth another attempt.
+func (h *Host) LogOut(ctx context.Context, tokens []string) (left []string) {
+	if h.Consul == nil {
+		return tokens // the agent's configuration may get its Consul back
+	}
+	// A service is removed with its own token, so the removals go first.
+	if h.ConsulRegistry != nil && !h.ConsulRegistry.AwaitRound(ctx) {
+		return tokens
+	}
+	for i, token := range tokens {
+		err := h.Consul.Logout(ctx, token)
+		if consul.Refused(err) {
+			h.Logger.Warn("Consul refuses to log out the token of an allocation that has ended", "error", err)
+		} else if err != nil {
+			return tokens[i:]
 		}
 	}
 	return nil

@@ -21,6 +21,8 @@ type Node struct {
 	Meta map[string]*string
 	// Integrations holds the attributes that Consul and Vault last gave.
 	Integrations map[string]map[string]string `json:",omitempty"`
+	// SpentConsulTokens are those of ended allocations that have yet to be logged out, oldest first.
+	SpentConsulTokens []string `json:",omitempty"`
 }
 
 // Alloc is all that is needed to take up an allocation after a restart.

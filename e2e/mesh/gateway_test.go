@@ -4,9 +4,11 @@ package mesh
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -177,6 +179,12 @@ func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
 	}
 	fitsEnvoysSchema(t, onHost)
 
+	// A gateway and its registration share one login.
+	m.locked(func() {
+		harness.Contains(t, asJSON(m.logins), `{"token-of-across":1,"token-of-in":1,"token-of-near":1,"token-of-out":1}`)
+		m.leaderless = true
+	})
+
 	// An entry stays for as long as its gateway runs, as the removal of another shows.
 	a.CLI("job", "run", "-detach", gatewayJob(t, "witness", "witness", "shop"))
 	a.CLI("job", "stop", "-detach", "-purge", "gateways")
@@ -186,6 +194,21 @@ func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
 	harness.Must("", os.WriteFile(a.Out("end"), nil, 0o644))(t)
 	harness.Eventually(t, "Consul to be as it was", func() (err error) {
 		m.locked(func() { err = expect(len(m.entries)+len(m.services) == 0, "it has %v and %v", m.entries, m.services) })
+		return err
+	})
+
+	// Tokens that could not be logged out outlast their allocations' records, and the agent.
+	harness.Eventually(t, "the allocations to be collected", func() error {
+		a.CLI("operator", "api", "/v1/client/gc")
+		left := harness.Must(filepath.Glob(filepath.Join(a.Dir, "data/alloc/*-*")))(t)
+		return expect(len(left) == 0, "the node has %v", left)
+	})
+	a.Restart(syscall.SIGKILL)
+	m.locked(func() { m.leaderless = false })
+	harness.Eventually(t, "the tokens to be logged out", func() (err error) {
+		m.locked(func() {
+			err = expect(slices.Max(slices.Collect(maps.Values(m.logins))) == 0, "the logins are %v", m.logins)
+		})
 		return err
 	})
 }

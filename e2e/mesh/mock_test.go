@@ -24,15 +24,18 @@ type mockConsul struct {
 	// entries is keyed by "kind/name", and services by ID.
 	entries, services map[string]object
 	index, writes     int
+	// logins counts the tokens that are logged in, by secret. While leaderless is set none can be logged out.
+	logins     map[string]int
+	leaderless bool
 }
 
 func startMockConsul(t *testing.T) *mockConsul {
-	m := &mockConsul{entries: map[string]object{}, services: map[string]object{}}
+	m := &mockConsul{entries: map[string]object{}, services: map[string]object{}, logins: map[string]int{}}
 	mux := http.NewServeMux()
 	for pattern, answer := range map[string]func(*http.Request, object) (int, any){
 		"GET /v1/agent/self": m.self, "GET /v1/agent/checks": func(*http.Request, object) (int, any) { return http.StatusOK, object{} },
 		"GET /v1/agent/services": m.listServices, "PUT /v1/agent/service/register": m.register, "PUT /v1/agent/service/deregister/{id}": m.deregister,
-		"POST /v1/acl/login": m.login, "POST /v1/acl/logout": func(*http.Request, object) (int, any) { return http.StatusOK, true },
+		"POST /v1/acl/login": m.login, "POST /v1/acl/logout": m.logout,
 		"PUT /v1/config": m.apply, "GET /v1/config/{kind}/{name}": m.read, "DELETE /v1/config/{kind}/{name}": m.remove,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +70,21 @@ func (m *mockConsul) login(_ *http.Request, request object) (int, any) {
 	if err := json.Unmarshal(payload, &claims); err != nil {
 		return http.StatusForbidden, err.Error()
 	}
-	return http.StatusOK, object{"SecretID": fmt.Sprint("token-of-", claims["nomad_service"])}
+	secret := fmt.Sprint("token-of-", claims["nomad_service"])
+	m.logins[secret]++
+	return http.StatusOK, object{"SecretID": secret}
+}
+
+func (m *mockConsul) logout(r *http.Request, _ object) (int, any) {
+	secret := r.Header.Get("X-Consul-Token")
+	switch {
+	case m.leaderless:
+		return http.StatusInternalServerError, "No cluster leader"
+	case m.logins[secret] == 0:
+		return http.StatusForbidden, "ACL not found"
+	}
+	m.logins[secret]--
+	return http.StatusOK, true
 }
 
 func (m *mockConsul) listServices(*http.Request, object) (int, any) { return http.StatusOK, m.services }
