@@ -38,30 +38,45 @@ func setConnectDefaults(c *model.ConsulConnect) {
 	}
 }
 
-// proxiesOf returns the connect blocks of a group's proxies. The name and port of a service are its
-// key, since they make the ID by which a running proxy asks Consul for its settings.
-func proxiesOf(g *model.TaskGroup) (proxies map[[2]string]*model.ConsulConnect) {
+// meshMember is what a task of the mesh is told of its service as it starts. A proxy asks Consul for its
+// settings by an ID that is made of the name and the port. A native task's token covers the name.
+type meshMember struct{ service, port, nativeTask string }
+
+// meshMembersOf returns the connect blocks of a group, in a form that differs only where its tasks must be replaced.
+func meshMembersOf(g *model.TaskGroup) (members map[meshMember]*model.ConsulConnect) {
 	if g == nil {
 		return nil
 	}
 	for _, s := range g.Services {
-		if !s.ConnectRole().IsProxy() {
+		if s.ConnectRole() == "" {
 			continue
 		}
-		if proxies == nil {
-			proxies = map[[2]string]*model.ConsulConnect{}
+		member := meshMember{service: s.Name, port: s.PortLabel}
+		if s.ConnectRole() == model.ConnectNative {
+			member = meshMember{service: s.Name, nativeTask: s.TaskName}
 		}
-		proxies[[2]string{s.Name, s.PortLabel}] = withProxyBlock(*s.Connect)
+		if members == nil {
+			members = map[meshMember]*model.ConsulConnect{}
+		}
+		members[member] = asStarted(*s.Connect)
 	}
-	return proxies
+	return members
 }
 
-// withProxyBlock makes a sidecar without a proxy block equal to one whose block is empty.
-func withProxyBlock(c model.ConsulConnect) *model.ConsulConnect {
-	if c.SidecarService != nil {
+// asStarted evens out the differences between connect blocks that a running proxy does not mind.
+func asStarted(c model.ConsulConnect) *model.ConsulConnect {
+	if c.SidecarService != nil { // having no proxy block is the same as having an empty one
 		sidecar := *c.SidecarService
 		orElse(&sidecar.Proxy, model.ConsulProxy{})
 		c.SidecarService = &sidecar
+	}
+	// In a bridge, an ingress gateway is given an address for each service of its entry. Consul
+	// passes those on to the running proxy, as it does the entry.
+	if c.Gateway != nil && c.Gateway.Ingress != nil {
+		gateway, proxy := *c.Gateway, model.Value(c.Gateway.Proxy)
+		proxy.EnvoyGatewayBindAddresses = nil
+		gateway.Proxy = &proxy
+		c.Gateway = &gateway
 	}
 	return &c
 }

@@ -22,7 +22,7 @@ func NeedsRestart(old, updated *model.Job, group string) bool {
 	before, after := *old, *updated
 	before.TaskGroups, after.TaskGroups = []*model.TaskGroup{old.Group(group)}, []*model.TaskGroup{updated.Group(group)}
 	return !restartFree.same(reflect.ValueOf(&before), reflect.ValueOf(&after)) ||
-		!restartFree.same(reflect.ValueOf(proxiesOf(old.Group(group))), reflect.ValueOf(proxiesOf(updated.Group(group))))
+		!restartFree.same(reflect.ValueOf(meshMembersOf(old.Group(group))), reflect.ValueOf(meshMembersOf(updated.Group(group))))
 }
 
 // ValidateUpdate refuses a change to what is fixed once a job is registered.

@@ -69,6 +69,8 @@ func (r *report) connect(g *model.TaskGroup, s *model.Service, ports *portSet, b
 		r.require(s.TaskName != "", "the group has several tasks, so a native service must name its task")
 		if t := g.Task(s.TaskName); t != nil && !strings.HasPrefix(t.Kind, string(model.ConnectNative)) {
 			r.fail("task %q is a proxy, and cannot also be native", t.Name)
+		} else if t != nil {
+			r.nativeToken(s, g.ConnectService(t))
 		}
 	case c.SidecarService != nil:
 		r.require(isolated, `a sidecar needs the group to have a network of its own, such as network { mode = "bridge" }`)
@@ -76,6 +78,14 @@ func (r *report) connect(g *model.TaskGroup, s *model.Service, ports *portSet, b
 	default:
 		r.require(isolated || mode == "host", `a gateway needs the group to have a network block, with mode = "bridge" or "host"`)
 		r.gateway(s)
+	}
+}
+
+// nativeToken checks that a task which is native for several services can act as this one too. It
+// has one token, that of its main service. The servers can make that cover the others, and a login cannot.
+func (r *report) nativeToken(s, main *model.Service) {
+	if main != nil && main != s && (s.Identity != nil || main.Identity != nil) {
+		r.fail("task %q is also native for %q, and a token from logging in covers one service; give each service a task of its own", s.TaskName, main.Name)
 	}
 }
 

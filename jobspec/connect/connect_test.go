@@ -107,12 +107,18 @@ func TestWhatTasksLearnAtTheirStartReplacesThem(t *testing.T) {
 	http := func(hosts string) string {
 		return ingress(`protocol = "http"; service { name = "db"; hosts = ["` + hosts + `"] }`)
 	}
+	native := func(name, port string) string {
+		return fmt.Sprintf(`service { name = %q; port = %q; connect { native = true } } `, name, port)
+	}
 	for _, c := range []struct {
 		before, after string
 		replaces      bool
 	}{
 		{bridge + service("", sidecar), bridge + service(`tags = ["a"]`, `sidecar_service { tags = ["b"]; proxy { local_service_port = 9 } }`), false},
 		{http("a"), http("b"), false},
+		{http("a"), ingress(`protocol = "http"; service { name = "db"; hosts = ["a"] } service { name = "shop" }`), false},
+		{bridge + native("a", "http"), bridge + native("a", "81"), false},
+		{bridge + native("a", "http"), bridge + native("b", "81") + native("a", "http"), true}, // its token would lack b
 		{bridge + service("", proxy(upstream(1)+upstream(2))), bridge + service("", proxy(upstream(2)+upstream(1))), false},
 		{bridge + service("", proxy(upstream(1))), bridge + service("", proxy(upstream(2))), true},
 		{bridge + service("", sidecar), bridge + service("", proxy(`config { envoy_statsd_url = "udp://x" }`)), true},
@@ -124,6 +130,17 @@ func TestWhatTasksLearnAtTheirStartReplacesThem(t *testing.T) {
 		if got := jobspec.NeedsRestart(before, after, "g"); got != c.replaces {
 			t.Errorf("from %s\nto   %s\nreplaces: %v, want %v", c.before, c.after, got, c.replaces)
 		}
+	}
+}
+
+func TestATaskThatLogsInIsNativeForOneService(t *testing.T) {
+	const first = bridge + `service { name = "first"; connect { native = true } } `
+	if _, err := jobspec.Validate(expanded(t, first+service("", "native = true"))); err != nil {
+		t.Errorf("with a token from the servers: %v", err)
+	}
+	_, err := jobspec.Validate(expanded(t, first+service(`identity { aud = ["consul.io"] }`, "native = true")))
+	if !strings.Contains(fmt.Sprint(err), "covers one service") {
+		t.Errorf("with a login: got %v, want a refusal", err)
 	}
 }
 
