@@ -67,7 +67,7 @@ job "mesh" {
       config {
         image   = "busybox:1"
         command = "sh"
-        args    = ["-c", "httpd -p 9002 -h /local; while sleep 2; do wget -qO /local/index.html http://${NOMAD_UPSTREAM_ADDR_api}; done"]
+        args    = ["-c", "httpd -p 9002 -h /local; while sleep 2; do wget -qO - http://${NOMAD_UPSTREAM_ADDR_api} > /local/page; mv /local/page /local/index.html; done"]
       }
     }
   }
