@@ -31,6 +31,8 @@ func (s *Scheduler) Observe(st State, before, after any) {
 		s.observeJob(as[jobstate.Record](before), as[jobstate.Record](after))
 	case *model.Workload:
 		s.observeWorkload(st, as[model.Workload](before), as[model.Workload](after))
+	case *model.Deployment:
+		s.observeDeployment(st, as[model.Deployment](before), as[model.Deployment](after))
 	case *model.Node:
 		s.observeNode(as[model.Node](before), as[model.Node](after))
 	case *model.NodeReservation:
@@ -91,7 +93,7 @@ func (s *Scheduler) observeAlloc(st State, before, after *model.Allocation) {
 	case after == nil:
 	case after.Ended():
 		s.queue.AllocEnded(after.ID)
-		if s.engine.Leaving(after.JobKey()) || s.passesOnRoom(before) {
+		if s.engine.Leaving(after.JobKey()) || s.passesOnRoom(st, before) {
 			s.queue.Push(workFor(st, after.JobKey()))
 		}
 	case after.Hold != nil && (before == nil || before.Hold != after.Hold):
@@ -101,12 +103,20 @@ func (s *Scheduler) observeAlloc(st State, before, after *model.Allocation) {
 
 // passesOnRoom reports whether the end of an allocation, given as it was just before, leaves
 // its job a turn or quota to pass on, although the state may have made no evaluation.
-func (s *Scheduler) passesOnRoom(before *model.Allocation) bool {
+func (s *Scheduler) passesOnRoom(st State, before *model.Allocation) bool {
 	if before == nil || before.Ended() {
 		return false
 	}
+	if before.Group().Parallelism != nil {
+		return true
+	}
+	if !s.engine.HoldsQuota(before) {
+		return false
+	}
 	endedByPlan := before.Hold != nil || before.ClientStatus == model.ClientUnknown
-	return before.Group().Parallelism != nil || endedByPlan && s.engine.HoldsQuota(before)
+	// The last member to run leaves no evaluation, though others may have failed and be due to run again.
+	jobGoesOn := model.Value(st.Job(before.JobKey())).Status != model.JobDead
+	return endedByPlan || jobGoesOn
 }
 
 // observeHold makes a held allocation's job ready when the allocation may be released.
@@ -177,6 +187,21 @@ func (s *Scheduler) observeJob(before, after *jobstate.Record) {
 	}
 	if before == nil && after.BlockedEval != "" { // it was unschedulable under an earlier leader
 		s.queue.Push(queue.Work{Rank: rankOf(after)})
+	}
+}
+
+// observeDeployment reviews a workload whose deployment has ended or been promoted, since it may hold
+// quota for canaries. If a plan made the change, no evaluation says so.
+func (s *Scheduler) observeDeployment(st State, before, after *model.Deployment) {
+	if before == nil || after == nil || s.engine.Holder(after.JobKey()) == nil {
+		return
+	}
+	decided := before.Status != after.Status
+	for name, group := range after.TaskGroups {
+		decided = decided || before.TaskGroups[name].AwaitsPromotion() != group.AwaitsPromotion()
+	}
+	if decided {
+		s.queue.Push(workFor(st, after.JobKey()))
 	}
 }
 

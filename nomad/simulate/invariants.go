@@ -212,6 +212,17 @@ func (c *Cluster) CheckAtRest() error {
 	return err
 }
 
+// admittedMembers counts the members for which a workload holds quota. It is -1 if it has no admission.
+func admittedMembers(w *model.Workload) (members int) {
+	if w.Admission == nil {
+		return -1
+	}
+	for _, g := range w.Admission.Groups {
+		members += g.Count + g.Evicting
+	}
+	return members
+}
+
 // findsNoWork cycles until nothing is due, and fails at the first plan that acts.
 func (c *Cluster) findsNoWork() error {
 	for {
@@ -221,7 +232,7 @@ func (c *Cluster) findsNoWork() error {
 		}
 		for _, jobPlan := range cycle.Plan.Parts {
 			releasesQuota := slices.ContainsFunc(jobPlan.Workloads, func(w *model.Workload) bool {
-				return w.Admission == nil && state.Workload(c.Store.Read(), w.Key()).Admission != nil
+				return admittedMembers(w) < admittedMembers(state.Workload(c.Store.Read(), w.Key()))
 			})
 			if jobPlan.Size() > 0 || jobPlan.Verdict != "" || releasesQuota {
 				since := c.Store.Subscribe()

@@ -94,6 +94,7 @@ func TestLimitedSeedsThatFoundBugs(t *testing.T) {
 	for seed, story := range map[uint64]string{
 		280:  "a candidate whose canary has no quota yet finds no nodes for its other members",
 		429:  "an array loses a member, and its new version is next in the same cycle",
+		1110: "a plan fails a deployment whose canary holds quota",
 		5016: "a member from before its job joined the queue is lost while a canary awaits promotion",
 		5017: "a victim leaves its queue before it has stopped",
 	} {

@@ -163,6 +163,7 @@ func TestRandomRunsKeepTheInvariants(t *testing.T) {
 // TestSeedsThatFoundBugs replays runs from beyond the default range.
 func TestSeedsThatFoundBugs(t *testing.T) {
 	for seed, story := range map[uint64]string{
+		150:  "the last member that runs succeeds while others wait to run again",
 		2059: "after a restore, a stray succeeds once its reservation has been withdrawn",
 		2791: "a lost member returns after its slot was given back, and its group is no longer an array",
 		2817: "a job moves into a queue whose flavor its member's node lacks, which takes a canary",
