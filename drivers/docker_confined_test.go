@@ -41,7 +41,7 @@ func TestAConfinedTaskPullsWithItsOwnLoginOnly(t *testing.T) {
 	}
 	must(t, start(private, object{"username": "me", "password": "secret"}))
 	failsWith(t, start(private, nil), "pulling "+private)
-	failsWith(t, start(dockerCLI(t, "inspect", "--format", "{{.Id}}", private), nil), "not its ID")
+	failsWith(t, start(dockerCLI(t, "inspect", "--format", "{{.Id}}", os.Getenv("COMPAT_IMAGE")), nil), "not its ID")
 }
 
 func TestDockerEntersAVolumeAsTheOwner(t *testing.T) {
@@ -215,4 +215,39 @@ func TestDockerMountsNothingBehindAFolderThatIsClosedToTheOwner(t *testing.T) {
 	must(t, os.Chmod(filepath.Join(task.Dir, "local/closed"), 0o700))
 	_, err := n.tryStart(task)
 	failsWith(t, err, "permission denied")
+}
+
+func TestAConfinedTaskGetsNoImageWithADeviceFile(t *testing.T) {
+	engine(t)
+	// 240 is a number that Linux leaves to local use, so the file stands for no device.
+	withDevice := pushWith(t, "mkdir /opt; mknod -m 666 /opt/spare b 240 0", "LABEL a=b")
+	withNull := pushWith(t, "mknod -m 666 /null c 1 3", "LABEL a=b")
+	for _, settings := range []object{nil, {"endpoint": startPodman(t).endpoint()}} {
+		n := newNode(t, "docker", settings)
+		for range 2 { // a refusal is not remembered as a pass
+			task := n.task("true")
+			task.User, task.Confined, task.Config["image"] = "nobody", true, withDevice
+			_, err := n.tryStart(task)
+			failsWith(t, err, `"/opt/spare" is a device file`)
+		}
+	}
+
+	n := newNode(t, "docker", nil)
+	task := n.task("echo ran")
+	task.User, task.Confined, task.Config["image"] = "nobody", true, withNull
+	equal(t, "the output of an image with a public device", n.output(task), "ran")
+}
+
+func TestAConfinedTasksPullMovesNoTagOfTheNode(t *testing.T) {
+	engine(t)
+	n := newNode(t, "docker", nil)
+	name := pushWith(t, "echo published >/origin", "LABEL a=b")
+	dockerCLI(t, "tag", pushWith(t, "echo built here >/origin", "LABEL a=b"), name)
+
+	owners := n.task("cat /origin")
+	owners.User, owners.Confined, owners.Config["image"] = "nobody", true, name
+	equal(t, "the owner's image", n.output(owners), "published")
+	others := n.task("cat /origin")
+	others.Config["image"] = name
+	equal(t, "the image of another job", n.output(others), "built here")
 }

@@ -241,6 +241,11 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 	if err != nil {
 		return "", err
 	}
+	if from.confined {
+		if err := d.checkDeviceFiles(ctx, options.Config.Image, progress); err != nil {
+			return "", err
+		}
+	}
 	if from.ownerEnters {
 		if err := d.enterAsOwner(ctx, options.Config); err != nil {
 			return "", err

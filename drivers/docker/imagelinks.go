@@ -76,9 +76,8 @@ type cachedOutline struct {
 	outline *outline
 }
 
-// outlineOf returns that of an image, given its ID and a container made from it. Engines list no
-// folder, so the whole image is read.
-func (d *Driver) outlineOf(ctx context.Context, image, probe string) (*outline, error) {
+// cacheEntry returns the one entry that all tasks share for an image.
+func (d *Driver) cacheEntry(image string) *cachedOutline {
 	cached, known := d.outlines.Get(image)
 	if !known {
 		cached = &cachedOutline{reading: semaphore.NewWeighted(1)}
@@ -86,6 +85,13 @@ func (d *Driver) outlineOf(ctx context.Context, image, probe string) (*outline, 
 			cached = first
 		}
 	}
+	return cached
+}
+
+// outlineOf returns that of an image, given its ID and a container made from it. Engines list no
+// folder, so the whole image is read.
+func (d *Driver) outlineOf(ctx context.Context, image, probe string) (*outline, error) {
+	cached := d.cacheEntry(image)
 	if err := cached.reading.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}

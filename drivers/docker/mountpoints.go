@@ -78,9 +78,8 @@ func withEnginePoints(own []string, host *container.HostConfig, isPodman bool) [
 
 // checkMountPoints refuses a container in which the way to one mount point leads through another.
 // With GPUs, that goes for whatever NVIDIA's Container Toolkit may add, too.
-func (d *Driver) checkMountPoints(wanted context.Context, options client.ContainerCreateOptions, hasGPUs bool) (err error) {
-	// The daemon finishes a creation that we abandon, and we would not learn of the container.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(wanted), createTimeout)
+func (d *Driver) checkMountPoints(wanted context.Context, options client.ContainerCreateOptions, hasGPUs bool) error {
+	ctx, cancel := context.WithTimeout(wanted, createTimeout)
 	defer cancel()
 	podman, err := engine.PodmanVersion(ctx, d.docker())
 	if err != nil {
@@ -94,21 +93,22 @@ func (d *Driver) checkMountPoints(wanted context.Context, options client.Contain
 	if len(points) > maxMountPoints {
 		return fmt.Errorf("%w: the container has %d mount points, and the limit is %d", driver.ErrInvalid, len(points), maxMountPoints)
 	}
-	// Only a container shows an image's files. This one never starts, and if it is left it is collected as dangling.
-	probe, err := d.createContainer(ctx, client.ContainerCreateOptions{
-		Config:     &container.Config{Image: options.Config.Image, Cmd: []string{"none"}, WorkingDir: "/", Labels: probeLabels(options.Config.Labels)},
-		HostConfig: &container.HostConfig{NetworkMode: "none"},
+	return d.withProbe(wanted, options.Config.Image, func(probe string) error {
+		if err := d.checkApart(ctx, probe, points, podman != ""); err != nil || !hasGPUs {
+			return err
+		}
+		image, err := d.outlineOf(wanted, options.Config.Image, probe) // a large one can take longer than a creation may
+		if err != nil {
+			return fmt.Errorf("reading the image's links: %w", err)
+		}
+		return checkToolkitFolders(image, own)
 	})
-	if err != nil {
-		return fmt.Errorf("looking into the image: %w", err)
-	}
-	defer func() {
-		removing, cancel := context.WithTimeout(context.WithoutCancel(wanted), createTimeout)
-		defer cancel()
-		err = errors.Join(err, d.remove(removing, probe))
-	}()
+}
+
+// checkApart follows the way to each mount point through the files of a probe.
+func (d *Driver) checkApart(ctx context.Context, probe string, points []string, isPodman bool) (err error) {
 	readLink := func(name string) (string, error) { return d.readLink(ctx, probe, name) }
-	if podman != "" { // its API follows links, and takes one that leads nowhere for nothing
+	if isPodman { // its API follows links, and takes one that leads nowhere for nothing
 		folder, err := engine.PodmanMount(ctx, d.docker(), probe)
 		if err != nil {
 			return err
@@ -138,19 +138,7 @@ func (d *Driver) checkMountPoints(wanted context.Context, options client.Contain
 			}
 		}
 	}
-	if !hasGPUs {
-		return nil
-	}
-	image, err := d.outlineOf(wanted, options.Config.Image, probe) // a large one can take longer than a creation may
-	if err != nil {
-		return fmt.Errorf("reading the image's links: %w", err)
-	}
-	return checkToolkitFolders(image, own)
-}
-
-// probeLabels make a container this node's, and of a run that no task has.
-func probeLabels(labels map[string]string) map[string]string {
-	return map[string]string{ownerLabel: labels[ownerLabel], runLabel: "probe-" + labels[runLabel]}
+	return nil
 }
 
 // wayTo returns each path that is passed on the way to an absolute one, from "/" to where it really leads.

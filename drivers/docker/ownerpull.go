@@ -59,7 +59,9 @@ func (d *Driver) pullAsOwner(ctx context.Context, from source, progress func(str
 	pulling := d.beginFetch(repository)
 	before, err := d.docker().ImageList(ctx, client.ImageListOptions{All: true})
 	config := *from.DockerConfig
-	config.Image = name.String() // Podman would search other places for a short name
+	// A pull by tag would move that tag on the node. Whoever can publish under the name of an image that
+	// was built there, or listen on its registry's loopback port, would choose what other jobs run.
+	config.Image = name.Name() + "@" + remote.root.Digest.String()
 	from.DockerConfig = &config
 	if err == nil {
 		err = d.pull(ctx, name, from, progress)
@@ -149,7 +151,19 @@ func (d *Driver) provenParts(repository string) ([]string, error) {
 
 // addProvenParts also forgets the repositories that have fallen out of use.
 func (d *Driver) addProvenParts(repository string, parts []string) error {
-	folder := filepath.Dir(d.proofPath(repository))
+	if err := tidyRecords(filepath.Dir(d.proofPath(repository))); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(d.proofPath(repository), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(strings.Join(parts, "\n") + "\n")
+	return errors.Join(err, file.Close())
+}
+
+// tidyRecords makes a folder for what has been learned of images, and removes the files that have not been used for proofLife.
+func tidyRecords(folder string) error {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
@@ -159,10 +173,5 @@ func (d *Driver) addProvenParts(repository string, parts []string) error {
 			_ = os.Remove(filepath.Join(folder, entry.Name()))
 		}
 	}
-	file, err := os.OpenFile(d.proofPath(repository), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(strings.Join(parts, "\n") + "\n")
-	return errors.Join(err, file.Close())
+	return nil
 }
