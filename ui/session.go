@@ -46,8 +46,8 @@ func (v *visit) identify() error {
 		v.rights = acl.Unrestricted
 		return nil
 	}
-	if half := v.cookie(v.cookieName("session")); half != "" && v.key() != "" {
-		v.session = model.SessionPrefix + half + v.key()
+	if cookie := v.cookie(v.cookieName("session")); cookie != "" && v.key() != "" {
+		v.session = model.SessionPrefix + v.server.seal.open(cookie) + v.key() // the key alone names no session
 	}
 	rights, err := v.server.Authenticate(v.ctx, v.session)
 	if errors.Is(err, acl.ErrDenied) { // it has ended, or its token has
@@ -179,7 +179,7 @@ func (v *visit) admit(token *model.ACLToken, err error, problem string) error {
 	v.awaitCopy(session.Secret)
 	secret := strings.TrimPrefix(session.Secret, model.SessionPrefix)
 	half, key := secret[:len(secret)/2], secret[len(secret)/2:]
-	v.setCookie("session", half)
+	v.setCookie("session", v.server.seal.close(half))
 	v.redirect("~" + key + "/" + v.next())
 	return nil
 }

@@ -59,6 +59,8 @@ type Agent struct {
 	// Authenticate says what a token allows. It is nil while ACLs are off.
 	Authenticate func(ctx context.Context, token string) (*acl.ACL, error)
 	Log          hclog.Logger
+	// EndsSessions has browsers' sessions end with this process. See seal.go.
+	EndsSessions bool
 }
 
 type server struct {
@@ -67,6 +69,7 @@ type server struct {
 	api       *api.Client
 	sockets   *api.Client // is api for WebSockets
 	origins   *http.CrossOriginProtection
+	seal      cookieSeal
 	mux       http.ServeMux
 	templates templateCache
 }
@@ -82,6 +85,11 @@ func Wrap(agentAPI http.Handler, config Config, agent Agent) (_ http.Handler, er
 	s := &server{Agent: agent, label: config.Label.Text}
 	if s.origins, err = config.Protection(); err != nil {
 		return nil, err
+	}
+	if agent.EndsSessions {
+		if s.seal, err = newCookieSeal(); err != nil {
+			return nil, err
+		}
 	}
 	if s.api, err = api.New(api.Config{HTTPClient: inProcess(agentAPI, agent.Log)}); err != nil {
 		return nil, err

@@ -97,7 +97,10 @@ func (a *agent) open() (err error) {
 		}
 		a.listeners = append(a.listeners, a.tls.HTTPS(listener))
 	}
-	if cfg.SocketPath != "" {
+	if cfg.SocketPath != "" { // so the machine has other accounts
+		if err := a.listenOnAllOfLocalhost(); err != nil {
+			return err
+		}
 		listener, err := a.listenOnSocket()
 		if err != nil {
 			return fmt.Errorf("socket_path: %w", err)

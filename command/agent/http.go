@@ -22,6 +22,7 @@ import (
 // serveHTTP answers the HTTP port until ctx ends.
 func (a *agent) serveHTTP(ctx context.Context) error {
 	host := ui.Agent{Region: a.cfg.Region, Log: a.log.Named("ui")}
+	host.EndsSessions = a.cfg.Server.Standalone && !a.cfg.TLSConfig.HTTP // with several agents, a proxy may pick any for a page
 	if a.cfg.ACL.Enabled {
 		host.Authenticate = a.mux.Authenticate
 	}
