@@ -34,6 +34,8 @@ type allocation struct {
 	held         holding
 	// env has Slurm's variables for the job, if the caller's own environment lacks them.
 	env map[string]string
+	// anothers is set if the job belongs to somebody other than the caller, who is then an administrator.
+	anothers bool
 	// lease is set if this program made the job, and holds it.
 	lease *lease
 }
@@ -138,6 +140,11 @@ func (s *session) joinAllocation(ctx context.Context, text string) (*allocation,
 			return nil, err
 		}
 	}
+	me, err := s.API.WhoAmI().Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.anothers = r.job.Owner != me.User || r.job.OwnerAccount != me.Account
 	if !inside {
 		a.env = map[string]string{
 			"SLURM_JOB_NAME": r.job.Name, "SLURM_JOB_NUM_NODES": strconv.Itoa(len(a.members)), "SLURM_CPUS_ON_NODE": r.job.Meta[metaCPUs],

@@ -52,6 +52,13 @@ func exported(export string) (map[string]string, error) {
 	return env, nil
 }
 
+// asksToExport reports whether an --export names a variable, or says ALL. A terminal's type is no secret, and always goes.
+func asksToExport(export, variable string) bool {
+	return variable == "TERM" || slices.ContainsFunc(strings.Split(exportedNames(export), ","), func(name string) bool {
+		return name == variable || strings.EqualFold(name, "ALL")
+	})
+}
+
 // exportedNames returns an --export without its values, which may be secrets and are in the job's variables already.
 func exportedNames(export string) string {
 	items := strings.Split(export, ",")

@@ -78,9 +78,6 @@ func (s *session) stepInJob(ctx context.Context, job string) error {
 	if err != nil {
 		return err
 	}
-	if !inside { // the job's owner can read the step's variables, and may be somebody else
-		maps.DeleteFunc(st.exported, func(name, _ string) bool { return strings.HasPrefix(name, "NOMAD_") })
-	}
 	if given.has("time") {
 		st.limit, err = parseLimit(given["time"])
 		if err != nil {
@@ -93,6 +90,12 @@ func (s *session) stepInJob(ctx context.Context, job string) error {
 	st.allocation, err = s.joinAllocation(ctx, job)
 	if err != nil {
 		return err
+	}
+	if !inside || st.anothers { // the step has the job's own
+		maps.DeleteFunc(st.exported, func(name, _ string) bool { return strings.HasPrefix(name, "NOMAD_") })
+	}
+	if st.anothers { // its owner can read the step's variables
+		maps.DeleteFunc(st.exported, func(name, _ string) bool { return !asksToExport(given["export"], name) })
 	}
 	if err := st.fit(); err != nil {
 		return fmt.Errorf("Unable to create step for job %s: %w", job, err) //nolint:staticcheck // tools look for Slurm's words

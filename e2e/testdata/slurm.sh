@@ -218,6 +218,17 @@ story_an_ordinary_account() {
   refused 'belongs to root' "${as[@]}" scancel "$theirs"
   refused 'belongs to root' "${as[@]}" srun --jobid "$theirs" id
   scancel "$theirs"
+  # Root's step in her job takes along only the variables that root names, since she can read them.
+  theirs=$("${as[@]}" sbatch --parsable --wrap 'sleep 300')
+  becomes "$theirs" RUNNING
+  local -x KEY=secret NAMED=yes NOMAD_VAR_a=secret
+  local show=(sh -c 'echo "${KEY-}|${NAMED-}|${NOMAD_VAR_a-}"')
+  is "$(srun --jobid "$theirs" "${show[@]}")" '||'
+  is "$(SLURM_JOB_ID=$theirs srun "${show[@]}")" '||'
+  is "$(srun --jobid "$theirs" --export NAMED "${show[@]}")" '|yes|'
+  is "$(srun --jobid "$theirs" --export ALL "${show[@]}")" 'secret|yes|'
+  is "$("${as[@]}" srun --jobid "$theirs" "${show[@]}")" 'secret|yes|'
+  scancel "$theirs"
 }
 
 # The relay loses the server's first answer, as a time-out would.
