@@ -20,9 +20,11 @@ type runPage struct {
 	// Namespace takes a job that names none. It is one of Namespaces.
 	Namespace  string
 	Namespaces []string
-	Problem    string
-	Job        *model.Job
-	Plan       *model.JobPlanResponse
+	// Owner is the other user whose job the editor was opened on, if it runs as them.
+	Owner   string
+	Problem string
+	Job     *model.Job
+	Plan    *model.JobPlanResponse
 	// HasRun says that the planned job is batch work which has succeeded as it is.
 	HasRun bool
 }
@@ -65,6 +67,9 @@ func editJob(v *visit) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if job.Confined() && !v.rights.Owns(job) {
+		page.Owner = job.Owner
+	}
 	job.Stop = false // for a job that is shown as JSON, which would otherwise be stored and not run
 	page.JobSubmission, err = sourceOf(v, job)
 	return page, err
@@ -73,7 +78,7 @@ func editJob(v *visit) (any, error) {
 // submitJob plans the pasted job or, given the index of a plan, runs it.
 func submitJob(v *visit) error {
 	v.Still = true
-	page := &runPage{visit: v, Namespace: v.field("namespace"), JobSubmission: model.JobSubmission{
+	page := &runPage{visit: v, Namespace: v.field("namespace"), Owner: v.field("owner"), JobSubmission: model.JobSubmission{
 		Source: v.field("source"), Variables: v.field("variables"), Format: v.field("format"), Withheld: v.r.PostForm["withheld"],
 	}}
 	err := page.parse()
@@ -162,7 +167,8 @@ func (p *runPage) run() error {
 	if err != nil {
 		return err
 	}
-	p.Job.Owner = model.Value(stored).Owner
+	// A text that came from a user's job stays theirs, whichever job it names and whatever has become of that.
+	p.Job.Owner = cmp.Or(p.Owner, model.Value(stored).Owner)
 	source := &model.JobSubmission{Source: p.Source, Variables: p.Variables, Format: p.Format}
 	request := model.JobRegisterRequest{Job: p.Job, Submission: source, EnforceIndex: true, JobModifyIndex: uint64(index)}
 	_, err = p.api.RegisterJob(p.ctx, request)

@@ -73,7 +73,7 @@ with 0 if it succeeded, the code of the task that failed, or else 1.`,
 	},
 }
 
-// nameOwner says whose job is meant. The servers would give a new one to its submitter, whoever it names.
+// nameOwner says whose job is meant. The servers check that again, in case the job is purged meanwhile.
 func nameOwner(ctx context.Context, c *cli.Call, job *model.Job, owner string) error {
 	stored, err := c.API.Job(cmp.Or(job.ID, job.Name)).Get(ctx)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
 
-var hiddenField = regexp.MustCompile(`name="(format|withheld|again|index)" value="(.*?)"`)
+var hiddenField = regexp.MustCompile(`name="(format|withheld|again|index|owner)" value="(.*?)"`)
 
 // editorForm returns what the editor on a page sends. With a plan on the page, that is what Run sends.
 func editorForm(page string) url.Values {
@@ -121,4 +121,31 @@ func TestTheEditor(t *testing.T) {
 		page, _ = v.Ask(http.StatusConflict, "jobs/shared/revert", url.Values{"version": {"0"}, "current": {"1"}})
 		harness.Contains(t, page, "Someone changed this job")
 	})
+}
+
+func TestAUsersTextIsNotRunAsTheAdministratorWhoEditsIt(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true, HCL: "acl { enabled = true }"})
+	management := harness.Must(a.API.BootstrapACL(t.Context(), ""))(t).SecretID
+	a.UseToken(management)
+	a.CLI("acl", "policy", "apply", "own", harness.WriteFile(t, "own.hcl", `namespace "default" { policy = "own" }`))
+	token := &model.ACLToken{Type: model.ClientToken, User: "ada", Account: "ada", Policies: []string{"own"}}
+	ada := a.API.WithToken(harness.Must(a.API.ApplyToken(t.Context(), token))(t).SecretID)
+	v := harness.NewVisitor(t, a)
+	v.Post("sign-in", "token", management)
+
+	// A job's text is whatever its submitter says, so it can name another job.
+	for id, named := range map[string]string{"train": "train", "eval": "other"} {
+		job := harness.Must(ada.ParseJob(t.Context(), model.JobParseRequest{JobHCL: a.JobText(harness.Job{ID: id})}))(t)
+		text := &model.JobSubmission{Source: a.JobText(harness.Job{ID: named}), Format: "hcl2"}
+		harness.Must(ada.RegisterJob(t.Context(), model.JobRegisterRequest{Job: job, Submission: text}))(t)
+		editor := editorForm(v.Page("jobs/" + id + "/edit"))
+		if id == named {
+			v.Ask(http.StatusOK, "jobs/run", editorForm(planUntouched(v, id)))
+			a.CLI("job", "stop", "-detach", "-purge", id)
+		}
+		planned, _ := v.Ask(http.StatusOK, "jobs/run", editor)
+		refused, _ := v.Ask(http.StatusForbidden, "jobs/run", editorForm(planned))
+		harness.Contains(t, harness.TextOf(t, refused, "problem"), "meant for a job of ada's")
+	}
 }

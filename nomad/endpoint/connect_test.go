@@ -57,9 +57,14 @@ func TestOwnGetsNoIdentityInTheMesh(t *testing.T) {
 
 		// Nor can she bring back what an administrator once gave her job.
 		ada.ok("PUT /v1/jobs", taskJob(t, "a", "exec", "", "", "", ""))
-		root.ok("PUT /v1/jobs", taskJob(t, "a", "exec", "", withSidecar, "", ""))
+		change := func(group string) {
+			version := taskJob(t, "a", "exec", "", group, "", "")
+			version.Job.Owner = "ada"
+			root.ok("PUT /v1/jobs", version)
+		}
+		change(withSidecar)
 		equal(t, "the proxy's user", reply[*model.Job](root, "GET /v1/job/a", nil).TaskGroups[0].Tasks[1].User, "ada")
-		root.ok("PUT /v1/jobs", taskJob(t, "a", "exec", "", "", "", ""))
+		change("")
 		ada.expect("PUT /v1/job/a/revert", model.JobRevertRequest{JobVersion: 1}, 403, "connect block")
 	})
 }

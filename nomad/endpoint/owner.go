@@ -76,7 +76,14 @@ func (s *Server) settleOwner(r *request, job *model.Job, personal bool) error {
 // checkMeansOwner refuses an administrator's version of another user's job, unless it arrived with that
 // user as its Owner, as a job that was read back does. Anybody may take a name, wait for an administrator
 // to use it, and read what they submit.
+//
+// It also refuses a version that was meant for a user's job, once that job is gone. Its owner can purge it at
+// any moment, and their commands would then be a new job, which runs as root if an administrator submits it.
 func checkMeansOwner(r *request, job *model.Job, namedOwner string) error {
+	if !job.Confined() && !slices.Contains([]string{"", model.RootUser, job.Owner}, namedOwner) {
+		return fmt.Errorf("%w: this version is meant for a job of %.255s's, who has none named %q, so it would not run as them; "+
+			"to run it as a job of your own, submit it anew without an Owner", acl.ErrDenied, namedOwner, job.ID)
+	}
 	if !job.Confined() || r.ACL.Owns(job) || namedOwner == job.Owner {
 		return nil
 	}

@@ -150,6 +150,7 @@ func TestAJobsNameOpensNothingToItsTaker(t *testing.T) {
 			{model.Job{Owner: "bob", RunsAs: model.RunsAsOwner}, []bool{false, false, false}},
 			{model.Job{Owner: "ada", RunsAs: model.RunsAsOwner}, []bool{false, false, true}},
 		} {
+			c.job.TaskGroups = []*model.TaskGroup{{Name: "g", Tasks: []*model.Task{{Name: "t"}}}}
 			rights := root.taskACL(root.Store.Read(), &model.Allocation{Namespace: model.DefaultNamespace, JobID: "db", TaskGroup: "g", Job: &c.job}, "t")
 			equal(t, "the variable and the two policies of "+c.job.Owner, []bool{
 				rights.Allows(acl.VariableScope(model.DefaultNamespace, "nomad/jobs/db"), acl.ReadVariable),
@@ -223,5 +224,23 @@ func TestAnAdministratorsSecretsDoNotGoToWhoeverTookTheName(t *testing.T) {
 		backup.Job.Owner = "bob"
 		root.ok("PUT /v1/jobs", backup)
 		equal(t, "the version once it is meant", reply[model.Job](root, "GET /v1/job/backup", nil).Version, 1)
+	})
+}
+
+func TestAVersionForAUsersJobNeverBecomesAnAdministratorsJob(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		root := startWithACLs(t)
+		ada := root.user("ada", "ada", "own")
+		for _, driver := range []string{"host", "docker"} {
+			ada.ok("PUT /v1/jobs", taskJob(t, driver, driver, "", "", "", ""))
+			ada.ok("DELETE /v1/job/"+driver+"?purge=true", nil)
+
+			version := taskJob(t, driver, driver, "", "", `user = "root"`, "")
+			version.Job.Owner = "ada"
+			root.expect("PUT /v1/jobs", version, http.StatusForbidden, "meant for a job of ada's")
+			root.expect("GET /v1/job/"+driver, nil, http.StatusNotFound, "")
+			version.Job.Owner = ""
+			root.ok("PUT /v1/jobs", version)
+		}
 	})
 }
