@@ -234,6 +234,8 @@ queue "lab" {
   }
 }
 END`)
+	defer l.does("root", "nomad queue delete lab") // the other stories ask for GPUs without a queue
+	l.isRefused("ada", "nomad submit -gpus 1 -- true", "queues that have quota for it: lab")
 	l.isRefused("ada", "nomad submit -queue lab -gpus 4 -time 1h -- true", "can have at most 3")
 	l.isRefused("ada", "nomad submit -queue lab -warn USR1@6h -- true", "before a time limit of only 5h")
 	first := strings.TrimSpace(l.does("ada", "nomad submit -queue lab -gpus 3 -time 2h -- sleep 1000"))
