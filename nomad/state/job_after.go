@@ -58,6 +58,10 @@ func addedDependencies(tx *Txn, spec *model.Job, old *jobstate.Record) (ids []st
 	return ids
 }
 
+func sameDependencies(a, b *model.Job) bool {
+	return slices.EqualFunc(a.After, b.After, func(x, y *model.Dependency) bool { return *x == *y })
+}
+
 func isAwaited(r Reader, job model.JobKey) bool {
 	for range jobsByRole.Find(r, roleAwaits(job)) {
 		return true

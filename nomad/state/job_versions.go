@@ -19,6 +19,8 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 	tx.groups.share(spec)
 	job := tx.editJob(spec.Key())
 	tx.number(spec, job)
+	// A job that is held, or is before its start time, has not run, so it can still be given dependencies.
+	awaitsOthers := job != nil && job.Deferred && !sameDependencies(job.Spec(), spec)
 	if job == nil {
 		job = &jobstate.Record{CreateIndex: tx.Index(), Groups: map[string]model.TaskGroupSummary{}}
 		tx.stageJob(spec.Key(), job)
@@ -43,7 +45,7 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 		job.Verdict, job.Reason = "", ""
 	}
 	job.DoneElsewhere = job.StillCounted(job.DoneElsewhere, tx.Index()-1) // they ran before this version
-	if rerun || len(job.Awaiting) > 0 {
+	if rerun || len(job.Awaiting) > 0 || awaitsOthers {
 		tx.awaitDependencies(job)
 	}
 	job.Deferred = tx.defers(job)
