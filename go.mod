@@ -59,6 +59,7 @@ require (
 	github.com/envoyproxy/go-control-plane/envoy v1.39.1-0.20260819172001-e6e3fd93e4be
 	github.com/hashicorp/go-memdb v1.3.5
 	github.com/moby/profiles/seccomp v0.3.0
+	github.com/ncruces/go-strftime v1.2.2
 )
 
 require (

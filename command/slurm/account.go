@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"os/user"
+	"strconv"
 	"sync"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -12,6 +13,18 @@ import (
 func localUser() string {
 	me, _ := user.Current() // an account without a name goes by $USER
 	return cmp.Or(model.Value(me).Username, os.Getenv("USER"))
+}
+
+// userNames returns a list of users with each UID that this machine knows replaced by its name.
+func userNames(users []string) (names []string) {
+	for _, name := range users {
+		if _, err := strconv.ParseUint(name, 10, 32); err == nil {
+			owner, _ := user.LookupId(name) // an unknown number may be somebody's name in the cluster
+			name = cmp.Or(model.Value(owner).Username, name)
+		}
+		names = append(names, name)
+	}
+	return names
 }
 
 // unixAccount is what this machine knows of a job's owner. The cluster knows only the name.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -16,13 +15,20 @@ const singleton = "singleton"
 
 var conditions = map[string]model.Condition{"afterok": model.AfterSuccess, "afternotok": model.AfterFailure, "afterany": model.AfterEnd}
 
-// readDependencies reads a list such as "afterok:7:8,afterany:9,singleton".
-func (s *submission) readDependencies(ctx context.Context) error {
-	if strings.Contains(s.given["dependency"], "?") {
-		return errors.New(`"?" is not supported; a job waits for all of its dependencies`)
+// dependencies is what a job waits for.
+type dependencies struct {
+	after     []*model.Dependency
+	singleton bool
+}
+
+// parseDependencies reads a list such as "afterok:7:8,afterany:9,singleton".
+func parseDependencies(ctx context.Context, client *api.Client, text string) (d dependencies, _ error) {
+	if strings.Contains(text, "?") {
+		return d, errors.New(`"?" is not supported; a job waits for all of its dependencies`)
 	}
-	for _, item := range s.given.list("dependency") {
+	for item := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return r == ',' }) {
 		if item == singleton {
+			d.singleton = true
 			continue
 		}
 		kind, numbers, named := strings.Cut(item, ":")
@@ -30,41 +36,38 @@ func (s *submission) readDependencies(ctx context.Context) error {
 			kind, numbers = "afterany", item
 		}
 		if conditions[kind] == "" {
-			return fmt.Errorf("%q is not supported; use afterok, afternotok, afterany or singleton", kind)
+			return d, fmt.Errorf("%q is not supported; use afterok, afternotok, afterany or singleton", kind)
 		}
 		for word := range strings.SplitSeq(numbers, ":") {
-			id, err := s.findDependency(ctx, word)
+			id, err := findDependency(ctx, client, word)
 			if err != nil {
-				return err
+				return d, err
 			}
-			s.await(id, conditions[kind])
+			d.await(id, conditions[kind])
 		}
 	}
-	if slices.Contains(s.given.list("dependency"), singleton) {
-		return s.awaitNamesakes(ctx)
-	}
-	return nil
+	return d, nil
 }
 
 // await names each job once. Any other condition implies the job's end.
-func (s *submission) await(id string, condition model.Condition) {
-	for _, d := range s.request.After {
-		if d.JobID == id && (condition == model.AfterEnd || condition == d.Condition) {
+func (d *dependencies) await(id string, condition model.Condition) {
+	for _, other := range d.after {
+		if other.JobID == id && (condition == model.AfterEnd || condition == other.Condition) {
 			return
-		} else if d.JobID == id && d.Condition == model.AfterEnd {
-			d.Condition = condition
+		} else if other.JobID == id && other.Condition == model.AfterEnd {
+			other.Condition = condition
 			return
 		}
 	}
-	s.request.After = append(s.request.After, &model.Dependency{JobID: id, Condition: condition})
+	d.after = append(d.after, &model.Dependency{JobID: id, Condition: condition})
 }
 
-func (s *submission) findDependency(ctx context.Context, word string) (id string, _ error) {
-	number, err := strconv.ParseUint(word, 10, 64)
+func findDependency(ctx context.Context, client *api.Client, word string) (id string, _ error) {
+	number, err := strconv.ParseUint(strings.TrimSuffix(word, "_*"), 10, 64)
 	if err != nil {
 		return "", fmt.Errorf("%q is not the number of a whole job", word)
 	}
-	found, err := s.client.JobProgress(api.ProgressFilter{Numbers: []uint64{number}}).Get(ctx)
+	found, err := client.JobProgress(api.ProgressFilter{Numbers: []uint64{number}}).Get(ctx)
 	switch {
 	case err != nil:
 		return "", err
@@ -76,8 +79,17 @@ func (s *submission) findDependency(ctx context.Context, word string) (id string
 	return found[0].ID, nil
 }
 
+func (s *submission) readDependencies(ctx context.Context) error {
+	d, err := parseDependencies(ctx, s.client, s.given["dependency"])
+	if err == nil && d.singleton {
+		err = s.awaitNamesakes(ctx, &d)
+	}
+	s.request.After, s.singleton = d.after, d.singleton
+	return err
+}
+
 // awaitNamesakes waits for the user's earlier jobs of the same name. The server sees to those that are singletons too.
-func (s *submission) awaitNamesakes(ctx context.Context) error {
+func (s *submission) awaitNamesakes(ctx context.Context, d *dependencies) error {
 	me, err := s.me(ctx)
 	if err != nil {
 		return err
@@ -85,7 +97,7 @@ func (s *submission) awaitNamesakes(ctx context.Context) error {
 	earlier, err := s.client.JobProgress(api.ProgressFilter{User: me, Name: s.request.Name, Unfinished: true}).Get(ctx)
 	for _, job := range earlier {
 		if !job.Singleton {
-			s.await(job.ID, model.AfterEnd)
+			d.await(job.ID, model.AfterEnd)
 		}
 	}
 	return err

@@ -17,6 +17,9 @@ func readDirectives(script string, options []option) (settings, error) {
 		}
 		rest, isDirective := strings.CutPrefix(line, "#SBATCH")
 		if !isDirective {
+			rest, isDirective = strings.CutPrefix(line, "#SLURM ") // an old spelling, which Slurm still obeys
+		}
+		if !isDirective {
 			continue
 		}
 		found, err := readDirective(rest, options)

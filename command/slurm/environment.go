@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,9 @@ var rendezvous = []string{
 	"PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NPROC_PER_NODE",
 }
 
+// exportItem is one item of --export. A comma inside quotes belongs to the value, and as in Slurm so do the quotes.
+var exportItem = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^,])+`)
+
 // exported returns the caller's variables that an --export of ALL, NONE or a list passes on.
 // Slurm's own and those that reach the cluster always go along.
 func exported(export string) (map[string]string, error) {
@@ -28,7 +32,7 @@ func exported(export string) (map[string]string, error) {
 			env[name] = value
 		}
 	}
-	items := strings.FieldsFunc(export, func(r rune) bool { return r == ',' })
+	items := exportItem.FindAllString(export, -1)
 	is := func(word string) func(string) bool {
 		return func(item string) bool { return strings.EqualFold(item, word) }
 	}
@@ -61,16 +65,22 @@ func asksToExport(export, variable string) bool {
 
 // exportedNames returns an --export without its values, which may be secrets and are in the job's variables already.
 func exportedNames(export string) string {
-	items := strings.Split(export, ",")
+	items := exportItem.FindAllString(export, -1)
 	for i, item := range items {
 		items[i], _, _ = strings.Cut(item, "=")
 	}
 	return strings.Join(items, ",")
 }
 
+// jobVariablePrefixes start the names that a job or step is given, after "SLURM_". Any other, such as
+// SLURM_TIME_FORMAT or SLURM_KILL_BAD_EXIT, was set by the user.
+var jobVariablePrefixes = strings.Fields(`ARRAY_ CLUSTER_NAME CPUS_ DISTRIBUTION EXPORT_ENV GPUS GTIDS JOB LAUNCH_ LOCALID MEM_PER_ NNODES NODEID
+	NODELIST NPROCS NTASKS OPEN_MODE OVERCOMMIT PROCID RESTART_COUNT SRUN_ STEP SUBMIT_ TASK`)
+
 // ofAnotherJob reports whether a variable describes the job inside which a new one is submitted.
 func ofAnotherJob(name, _ string) bool {
-	return name == "SLURMD_NODENAME" || strings.HasPrefix(name, "SLURM_") && name != "SLURM_CONF"
+	return name == "SLURMD_NODENAME" ||
+		slices.ContainsFunc(jobVariablePrefixes, func(prefix string) bool { return strings.HasPrefix(name, "SLURM_"+prefix) })
 }
 
 // variables returns those of Slurm's that are known when the job is submitted.
@@ -92,20 +102,27 @@ func (s *submission) variables() map[string]string {
 		env["SLURM_OVERCOMMIT"] = "1"
 	}
 	// The script's steps pass on as little as it was given, unless they say otherwise.
-	if export := s.given["export"]; s.request.Script != nil && !slices.Contains(strings.Split(strings.ToUpper(export), ","), "ALL") {
-		env["SLURM_EXPORT_ENV"] = exportedNames(export)
+	names := exportedNames(s.given["export"])
+	if s.request.Script != nil && !slices.Contains(strings.Split(strings.ToUpper(names), ","), "ALL") {
+		env["SLURM_EXPORT_ENV"] = names
 	}
 	if s.given.has("ntasks") || s.given.has("ntasks-per-node") {
 		env["SLURM_NTASKS"] = strconv.Itoa(s.shape.tasks)
 		env["SLURM_NPROCS"] = env["SLURM_NTASKS"]
+	} else { // it then says how many would fit, which mpirun takes for its slots
+		perTask, _ := s.given.count("cpus-per-task") // shapeOf has checked it
+		env["SLURM_TASKS_PER_NODE"] = repeated(s.shape.cpus/max(perTask, 1), s.shape.nodes)
 	}
 	if s.shape.gpus.Count > 0 {
 		env["SLURM_GPUS_ON_NODE"] = strconv.Itoa(s.shape.gpus.Count)
 		env["SLURM_JOB_GPUS"] = firstNumbers(s.shape.gpus.Count) // as the job sees them, which is alone
 	}
-	if s.given.has("mem-per-cpu") {
+	switch {
+	case s.given.has("mem-per-cpu"):
 		env["SLURM_MEM_PER_CPU"] = strconv.Itoa(s.shape.memoryMB / s.shape.cpus)
-	} else {
+	case s.given.has("mem-per-gpu"):
+		env["SLURM_MEM_PER_GPU"] = strconv.Itoa(s.shape.memoryMB / max(s.shape.gpus.Count, 1))
+	default:
 		env["SLURM_MEM_PER_NODE"] = strconv.Itoa(s.shape.memoryMB)
 	}
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })

@@ -22,6 +22,9 @@ type field[T any] struct {
 	value        func(T) string
 }
 
+// always is the value of a field for a setting that Caravan lacks. It describes how Caravan behaves.
+func always[T any](value string) func(T) string { return func(T) string { return value } }
+
 // column is a field as a format asks for it, with the text that follows. The first may have only text.
 type column[T any] struct {
 	field[T]
@@ -143,9 +146,20 @@ func sortRows[T any](rows []T, keys []string, fields []field[T]) error {
 		if at < 0 {
 			return fmt.Errorf("--sort: the field %q is unknown, or not supported by Caravan", key)
 		}
-		slices.SortStableFunc(rows, func(a, b T) int { return direction * compareNatural(fields[at].value(a), fields[at].value(b)) })
+		compare := compareNatural
+		if letter == "m" {
+			compare = compareMemory
+		}
+		slices.SortStableFunc(rows, func(a, b T) int { return direction * compare(fields[at].value(a), fields[at].value(b)) })
 	}
 	return nil
+}
+
+// compareMemory puts 500M before 2G.
+func compareMemory(a, b string) int {
+	x, _ := parseMemory(a) // "n/a" is zero
+	y, _ := parseMemory(b)
+	return cmp.Compare(x, y)
 }
 
 // compareNatural puts numbers and durations in order, which for them goes by length first.

@@ -171,6 +171,16 @@ func fromEnvironment(options []option, prefix string) settings {
 	return given
 }
 
+// refuseVariables refuses those that stand for options which a program lacks.
+func refuseVariables(prefix string, names []string) error {
+	for _, name := range names {
+		if os.Getenv(prefix+name) != "" {
+			return fmt.Errorf("the variable %s%s is not supported by Caravan; unset it", prefix, name)
+		}
+	}
+	return nil
+}
+
 func describeOptions(options []option) string {
 	var b strings.Builder
 	for _, o := range options {

@@ -27,7 +27,7 @@ func (s *submission) job() (*model.Job, error) {
 	if err := cmp.Or(s.setStart(job), s.setPriority(job), s.setDisk(job)); err != nil {
 		return nil, err
 	}
-	job.Hold, job.Singleton = s.given.has("hold"), slices.Contains(s.given.list("dependency"), singleton)
+	job.Hold, job.Singleton = s.given.has("hold"), s.singleton
 	job.Meta, job.Constraints = s.meta(), s.choice.constraints()
 
 	task := job.TaskGroups[0].Tasks[0]
@@ -121,7 +121,7 @@ func (s *submission) meta() map[string]string {
 	}
 	if s.request.Script != nil {
 		meta[metaStdout], meta[metaStderr] = s.outputs()
-		meta[metaStdin] = cmp.Or(s.given["input"], "/dev/null")
+		meta[metaStdin] = s.input()
 	}
 	maps.DeleteFunc(meta, func(_, value string) bool { return value == "" })
 	return meta

@@ -58,13 +58,14 @@ var jobOptions = []option{
 	{"wckey", 0, required, "WCKEY"},
 }
 
-// streamOptions are those of sbatch and srun that say where input and output go, and which variables.
+// streamOptions are those of sbatch and srun that say where input and output go, and which variables and limits go along.
 var streamOptions = []option{
 	{"error", 'e', required, "ERROR"},
 	{"export", 0, required, "EXPORT"},
 	{"input", 'i', required, "INPUT"},
 	{"open-mode", 0, required, "OPEN_MODE"},
 	{"output", 'o', required, "OUTPUT"},
+	{"propagate", 0, optional, ""},
 }
 
 // onlyValues has the options of which Caravan obeys some values. Most ask for what it always does.
@@ -72,7 +73,7 @@ var onlyValues = map[string][]string{
 	"cpu-bind": {"none", "no"}, "cpu_bind": {"none", "no"}, "gpu-bind": {"none"}, "mpi": {"none"},
 	"hint": {"nomultithread"}, "ntasks-per-core": {"1"}, "threads-per-core": {"1"},
 	"distribution":        {"block", "cyclic", "block:block", "block:cyclic", "cyclic:block", "cyclic:cyclic"},
-	"kill-on-invalid-dep": {"yes"}, "wait-all-nodes": {"0", "1"}, "propagate": {"none"},
+	"kill-on-invalid-dep": {"yes"}, "wait-all-nodes": {"0", "1"}, "propagate": {"none", "stack", "core", "stack,core", "core,stack"},
 }
 
 // checkValues refuses an option that has another value than those of onlyValues.

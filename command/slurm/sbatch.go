@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,7 +25,6 @@ var sbatchOptions = slices.Concat(jobOptions, streamOptions, []option{
 	{"ignore-pbs", 0, none, "IGNORE_PBS"},
 	{"kill-on-invalid-dep", 0, required, ""},
 	{"no-requeue", 0, none, "NO_REQUEUE"},
-	{"propagate", 0, optional, ""},
 	{"parsable", 0, none, ""},
 	{"requeue", 0, none, "REQUEUE"},
 	{"wait", 'W', none, "WAIT"},
@@ -44,7 +44,7 @@ func runBatch(ctx context.Context, s *session) error {
 		return err
 	}
 	sub.given = layered(directives, fromEnvironment(sbatchOptions, "SBATCH_"), s.flags)
-	if err := cmp.Or(refuseVariables(), refuseOtherDirectives(sub.request.Script.Clean(), sub.given)); err != nil {
+	if err := cmp.Or(refuseVariables("SBATCH_", unsupportedVariables), refuseOtherDirectives(sub.request.Script.Clean(), sub.given)); err != nil {
 		return err
 	}
 	sub.request.SecretEnv, err = exported(sub.given["export"])
@@ -71,15 +71,6 @@ func runBatch(ctx context.Context, s *session) error {
 var unsupportedVariables = strings.Fields(`ACCTG_FREQ BATCH BURST_BUFFER CLUSTERS CONTAINER CORE_SPEC DELAY_BOOT GET_USER_ENV GPU_FREQ
 	GRES_FLAGS MEM_BIND NETWORK NO_KILL POWER PROFILE REQ_SWITCH SPREAD_JOB THREAD_SPEC WAIT4SWITCH`)
 
-func refuseVariables() error {
-	for _, name := range unsupportedVariables {
-		if os.Getenv("SBATCH_"+name) != "" {
-			return fmt.Errorf("the variable SBATCH_%s is not supported by Caravan; unset it", name)
-		}
-	}
-	return nil
-}
-
 // readScript takes the script from --wrap, a file or standard input.
 func (s *submission) readScript() error {
 	if s.flags.has("wrap") {
@@ -91,13 +82,14 @@ func (s *submission) readScript() error {
 	}
 	from, name := s.Stdin, "sbatch"
 	if len(s.Args) > 0 {
-		file, err := os.Open(s.Args[0])
+		path := findScript(s.Args[0])
+		file, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
 		from, name, s.request.Args = file, filepath.Base(s.Args[0]), s.Args[1:]
-		s.command, err = filepath.Abs(s.Args[0])
+		s.command, err = filepath.Abs(path)
 		if err != nil {
 			return err
 		}
@@ -108,6 +100,17 @@ func (s *submission) readScript() error {
 		return errors.New("this is not a batch script: its first line must name an interpreter, as #!/bin/sh does")
 	}
 	return err
+}
+
+// findScript looks along PATH for a script that is not in the current folder.
+func findScript(name string) string {
+	if _, err := os.Stat(name); err == nil {
+		return name
+	}
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	return name
 }
 
 // awaitProgress returns a job's progress once done accepts it, or the job has ended. It outlasts a restart of the agent.

@@ -6,30 +6,50 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/pure/indexset"
 )
 
-var scancel = program{usage: "[options] [job[.step]...]", run: cancelJobs, options: []option{
-	{"account", 'A', list, ""},
-	{"batch", 'b', none, ""},
-	{"full", 'f', none, ""},
+var scancel = program{usage: "[options] [job[.step]...]", run: cancelJobs, options: scancelOptions}
+
+var scancelOptions = []option{
+	{"account", 'A', list, "ACCOUNT"},
+	{"batch", 'b', none, "BATCH"},
+	{"full", 'f', none, "FULL"},
 	{"jobname", 0, required, ""},
 	{"me", 0, none, ""},
-	{"name", 'n', list, ""},
+	{"name", 'n', list, "NAME"},
 	{"nodelist", 'w', required, ""},
-	{"partition", 'p', list, ""},
-	{"qos", 'q', list, ""},
+	{"partition", 'p', list, "PARTITION"},
+	{"qos", 'q', list, "QOS"},
 	{"quiet", 'Q', none, ""},
 	{"reservation", 'R', list, ""},
 	{"signal", 's', required, ""},
-	{"state", 't', list, ""},
-	{"user", 'u', list, ""},
-}}
+	{"state", 't', list, "STATE"},
+	{"user", 'u', list, "USER"},
+	{"verbose", 'v', none, "VERBOSE"},
+}
+
+// scancelVariables returns the options that SCANCEL_ variables set. Ignoring one would cancel more than was meant.
+func scancelVariables() (settings, error) {
+	given := fromEnvironment(scancelOptions, "SCANCEL_")
+	for _, name := range []string{"batch", "full", "verbose"} {
+		if strings.HasPrefix(strings.ToLower(given[name]), "f") { // "F" or "false"
+			delete(given, name)
+		}
+	}
+	return given, refuseVariables("SCANCEL_", []string{"INTERACTIVE", "WCKEY"})
+}
 
 func cancelJobs(ctx context.Context, s *session) error {
+	variables, err := scancelVariables()
+	if err != nil {
+		return err
+	}
+	s.flags = layered(variables, s.flags)
 	given := s.flags
 	if given.has("jobname") {
 		given["name"] = given["jobname"]
@@ -68,11 +88,20 @@ func cancelJobs(ctx context.Context, s *session) error {
 		return s.signalRows(ctx, rows, signal)
 	}
 	for _, ofJob := range byJob(rows) {
+		for _, r := range ofJob {
+			s.notefIfVerbose("Terminating job %s", r.id())
+		}
 		if stopErr := s.cancel(ctx, ofJob); stopErr != nil {
 			err = errors.Join(err, fmt.Errorf("job %d: %w", ofJob[0].job.Number, stopErr))
 		}
 	}
 	return err
+}
+
+func (s *session) notefIfVerbose(format string, args ...any) {
+	if s.flags.has("verbose") {
+		s.notef(format, args...)
+	}
 }
 
 // cancelSteps kills or signals the steps that the words name. Their jobs go on.
@@ -152,6 +181,7 @@ func (s *session) signalRows(ctx context.Context, rows []row, signal string) (er
 		case r.job.Meta[metaTasks] == "":
 			err = errors.Join(err, fmt.Errorf(`job %s is not yours, or was not submitted with Slurm's commands and needs "nomad alloc signal"`, r.id()))
 		case r.state == running:
+			s.notefIfVerbose("Signal %s to job %s", signal, r.id())
 			err = errors.Join(err, a.signal(ctx, signal, pattern))
 		case len(s.Args) > 0 && r.job.Indexes == "" && !s.flags.has("quiet"):
 			err = errors.Join(err, fmt.Errorf("job %s is not running", r.id()))

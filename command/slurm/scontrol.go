@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -41,11 +40,11 @@ func control(ctx context.Context, s *session) error {
 	case "show":
 		return s.show(ctx, args)
 	case "hold", "uhold":
-		return s.changeJobs(ctx, args, func(job *model.Job) error { job.Hold = true; return nil })
+		return s.changeJobs(ctx, withoutKeys(args), func(job *model.Job) error { job.Hold = true; return nil })
 	case "release":
-		return s.release(ctx, args)
+		return s.release(ctx, withoutKeys(args))
 	case "requeue":
-		return s.requeue(ctx, args)
+		return s.requeue(ctx, withoutKeys(args))
 	case "update":
 		return s.update(ctx, args)
 	case "write":
@@ -96,12 +95,39 @@ func (s *session) eachJob(ctx context.Context, words []string, act func(*api.Cli
 	if err == nil && len(rows) == 0 {
 		return errInvalidJob
 	}
+	if err == nil {
+		err = checkAllFound(words, rows)
+	}
 	for _, ofJob := range byJob(rows) {
 		if actErr := act(s.API.InNamespace(ofJob[0].job.Namespace), ofJob); actErr != nil {
 			err = errors.Join(err, fmt.Errorf("job %d: %w", ofJob[0].job.Number, actErr))
 		}
 	}
 	return err
+}
+
+// checkAllFound names the jobs of a list that have no row. The others are still acted on.
+func checkAllFound(words []string, rows []row) error {
+	references, err := parseReferences(words)
+	for _, ref := range references {
+		isNamed := func(r row) bool { return len(narrow([]row{r}, []reference{ref})) > 0 }
+		if !slices.ContainsFunc(rows, isNamed) {
+			err = errors.Join(err, fmt.Errorf("%w for job %d", errInvalidJob, ref.number))
+		}
+	}
+	return err
+}
+
+// withoutKeys turns "JobId=7" into "7".
+func withoutKeys(words []string) (jobs []string) {
+	for _, word := range words {
+		key, value, _ := strings.Cut(word, "=")
+		if strings.EqualFold(key, "jobid") || strings.EqualFold(key, "job") {
+			word = value
+		}
+		jobs = append(jobs, word)
+	}
+	return jobs
 }
 
 var errPartOfArray = errors.New("this cannot be done to some tasks of an array; name the whole job")
@@ -176,114 +202,5 @@ func (s *session) requeue(ctx context.Context, words []string) error {
 			}
 		}
 		return nil
-	})
-}
-
-// updatable has what "scontrol update" can change, by its key in lower case.
-var updatable = map[string]func(job *model.Job, value string) error{
-	"timelimit": setTimeLimit,
-	"jobname":   func(job *model.Job, value string) error { job.Name = value; return nil },
-	"name":      func(job *model.Job, value string) error { job.Name = value; return nil },
-	"qos":       func(job *model.Job, value string) error { job.PriorityClass = value; return nil },
-	"partition": func(job *model.Job, value string) error {
-		if job.Status == model.JobRunning {
-			return errors.New("the job has started")
-		}
-		job.Queue = value
-		return nil
-	},
-	"comment": func(job *model.Job, value string) error {
-		if job.Status == model.JobRunning || job.Meta == nil { // a change of its meta would restart it
-			return errors.New("the job has started, or was not submitted with Slurm's commands")
-		}
-		job.Meta[metaComment] = value
-		return nil
-	},
-	"starttime": func(job *model.Job, value string) error {
-		at, err := parseTime(value, time.Now(), true)
-		job.StartAt = at.UTC().Format(time.RFC3339)
-		return err
-	},
-	"arraytaskthrottle": func(job *model.Job, value string) error {
-		limit, err := parseCount(value)
-		group := job.TaskGroups[0]
-		if group.Indexes == "" {
-			return errors.New("the job is not an array")
-		}
-		group.Parallelism = &limit
-		if limit == 0 {
-			group.Parallelism = group.Count
-		}
-		return err
-	},
-}
-
-// setTimeLimit reads a new limit, or a change such as +30.
-func setTimeLimit(job *model.Job, value string) error {
-	sign := map[string]time.Duration{"+": 1, "-": -1}[value[:min(len(value), 1)]]
-	if sign != 0 {
-		value = value[1:]
-	}
-	limit, err := parseLimit(value)
-	if err != nil {
-		return err
-	}
-	for _, group := range job.TaskGroups {
-		switch {
-		case sign != 0 && group.MaxRunDuration == nil:
-			return errors.New("the job has no limit to add to or take from")
-		case sign != 0:
-			group.MaxRunDuration = new(*group.MaxRunDuration + sign*limit)
-		case limit == 0:
-			group.MaxRunDuration = nil
-		default:
-			group.MaxRunDuration = new(limit)
-		}
-	}
-	return nil
-}
-
-func (s *session) update(ctx context.Context, words []string) error {
-	if len(words) > 1 && strings.EqualFold(words[0], "job") {
-		words = append([]string{"JobId=" + words[1]}, words[2:]...)
-	}
-	var jobs []string
-	changes := map[string]string{}
-	for _, word := range words {
-		written, value, _ := strings.Cut(word, "=")
-		switch key := strings.ToLower(written); {
-		case key == "jobid" || key == "job":
-			jobs = append(jobs, value)
-		case key == "timelimit+" || key == "timelimit-":
-			changes["timelimit"] = key[len(key)-1:] + value
-		case updatable[key] == nil:
-			return fmt.Errorf("updating %q is not supported; a job's TimeLimit, JobName, Partition, QOS, Comment, StartTime and ArrayTaskThrottle can be", written)
-		default:
-			changes[key] = value
-		}
-	}
-	if len(jobs) == 0 || len(changes) == 0 {
-		return errors.New("name a job and a change, as in: scontrol update JobId=7 TimeLimit=2:00:00")
-	}
-	return s.eachJob(ctx, jobs, func(client *api.Client, rows []row) error {
-		var longer time.Duration
-		err := changeJob(ctx, client, rows, func(job *model.Job) error {
-			for key, value := range changes {
-				if err := updatable[key](job, value); err != nil {
-					return fmt.Errorf("%s: %w", key, err)
-				}
-			}
-			if was := rows[0].job.TimeLimit; was > 0 && len(changes) == 1 {
-				longer = model.Value(job.TaskGroups[0].MaxRunDuration) - was
-			}
-			if longer > 0 {
-				return errUnchanged
-			}
-			return nil
-		})
-		if longer > 0 { // an extension is refused where a new version would cost the job its place
-			_, err = client.ExtendJob(ctx, rows[0].job.ID, longer)
-		}
-		return err
 	})
 }

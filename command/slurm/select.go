@@ -24,7 +24,7 @@ type reference struct {
 
 var (
 	referenceText    = regexp.MustCompile(`(?:[^\s,\[]|\[[^\]]*\]?)+`)
-	referencePattern = lazyregexp.New(`^([1-9]\d{0,17})(?:_(?:(\d+)|\[([^\]%]+)(?:%\d+)?\]))?$`)
+	referencePattern = lazyregexp.New(`^([1-9]\d{0,17})(?:_(?:\*|(\d+)|\[([^\]%]+)(?:%\d+)?\]))?$`)
 	errInvalidJob    = errors.New("Invalid job id specified") //nolint:staticcheck // tools look for Slurm's words
 )
 
@@ -115,12 +115,15 @@ func (s *session) listRows(ctx context.Context, words []string, filter api.Progr
 			return nil, err
 		}
 		for _, job := range jobs {
-			if found := rowsOfJob(job); !seen[job.Number] && len(references) > 0 && len(found) > 0 {
-				rows = append(rows, narrow(found, references)...)
-			} else if !seen[job.Number] {
-				rows = append(rows, found...)
+			if seen[job.Number] {
+				continue
 			}
 			seen[job.Number] = true
+			found := rowsOfJob(job)
+			if len(references) > 0 && len(found) > 0 {
+				found = narrow(found, references)
+			}
+			rows = append(rows, found...)
 		}
 	}
 	return rows, nil
@@ -153,6 +156,9 @@ func (r row) qos() string { return cmp.Or(r.job.PriorityClass, usualQOS) }
 
 // selectRows returns the rows that the words name and the filters pass. The server is told of those that it can apply.
 func (s *session) selectRows(ctx context.Context, words []string, given settings, filter api.ProgressFilter) ([]row, error) {
+	if given.has("user") {
+		given = layered(given, settings{"user": strings.Join(userNames(given.list("user")), ",")})
+	}
 	passes, err := selection(given)
 	if err != nil {
 		return nil, err

@@ -42,10 +42,13 @@ func repeated(value, times int) string {
 
 // layoutOf reads --nodes, --ntasks and --ntasks-per-node. usualNodes applies if they leave the number open.
 func layoutOf(given settings, usualNodes int) (layout, error) {
-	least, _, _ := strings.Cut(given["nodes"], "-") // of a range, the least will do
+	least, most, isRange := strings.Cut(given["nodes"], "-") // of a range, the least is tried first
 	nodes, nodesErr := 0, error(nil)
 	if given.has("nodes") {
 		nodes, nodesErr = settings{"nodes": least}.count("nodes")
+	}
+	if limit, err := parseCount(most); isRange && (err != nil || limit < nodes) {
+		return layout{}, fmt.Errorf("--nodes: %q is not a number, or a range such as 2-4", given["nodes"])
 	}
 	tasks, tasksErr := given.count("ntasks")
 	perNode, perNodeErr := given.count("ntasks-per-node")

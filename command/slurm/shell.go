@@ -44,11 +44,13 @@ func runInBash(task *model.Task, script string, around bool) {
 }
 
 // signalFunction sends a signal to the processes of the pid files that match a pattern, and succeeds if
-// there were any. A file outlasts its process, whose number another may have by now. That one is in another cgroup.
+// there were any. As in Slurm their children get it too, as when a wrapper starts python, unless the pattern is "script".
+// A file outlasts its process, whose number another may have by now. That one is in another cgroup.
 const signalFunction = `signal() {
-  local file pid ours=$(</proc/$$/cgroup) none=1
+  local file pid ours=$(</proc/$$/cgroup) none=1 group=-
+  [[ $2 != script ]] || group=
   for file in "$NOMAD_SECRETS_DIR"/$2.pid; do
-    { read -r pid <"$file" && [[ $(</proc/$pid/cgroup) == "$ours" ]] && kill -s "$1" "$pid" && none=0; } 2>/dev/null
+    { read -r pid <"$file" && [[ $(</proc/$pid/cgroup) == "$ours" ]] && kill -s "$1" -- "$group$pid" && none=0; } 2>/dev/null
   done
   return $none
 }
@@ -147,7 +149,8 @@ func (s *submission) prologue(job *model.Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	b.WriteString("exec " + redirections + " || exit\n")
+	b.WriteString(redirections)
+	b.WriteString(propagatedLimits(s.given))
 	return b.String() + s.relay() + superviseScript, nil
 }
 
@@ -169,7 +172,17 @@ func (s *submission) outputs() (stdout, stderr string) {
 		stdout = "slurm-%A_%a.out"
 	}
 	stdout = cmp.Or(s.given["output"], stdout)
-	return stdout, cmp.Or(s.given["error"], stdout)
+	return noneIsNull(stdout), noneIsNull(cmp.Or(s.given["error"], stdout))
+}
+
+// input returns the pattern of the file that a batch job reads.
+func (s *submission) input() string { return noneIsNull(cmp.Or(s.given["input"], "none")) }
+
+func noneIsNull(pattern string) string {
+	if strings.EqualFold(pattern, "none") {
+		return "/dev/null"
+	}
+	return pattern
 }
 
 // appends reads --open-mode, of which Slurm looks only at the first letter.
@@ -183,18 +196,19 @@ func appends(mode string) (bool, error) {
 	return false, errors.New("--open-mode is append or truncate")
 }
 
+// redirections returns the bash that opens a batch job's files. Even after truncating one it appends, or
+// the members of an array that share a file would write over each other's lines.
 func (s *submission) redirections() (string, error) {
 	appending, modeErr := appends(s.given["open-mode"])
-	open := map[bool]string{false: ">", true: ">>"}[appending]
 	stdout, stderr := s.outputs()
-	in, inErr := patternWord(cmp.Or(s.given["input"], "/dev/null"))
+	in, inErr := patternWord(s.input())
 	out, outErr := patternWord(stdout)
 	errs, errsErr := patternWord(stderr)
-	errs = open + errs
-	if stderr == stdout {
-		errs = ">&1"
+	script := fmt.Sprintf("exec >>%s 2>>%s <%s || exit\n", out, errs, in)
+	if !appending {
+		script = fmt.Sprintf("exec >%s 2>%s || exit\n", out, errs) + script
 	}
-	return open + out + " 2" + errs + " <" + in, cmp.Or(modeErr, inErr, outErr, errsErr)
+	return script, cmp.Or(modeErr, inErr, outErr, errsErr)
 }
 
 var (
@@ -217,6 +231,10 @@ func exports(env map[string]string) string {
 	return "export " + strings.Join(words, " ") + "\n"
 }
 
+// findProgram looks in the working folder for a program that is not on PATH, as in "srun a.out".
+const findProgram = `type -P -- "$caravan_program" >/dev/null || [[ $caravan_program == /* || ! -f $caravan_program ]] || caravan_program=./$caravan_program
+`
+
 // execution returns the command that becomes a program. It brings along the variables that exports cannot set.
 func execution(env map[string]string, command []string) string {
 	var words []string
@@ -228,10 +246,11 @@ func execution(env map[string]string, command []string) string {
 	if len(words) > 0 {
 		words = append([]string{"env", "--"}, words...)
 	}
-	for _, word := range command {
+	words = append(words, `"$caravan_program"`)
+	for _, word := range command[1:] {
 		words = append(words, quote(word))
 	}
-	return "exec -- " + strings.Join(words, " ") + "\n"
+	return "caravan_program=" + quote(command[0]) + "\n" + findProgram + "exec -- " + strings.Join(words, " ") + "\n"
 }
 
 // signalNumbers are those of Linux, on which the nodes run.

@@ -27,12 +27,15 @@ func (s *session) show(ctx context.Context, args []string) error {
 		return s.showConfig()
 	case "node", "nodename":
 		return s.showNodes(ctx, names)
-	case "partition", "partitionname":
+	case "partition", "partitionname", "part":
 		return s.showPartitions(ctx, names)
 	case "reservation", "re":
 		return s.showReservations(ctx, names)
 	case "hostname":
 		hosts, err := expandHosts(cmp.Or(names, os.Getenv("SLURM_JOB_NODELIST")))
+		if err == nil && len(hosts) == 0 {
+			s.notef("error: host list is empty") // and, as in Slurm, no failure
+		}
 		for _, host := range hosts {
 			s.Printf("%s", host)
 		}
@@ -140,7 +143,7 @@ func describeJob(r row) []string {
 		fmt.Sprintf("NumNodes=%d NumCPUs=%d NumTasks=%s CPUs/Task=%s",
 			r.nodes(), r.cpus(), cmp.Or(job.Meta[metaTasks], strconv.Itoa(r.members())), cmp.Or(job.Meta[metaCPUsPerTask], "1")),
 		"TRES=" + r.tres(),
-		fmt.Sprintf("MinMemoryNode=%s Features=%s", memoryText(job.MemoryMB), orNull(job.Meta[metaFeatures])),
+		fmt.Sprintf("MinCPUsNode=%d MinMemoryNode=%s Features=%s", r.cpus()/max(r.members(), 1), memoryText(job.MemoryMB), orNull(job.Meta[metaFeatures])),
 		fmt.Sprintf("OverSubscribe=%s Reservation=%s TresPerNode=%s", r.oversubscribe(), orNull(job.Meta[metaReservation]), r.gres()),
 		"Command=" + orNull(job.Meta[metaCommand]),
 		"WorkDir=" + orNull(job.Meta[metaWorkDir]),

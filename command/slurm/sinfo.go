@@ -147,8 +147,14 @@ func ofEach(value func(*model.NodeOccupancy) string) func(nodeSet) string {
 	}
 }
 
-// always is a field for a setting that Caravan lacks, with the value that describes how it behaves.
-func always(value string) func(nodeSet) string { return func(nodeSet) string { return value } }
+// usedGres counts each kind of device that a node has, as "gpu:0" if none is taken.
+func usedGres(node *model.NodeOccupancy) string {
+	used := map[string]int{}
+	for name := range node.Offered.Devices {
+		used[name] = node.Used.Devices[name]
+	}
+	return orNull(gresText(used, "%s:%d", 1))
+}
 
 // summedFields are the letters of those that describe a line's nodes together.
 const summedFields = "DNCFA"
@@ -184,17 +190,17 @@ var nodeFields = []field[nodeSet]{
 	{'m', "Memory", "MEMORY", ofEach(func(node *model.NodeOccupancy) string { return strconv.Itoa(node.Offered.MemoryMB) })},
 	{0, "AllocMem", "ALLOCMEM", ofEach(func(node *model.NodeOccupancy) string { return strconv.Itoa(node.Used.MemoryMB) })},
 	{'G', "Gres", "GRES", ofEach(func(node *model.NodeOccupancy) string { return orNull(gresText(node.Offered.Devices, "%s:%d", 1)) })},
-	{0, "GresUsed", "GRES_USED", ofEach(func(node *model.NodeOccupancy) string { return orNull(gresText(node.Used.Devices, "%s:%d", 1)) })},
+	{0, "GresUsed", "GRES_USED", ofEach(usedGres)},
 	{'z', "SocketCoreThread", "S:C:T", ofEach(func(node *model.NodeOccupancy) string { return strconv.Itoa(nodeCPUs(node)) + ":1:1" })},
 	{'o', "NodeAddr", "NODE_ADDR", ofEach(func(node *model.NodeOccupancy) string { return node.Name })},
-	{'s', "Size", "JOB_SIZE", always("1-infinite")},
-	{'r', "Root", "ROOT", always("no")},
-	{'h', "OverSubscribe", "OVERSUBSCRIBE", always("NO")},
-	{'g', "Groups", "GROUPS", always("all")},
-	{'d', "Disk", "TMP_DISK", always("0")},
-	{'w', "Weight", "WEIGHT", always("1")},
-	{'u', "User", "USER", always("Unknown")},
-	{'H', "TimeStamp", "TIMESTAMP", always("Unknown")},
+	{'s', "Size", "JOB_SIZE", always[nodeSet]("1-infinite")},
+	{'r', "Root", "ROOT", always[nodeSet]("no")},
+	{'h', "OverSubscribe", "OVERSUBSCRIBE", always[nodeSet]("NO")},
+	{'g', "Groups", "GROUPS", always[nodeSet]("all")},
+	{'d', "Disk", "TMP_DISK", always[nodeSet]("0")},
+	{'w', "Weight", "WEIGHT", always[nodeSet]("1")},
+	{'u', "User", "USER", always[nodeSet]("Unknown")},
+	{'H', "TimeStamp", "TIMESTAMP", always[nodeSet]("Unknown")},
 	{'f', "Features", "AVAIL_FEATURES", ofEach(func(node *model.NodeOccupancy) string { return orNull(node.Meta[featuresKey]) })},
 	{'b', "features_act", "ACTIVE_FEATURES", ofEach(func(node *model.NodeOccupancy) string { return orNull(node.Meta[featuresKey]) })},
 }
@@ -276,7 +282,8 @@ func listNodes(ctx context.Context, s *session) error {
 				lineOf[key] = len(lines)
 				lines = append(lines, nodeSet{partition: p})
 			}
-			if line := &lines[lineOf[key]]; !counted[[2]string{key, node.ID}] { // it may be in several partitions
+			line := &lines[lineOf[key]]
+			if !counted[[2]string{key, node.ID}] { // it may be in several partitions
 				line.nodes = append(line.nodes, node)
 				counted[[2]string{key, node.ID}] = true
 			}

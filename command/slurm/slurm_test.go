@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -78,7 +79,7 @@ func TestTimesAndSizes(t *testing.T) {
 	now := time.Date(2030, 1, 31, 17, 0, 0, 0, time.UTC)
 	for text, want := range map[string]string{
 		"now+90": "2030-01-31T17:01:30", "now+2hours": "2030-01-31T19:00:00", "teatime": "2030-02-01T16:00:00", "18:30": "2030-01-31T18:30:00",
-		"tomorrow": "2030-02-01T00:00:00", "2030-03-01T08:00": "2030-03-01T08:00:00",
+		"tomorrow": "2030-02-01T00:00:00", "0301": "2030-03-01T00:00:00", "03/01-08:00": "2030-03-01T08:00:00", "2030-03-01T08:00": "2030-03-01T08:00:00",
 	} {
 		at, _ := parseTime(text, now, true)
 		equal(t, text, at.UTC().Format(timeLayout), want)
@@ -118,6 +119,7 @@ func TestShapes(t *testing.T) {
 	}
 	for line, words := range map[string]string{
 		"-N2 -G3": "evenly", "--gres=gpu:1 --gpus-per-node=2": "different GPUs", "--mem=1G --mem-per-cpu=1G": "together", "-N1 -n5 --ntasks-per-node=2": "do not fit", "-c0": "--cpus-per-task",
+		"-N3-2": "range", "-N1-x": "range",
 	} {
 		_, err := shapeOf(flags(t, line), 1)
 		refused(t, err, words)
@@ -204,6 +206,7 @@ func TestOptionsReachTheJob(t *testing.T) {
 	if err := cmp.Or(s.readRequest(), s.readMail(), s.readWarning()); err != nil {
 		t.Fatal(err)
 	}
+	s.request.PriorityClass = priorityClassOf(t.Context(), nil, s.given["qos"])
 	_, err := s.job()
 	refused(t, err, "--qos")
 	equal(t, "class", s.request.PriorityClass, "high")
@@ -221,7 +224,7 @@ func TestOptionsReachTheJob(t *testing.T) {
 	refused(t, checkValues(flags(t, "-m plane=2")), "--distribution")
 	refused(t, refuseOtherDirectives("#!/bin/sh\n#PBS -l nodes=2\n", nil), "--ignore-pbs")
 	t.Setenv("SBATCH_GRES_FLAGS", "enforce-binding")
-	refused(t, refuseVariables(), "SBATCH_GRES_FLAGS")
+	refused(t, refuseVariables("SBATCH_", unsupportedVariables), "SBATCH_GRES_FLAGS")
 }
 
 func TestMembersThatSucceededBeforeARerunShowAsCompleted(t *testing.T) {
@@ -231,4 +234,58 @@ func TestMembersThatSucceededBeforeARerunShowAsCompleted(t *testing.T) {
 		got += fmt.Sprint(r.id(), " ", r.state, ";")
 	}
 	equal(t, "rows", got, "7_[0,2] COMPLETED;7_1 PENDING;")
+}
+
+func TestTimeFormats(t *testing.T) {
+	now := time.Date(2030, 3, 4, 5, 6, 7, 0, time.UTC)
+	for format, want := range map[string]string{"standard": "2030-03-04T05:06:07", "%s": "1898831167", "%F %R": "2030-03-04 05:06"} {
+		equal(t, format, formatTime(now, format, now), want)
+	}
+	for days, want := range map[int]string{0: "05:06:07", -1: "Ystday 05:06", 1: "Tomorr 05:06", 3: "Thu 05:06", 30: "3 Apr 05:06", 365: "4 Mar 2031"} {
+		equal(t, fmt.Sprint(days, " days on"), formatTime(now.AddDate(0, 0, days), "relative", now), want)
+	}
+}
+
+func TestExportedValuesMayHaveCommasInQuotes(t *testing.T) {
+	const export = `ALL,A="x,y",B='1,2',C=it's`
+	env, err := exported(export)
+	equal(t, "values", fmt.Sprint(env["A"], env["B"], env["C"], err), `"x,y"'1,2'it's<nil>`)
+	equal(t, "names", exportedNames(export), "ALL,A,B,C")
+}
+
+// A job that is submitted from another must not be given that one's variables, whichever are added later.
+func TestAJobsVariablesAreToldFromTheUsers(t *testing.T) {
+	s := &submission{given: flags(t, "-n2 --ntasks-per-node=2 -c1 -O -G2 --mem-per-gpu=1G -m block --open-mode=append --export=NONE")}
+	s.request.Script = &submit.Script{}
+	s.shape, _ = shapeOf(s.given, 1)
+	st := &step{given: s.given, asked: s.shape, exported: s.variables(), allocation: &allocation{held: holding{gpus: 2}}}
+	names := slices.Collect(maps.Keys(st.layTasks([]stepNode{{tasks: 2}})[0].env))
+	names = append(names, regexp.MustCompile(`SLURM_\w+`).FindAllString(jobVariables+taskVariables, -1)...)
+	for _, name := range names {
+		equal(t, name, ofAnotherJob(name, ""), true)
+	}
+	for _, name := range []string{"SLURM_CONF", "SLURM_TIME_FORMAT", "SLURM_KILL_BAD_EXIT", "SLURM_CPU_BIND", "SLURM_TMPDIR"} {
+		equal(t, name, ofAnotherJob(name, ""), false)
+	}
+}
+
+func TestRowsAreSortedByTheAmountOfMemory(t *testing.T) {
+	var rows []row
+	for _, megabytes := range []int{2048, 500, 1500} {
+		rows = append(rows, row{job: &model.JobProgress{MemoryMB: megabytes}})
+	}
+	err := sortRows(rows, []string{"m"}, queueFields)
+	equal(t, "order", fmt.Sprint(rows[0].job.MemoryMB, rows[1].job.MemoryMB, rows[2].job.MemoryMB, err), "500 1500 2048 <nil>")
+}
+
+func TestAStepIsCancelledOnlyByASignal(t *testing.T) {
+	for code, want := range map[int]string{3: "FAILED 3:0", 143: "CANCELLED 0:15", 255: "FAILED 255:0"} {
+		step := stepRow{Step: model.Step{Outcome: model.RunFailed, ExitCode: code}}
+		equal(t, fmt.Sprint(code), fmt.Sprint(step.state(), " ", step.exitCode()), want)
+	}
+}
+
+func TestTheOldSpellingOfADirective(t *testing.T) {
+	given, err := readDirectives("#!/bin/sh\n#SLURM -J old\n#SLURM_NOTES are comments\n", sbatchOptions)
+	equal(t, "options", fmt.Sprint(given, err), "map[job-name:old] <nil>")
 }

@@ -66,7 +66,7 @@ var queueFields = []field[row]{
 	{'T', "State", "STATE", func(r row) string { return string(r.state) }},
 	{'r', "Reason", "REASON", row.reason},
 	{'R', "ReasonList", "NODELIST(REASON)", func(r row) string {
-		if len(r.runs) == 0 || r.state == failed || r.state == timedOut {
+		if r.state == pending || r.state == failed || r.state == timedOut {
 			return "(" + r.reason() + ")"
 		}
 		return compressHosts(r.nodeNames())
@@ -104,6 +104,14 @@ var queueFields = []field[row]{
 	{'U', "UserID", "UID", func(r row) string { return r.account().uid }},
 	{'g', "GroupName", "GROUP", func(r row) string { return r.account().group }},
 	{'G', "GroupID", "GROUP", func(r row) string { return r.account().gid }},
+	{0, "EligibleTime", "ELIGIBLE_TIME", func(r row) string { return timeText(r.eligible(), "N/A") }},
+	// The options behind these six are refused, so every job has left them open.
+	{'z', "sct", "S:C:T", always[row]("*:*:*")},
+	{'H', "Sockets", "SOCKETS_PER_NODE", always[row]("*")},
+	{'I', "Cores", "CORES_PER_SOCKET", always[row]("*")},
+	{'O', "Contiguous", "CONTIGUOUS", always[row]("0")},
+	{'W', "Licenses", "LICENSES", always[row]("(null)")},
+	{'X', "CoreSpec", "CORE_SPEC", always[row]("N/A")},
 	{0, "Gres", "TRES_PER_NODE", row.gres},
 	{0, "cpus-per-task", "CPUS_PER_TASK", func(r row) string { return cmp.Or(r.job.Meta[metaCPUsPerTask], "1") }},
 	{0, "Requeue", "REQUEUE", row.requeue},
@@ -113,10 +121,12 @@ var queueFields = []field[row]{
 }
 
 func listQueue(ctx context.Context, s *session) error {
-	given := layered(fromEnvironment(squeueOptions, "SQUEUE_"), s.flags)
-	if s.flags.has("format") {
-		delete(given, "Format")
+	variables := fromEnvironment(squeueOptions, "SQUEUE_")
+	if slices.ContainsFunc([]string{"format", "long", "start"}, s.flags.has) {
+		delete(variables, "format")
+		delete(variables, "Format")
 	}
+	given := layered(variables, s.flags)
 	named := s.Args
 	if given.has("jobs") {
 		named = append(named, given["jobs"])
@@ -142,7 +152,8 @@ func listQueue(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if jobs, _ := splitSteps(named); len(rows) == 0 && len(jobs) == 1 { // as in Slurm, unknown jobs in a list are no error
+	jobs, _ := splitSteps(named)
+	if len(rows) == 0 && len(jobs) == 1 { // as in Slurm, unknown jobs in a list are no error
 		if known, err := s.rowsOf(ctx, named); err != nil || len(known) == 0 {
 			return cmp.Or(err, errInvalidJob)
 		}

@@ -46,7 +46,8 @@ func runStep(ctx context.Context, s *session) error {
 	if s.flags.has("relative") {
 		return errors.New("--relative is for a step inside a job")
 	}
-	sub := &submission{session: s, given: layered(fromEnvironment(srunOptions, "SLURM_"), srunVariables(), s.flags), command: s.Args[0]}
+	given := layered(fromEnvironment(slices.Concat(srunOptions, loneVariables), "SLURM_"), srunVariables(), s.flags)
+	sub := &submission{session: s, given: given, command: s.Args[0]}
 	sub.request.Name = filepath.Base(s.Args[0])
 	st, err := s.newStep(sub.given)
 	if err != nil {
@@ -56,6 +57,11 @@ func runStep(ctx context.Context, s *session) error {
 		st.allocation, st.asked = a, sub.shape
 		return st.run(ctx, st.onAll())
 	})
+}
+
+// loneVariables are the SLURM_ variables that a lone srun reads and sbatch has no equal of.
+var loneVariables = []option{
+	{name: "ntasks", variable: "NTASKS"}, {name: "ntasks-per-node", variable: "NTASKS_PER_NODE"}, {name: "export", variable: "EXPORT_ENV"},
 }
 
 // srunVariables returns the options that are set by variables of srun's own.
@@ -105,9 +111,10 @@ func (s *session) stepInJob(ctx context.Context, job string) error {
 }
 
 // stepDefaults returns what a step takes from its job's variables, where its own flags leave it open.
+// As in Slurm 22.05 that is not --cpus-per-task, so a job with -c4 may run "srun -n4".
 func stepDefaults(flags settings) settings {
 	variables := map[string]string{
-		"cpus-per-task": "CPUS_PER_TASK", "open-mode": "OPEN_MODE", "export": "EXPORT_ENV", "mpi": "MPI_TYPE",
+		"cpu-bind": "CPU_BIND", "open-mode": "OPEN_MODE", "export": "EXPORT_ENV", "mpi": "MPI_TYPE",
 		"kill-on-bad-exit": "KILL_BAD_EXIT", "label": "LABELIO", "unbuffered": "UNBUFFEREDIO",
 		"distribution": "DISTRIBUTION", "exact": "EXACT", "overlap": "OVERLAP", "overcommit": "OVERCOMMIT", "wait": "WAIT",
 	}

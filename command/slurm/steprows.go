@@ -53,7 +53,7 @@ func (s stepRow) state() state {
 	case model.RunTimedOut:
 		return timedOut
 	case model.RunFailed:
-		if s.ExitCode <= signalledExit {
+		if fatalSignals[s.ExitCode-signalledExit] == "" {
 			return failed
 		}
 	}

@@ -26,10 +26,12 @@ func (st *step) connect(tasks []*task) (closeFiles func(), err error) {
 		mode |= os.O_TRUNC
 	}
 	open := func(pattern string, t *task, usual io.Writer) (io.Writer, error) {
+		rank, notRank := strconv.Atoi(pattern)
+		namesTask := notRank == nil && rank >= 0 && rank < len(tasks) // whose output alone is shown
 		switch {
-		case pattern == "none", st.hasTerminal() && t.rank > 0:
+		case pattern == "none", st.hasTerminal() && t.rank > 0, namesTask && rank != t.rank:
 			return io.Discard, nil
-		case pattern == "", pattern == "all":
+		case pattern == "", pattern == "all", namesTask:
 			return usual, nil
 		}
 		name, err := expandPattern(pattern, t.env)
@@ -64,6 +66,8 @@ func (st *step) connect(tasks []*task) (closeFiles func(), err error) {
 		return closeFiles, fmt.Errorf("--input: there is no task %d", rank)
 	case notRank == nil:
 		readers = tasks[rank : rank+1]
+	case strings.Contains(input, "%"):
+		return closeFiles, st.openInputs(tasks)
 	case input != "" && input != "all":
 		files[""], err = os.Open(inFolder(st.dir, input))
 		if err != nil {
@@ -76,6 +80,21 @@ func (st *step) connect(tasks []*task) (closeFiles func(), err error) {
 	}
 	broadcast(from, readers)
 	return closeFiles, nil
+}
+
+// openInputs gives each task the file that --input names for it, as in "part.%t". A task closes its own.
+func (st *step) openInputs(tasks []*task) error {
+	for _, t := range tasks {
+		name, err := expandPattern(st.given["input"], t.env)
+		if err != nil {
+			return err
+		}
+		t.stdin, err = os.Open(inFolder(st.dir, name))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func inFolder(folder, name string) string {
@@ -135,8 +154,13 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 	return len(data), w.flush(ready)
 }
 
-// Close writes what is left of the last line.
-func (w *lineWriter) Close() error { return w.flush(len(w.held)) }
+// Close writes what is left of the last line. It ends one that has a label, or another task's would join it.
+func (w *lineWriter) Close() error {
+	if w.label != "" && (w.midLine || len(w.held) > 0) {
+		w.held = append(w.held, '\n')
+	}
+	return w.flush(len(w.held))
+}
 
 func (w *lineWriter) flush(size int) error {
 	if size == 0 {

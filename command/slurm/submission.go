@@ -52,6 +52,7 @@ type submission struct {
 	partition string
 	choice    nodeChoice
 	shape     shape
+	singleton bool
 	// whole is set for --exclusive.
 	whole *room
 	// warning is the signal of --signal, and the pattern of the pid files of those that get it.
@@ -84,6 +85,7 @@ func (s *submission) readOptions(ctx context.Context) (err error) {
 	if err := cmp.Or(checkValues(s.given), s.readRequest(), s.readPartition(ctx)); err != nil {
 		return err
 	}
+	s.request.PriorityClass = priorityClassOf(ctx, s.client, s.given["qos"])
 	s.choice, err = nodeChoiceOf(ctx, s.client, s.given)
 	if err != nil {
 		return err
@@ -104,17 +106,31 @@ func (s *submission) readOptions(ctx context.Context) (err error) {
 	return cmp.Or(s.checkChoice(ctx), s.sizeByNodes(ctx))
 }
 
+// priorityClassOf returns the class that a QOS names. The usual QOS needs no class of its name.
+func priorityClassOf(ctx context.Context, client *api.Client, qos string) string {
+	if qos != usualQOS {
+		return qos
+	}
+	if _, err := client.PriorityClass(qos).Get(ctx); errors.Is(err, api.ErrNotFound) {
+		return ""
+	}
+	return qos
+}
+
+// withoutBrackets lets an array be given as squeue shows it, such as [0-9%2].
+var withoutBrackets = strings.NewReplacer("[", "", "]", "")
+
 // readRequest reads the options that "nomad submit" has too.
 func (s *submission) readRequest() error {
 	r := &s.request
-	r.Name, r.PriorityClass = cmp.Or(s.given["job-name"], r.Name), s.given["qos"]
+	r.Name = cmp.Or(s.given["job-name"], r.Name)
 	var dirErr, timeErr, arrayErr error
 	r.Dir, dirErr = filepath.Abs(s.given["chdir"])
 	if s.given.has("time") {
 		r.TimeLimit, timeErr = parseLimit(s.given["time"])
 	}
 	if s.given.has("array") {
-		r.Array, arrayErr = submit.ParseArray(s.given["array"])
+		r.Array, arrayErr = submit.ParseArray(withoutBrackets.Replace(s.given["array"]))
 	}
 	return cmp.Or(dirErr, about("time", timeErr), about("array", arrayErr))
 }
@@ -161,24 +177,37 @@ func (s *submission) sizeByNodes(ctx context.Context) error {
 	if exclusive {
 		s.whole, s.shape.cpus, s.shape.gpus.Count = &whole, whole.cpus, whole.gpus
 	}
+	if exclusive && err == nil && (s.given.has("mem-per-cpu") || s.given.has("mem-per-gpu")) { // for each that the job now has
+		err = s.shape.readMemory(s.given)
+		s.shape.memoryMB = min(cmp.Or(s.shape.memoryMB, whole.memoryMB), whole.memoryMB)
+	}
 	return err
 }
 
-// spread finds the fewest nodes for a job that named no number of them and is too large for one.
+// spread finds the fewest nodes for a job that is too large for the least that it allows: one, or the start of its range.
 // It reports whether that changed the shape.
 func (s *submission) spread(ctx context.Context) bool {
-	if s.given.has("nodes") || s.shape.nodes > 1 || s.whole != nil || s.request.Array.Indexes != "" {
+	_, rangeEnd, isRange := strings.Cut(s.given["nodes"], "-")
+	isFixed := !isRange && (s.given.has("nodes") || s.shape.nodes > 1)
+	if isFixed || s.whole != nil || s.request.Array.Indexes != "" {
 		return false
 	}
 	rooms, _ := roomsFor(ctx, s.client, s.partition, s.choice, s.shape.gpus.Model) // without them, the refusal stands
-	for nodes := 1; nodes <= len(rooms); nodes++ {
-		wider, err := shapeOf(s.given, nodes)
+	least, most := s.shape.nodes, len(rooms)
+	if isRange {
+		allowed, _ := parseCount(rangeEnd) // layoutOf has checked it
+		most = min(most, allowed)
+	}
+	open := maps.Clone(s.given)
+	delete(open, "nodes")
+	for nodes := least; nodes <= most; nodes++ {
+		wider, err := shapeOf(open, nodes)
 		if err != nil || wider.nodes != nodes || wider.memoryMB == 0 {
 			continue
 		}
 		if fitting := slices.DeleteFunc(slices.Clone(rooms), func(r room) bool { return !r.holds(wider) }); len(fitting) >= nodes {
 			s.shape = wider
-			return nodes > 1
+			return nodes > least
 		}
 	}
 	return false
@@ -192,7 +221,7 @@ func (s *submission) readWarning() error {
 	if !s.given.has("signal") {
 		return nil
 	}
-	text, toScript := strings.CutPrefix(s.given["signal"], "B:")
+	text, toScript := strings.CutPrefix(strings.ToUpper(s.given["signal"]), "B:")
 	name, lead, timed := strings.Cut(text, "@")
 	signal, err := signalName(name)
 	seconds := usualWarning
@@ -228,7 +257,8 @@ func (s *submission) readMail() error {
 		}
 		events = append(events, more...)
 	}
-	if slices.Sort(events); len(events) > 0 {
+	slices.Sort(events)
+	if len(events) > 0 {
 		s.request.Notify = []*model.Notify{{On: slices.Compact(events), To: s.given["mail-user"]}}
 	}
 	return nil

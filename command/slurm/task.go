@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -85,7 +86,10 @@ func (st *step) variables(nodes []stepNode) map[string]string {
 		"SLURM_TASKS_PER_NODE": st.asked.String(), "SLURM_STEP_TASKS_PER_NODE": st.asked.String(),
 		"SLURM_LAUNCH_NODE_IPADDR": here, "SLURM_SRUN_COMM_HOST": here,
 	})
-	if st.held.gpus > 0 {
+	if st.withoutGPUs() {
+		delete(env, "SLURM_GPUS_ON_NODE")
+		delete(env, "SLURM_STEP_GPUS")
+	} else if st.held.gpus > 0 {
 		env["SLURM_STEP_GPUS"] = firstNumbers(st.held.gpus)
 	}
 	for name, variable := range map[string]string{"cpus-per-task": "SLURM_CPUS_PER_TASK", "ntasks-per-node": "SLURM_NTASKS_PER_NODE", "job-name": "SLURM_JOB_NAME"} {
@@ -94,6 +98,11 @@ func (st *step) variables(nodes []stepNode) map[string]string {
 		}
 	}
 	return env
+}
+
+// withoutGPUs reports whether the step asks for none, as with --gres=none. One that does not say sees all of the job's.
+func (st *step) withoutGPUs() bool {
+	return st.asked.gpus.Count == 0 && slices.ContainsFunc([]string{"gres", "gpus", "gpus-per-node", "gpus-per-task"}, st.given.has)
 }
 
 // launchAddress returns that of this machine. Scripts have their ranks meet there, since srun runs on the first node.
@@ -125,10 +134,11 @@ func (st *step) script(t *task) string {
 	fmt.Fprintf(&b, "echo $$ >\"$NOMAD_SECRETS_DIR\"/%s\n", quote(fmt.Sprintf("step.%s.%d.pid", st.id, t.rank)))
 	// A signal to the step may have come before this task could be found by its file.
 	fmt.Fprintf(&b, "[[ ! -e $NOMAD_SECRETS_DIR/step.%s.ending ]] || kill -TERM $$\n", st.id)
-	if len(t.gpus) > 0 {
+	if len(t.gpus) > 0 || st.withoutGPUs() {
 		fmt.Fprintf(&b, narrowGPUs, joinNumbers(t.gpus))
 	}
 	fmt.Fprintf(&b, "umask %s\ncd -- %s || exit\n", cmp.Or(cli.Umask(), "022"), quote(st.dir))
+	b.WriteString(propagatedLimits(st.given))
 	b.WriteString(exports(t.env) + taskVariables + execution(t.env, st.Args))
 	return b.String()
 }

@@ -2,9 +2,12 @@ package slurm
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ncruces/go-strftime"
 
 	"github.com/caravan-scheduler/nomad/internal/format/lazyregexp"
 )
@@ -69,7 +72,35 @@ func timeText(t time.Time, unknown string) string {
 	if t.IsZero() {
 		return unknown
 	}
-	return t.Local().Format(timeLayout)
+	return formatTime(t.Local(), os.Getenv("SLURM_TIME_FORMAT"), time.Now())
+}
+
+// formatTime obeys SLURM_TIME_FORMAT, which is "standard", "relative" or a format of strftime, such as %s.
+func formatTime(t time.Time, format string, now time.Time) string {
+	switch format {
+	case "", "standard":
+		return t.Format(timeLayout)
+	case "relative":
+		return t.Format(relativeLayout(t, now))
+	}
+	return strftime.Format(format, t)
+}
+
+// relativeLayout leaves out what a time has in common with now.
+func relativeLayout(t, now time.Time) string {
+	switch days := t.YearDay() - now.YearDay(); {
+	case t.Year() != now.Year():
+		return "2 Jan 2006"
+	case days == 0:
+		return "15:04:05"
+	case days == -1:
+		return "Ystday 15:04"
+	case days == 1:
+		return "Tomorr 15:04"
+	case days > 1 && days < 7:
+		return "Mon 15:04"
+	}
+	return "2 Jan 15:04"
 }
 
 var (
@@ -104,6 +135,11 @@ func parseTime(text string, now time.Time, ahead bool) (time.Time, error) {
 	}
 	for _, layout := range []string{timeLayout, "2006-01-02T15:04", "2006-01-02", "01/02/06", "01.02.06", "010206", "01/02/06-15:04", "01/02/06-15:04:05"} {
 		if at, err := time.ParseInLocation(layout, word, now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	for _, layout := range []string{"0102", "01/02", "01.02", "01/02-15:04", "01/02-15:04:05"} { // of this year
+		if at, err := time.ParseInLocation("2006 "+layout, now.Format("2006 ")+word, now.Location()); err == nil {
 			return at, nil
 		}
 	}

@@ -161,7 +161,7 @@ story_listings() {
 
 story_signals() {
   local job
-  job=$(wrap "srun bash -c 'trap \"echo warned; exit\" USR1; while :; do sleep 0.1; done'; echo on" -t 1 --signal=USR1@52 -W)
+  job=$(wrap "srun bash -c 'trap \"echo warned; exit\" USR1; while :; do sleep 0.1; done 2>/dev/null'; echo on" -t 1 --signal=USR1@52 -W)
   is "$(paste -sd' ' "slurm-$job.out")" 'warned on'
   job=$(wrap "trap 'echo warned; exit' TERM; while :; do sleep 0.1; done" -t 1 --signal=B:TERM@57 -W)
   is "$(cat "slurm-$job.out")" warned
@@ -178,6 +178,82 @@ story_signals() {
   await '[[ -e up ]]'
   kill -KILL $!
   await '[[ -z $(squeue -h) ]]'
+}
+
+# A wrapper that starts the real program must not keep a signal from it.
+story_signals_reach_children() {
+  local job
+  printf '%s\n' '#!/bin/bash' 'trap : USR1 TERM' "sh -c 'touch up; exec sleep 300'" 'echo "child $?" >>ended' >wrapper
+  chmod +x wrapper
+  job=$(wrap 'srun wrapper')
+  await 'rm up 2>/dev/null'
+  scancel -s USR1 "$job"
+  becomes "$job" COMPLETED
+  job=$(sbatch --parsable wrapper)
+  await 'rm up 2>/dev/null'
+  scancel --full -s USR1 "$job"
+  becomes "$job" COMPLETED
+  job=$(wrap 'srun wrapper')
+  await 'rm up 2>/dev/null'
+  scancel "$job"
+  await '[[ -z $(squeue -h) ]]'
+  is "$(paste -sd, ended)" 'child 138,child 138,child 143'
+}
+
+story_output_is_not_written_over() {
+  sbatch -QW -a '[1-2]' -o same --wrap 'touch $SLURM_ARRAY_TASK_ID; until [ -e 1 -a -e 2 ]; do sleep 0.1; done; echo $SLURM_ARRAY_TASK_ID'
+  is "$(sort same | xargs)" '1 2'
+  sbatch -QW -o same -e ./same --wrap 'echo out; echo err >&2; echo more'
+  is "$(xargs <same)" 'out err more'
+  sbatch -QW -o none --wrap 'echo lost'
+  is "$(echo *)" '1 2 same'
+  echo a >in.0 && echo b >in.1
+  is "$(srun -n2 -l -i in.%t tr -d '\n' | sort | paste -sd,)|$(srun -n2 -l -o 1 echo x)" '0: a,1: b|1: x'
+}
+
+story_what_a_step_inherits() {
+  SLURM_TMPDIR=/mine sbatch -QW -c2 --gpus=2 -o out --wrap 'srun -n2 printenv SLURM_CPUS_PER_TASK
+    srun --gres=none sh -c "echo [\$FAKE_VISIBLE_DEVICES\$SLURM_GPUS_ON_NODE] \$SLURM_TMPDIR"
+    ulimit -Ss 4096; srun sh -c "ulimit -s"; srun --propagate=NONE sh -c "ulimit -s" | grep -vc 4096'
+  is "$(xargs <out)" '2 2 [] /mine 4096 1'
+  (ulimit -Ss 2048 && sbatch -QW --exclusive --mem-per-cpu=100 -o out --wrap 'ulimit -s; echo $SLURM_TASKS_PER_NODE $SLURM_MEM_PER_CPU')
+  is "$(xargs <out)" '2048 4 100'
+  is "$(SLURM_NTASKS=2 srun echo x | xargs)" 'x x'
+}
+
+story_other_spellings() {
+  local first second
+  mkdir bin && printf '#!/bin/sh\n' >bin/onpath && chmod +x bin/onpath
+  first=$(PATH=$PWD/bin:$PATH sbatch --parsable -H -a 0-1 -q normal --signal=b:usr1 onpath)
+  second=$(wrap true -N1-2 -n8 -d "AFTEROK:${first}_*")
+  is "$(squeue -h -u 0 -j "$second" -o '%D %r %z')" '2 Dependency *:*:*'
+  is "$(SLURM_TIME_FORMAT=%s squeue -hj "$second" -o %V | tr -d 0-9)$(sinfo -hn n1 -O GresUsed | xargs)" gpu:0
+  is "$(SQUEUE_FORMAT=%j squeue -hlj "$second" | grep -c PENDING)" 1
+  refused 'for job 99999' scontrol hold "JobId=$second,99999"
+  scontrol update JobId="$second" Dependency="afterany:$first" QOS=normal
+  is "$(squeue -hj "$second" -o '%r %E')" "JobHeldUser afterany:$first(unfulfilled)"
+  scontrol release "$second"
+  scontrol update JobId="$second" Dependency=
+  becomes "$second" COMPLETED
+  second=$(wrap true -H)
+  scontrol update JobId="$second" Dependency="afterok:$first"
+  scontrol release "$second"
+  is "$(squeue -hj "$second" -o %r)" Dependency
+  second=$(wrap 'sleep 300')
+  refused 'hold it first' scontrol update JobId="$second" Dependency="afterok:$first"
+  SCANCEL_NAME=other scancel -u root
+  SCANCEL_INTERACTIVE=true refused SCANCEL_INTERACTIVE scancel -u root
+  is "$(scancel -v "${first}_*" 2>&1)" "scancel: Terminating job ${first}_[0-1]"
+  becomes "$first" CANCELLED
+}
+
+story_a_jobs_identity_opens_only_that_job() {
+  local other
+  other=$(wrap 'sleep 300')
+  becomes "$other" RUNNING
+  sbatch -QW -o out --wrap "export NOMAD_TOKEN=\$(cat \$NOMAD_SECRETS_DIR/nomad_token); srun echo own
+    for try in 'srun --jobid $other true' 'scancel $other' 'sbatch --wrap true' 'nomad job step run $other true'; do \$try 2>/dev/null || echo refused; done"
+  is "$(xargs <out) $(state "$other")" 'own refused refused refused refused RUNNING'
 }
 
 story_arrays() {
