@@ -30,8 +30,9 @@ func startPodman(t *testing.T) *podman {
 		p.stop()
 		p.shell("cd /; umount --lazy " + dir + "; rmdir " + dir)
 	})
-	// Root may be unable to raise limits here, and there may be no systemd.
-	const settings = "[containers]\ndefault_ulimits = []\n[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n"
+	// Root may be unable to raise limits here, and there may be no systemd. Podman's own runtime, crun,
+	// refuses a machine that has both versions of cgroups mounted.
+	const settings = "[containers]\ndefault_ulimits = []\n[engine]\nruntime = \"runc\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n"
 	must(t, os.WriteFile(filepath.Join(dir, "containers.conf"), []byte(settings), 0o644))
 	must(t, os.WriteFile(filepath.Join(dir, "registries.conf"), fmt.Appendf(nil, "[[registry]]\nlocation = %q\ninsecure = true\n", os.Getenv("TEST_REGISTRY")), 0o644))
 	p.launch()
