@@ -92,6 +92,7 @@ func TestRandomRunsKeepLimitsAndReservations(t *testing.T) {
 
 func TestLimitedSeedsThatFoundBugs(t *testing.T) {
 	for seed, story := range map[uint64]string{
+		89:   "a job leaves its queue and returns before the scheduler has looked",
 		280:  "a candidate whose canary has no quota yet finds no nodes for its other members",
 		429:  "an array loses a member, and its new version is next in the same cycle",
 		1110: "a plan fails a deployment whose canary holds quota",

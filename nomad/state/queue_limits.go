@@ -50,6 +50,9 @@ func runsOnWithoutLimit(r Reader, spec *model.Job, group string, queue *model.Qu
 	if old == nil || w == nil || model.Value(w.Admission).Queue != queue.Name {
 		return false
 	}
+	if queueFor(r, old.Spec()) != queue {
+		return false // it lacks a limit because it had left, and its admission has yet to be taken back
+	}
 	was := old.Spec().Group(group)
 	return was != nil && was.MaxRunDuration == nil && !jobspec.NeedsRestart(old.Spec(), spec, group)
 }
