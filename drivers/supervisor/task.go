@@ -112,8 +112,11 @@ func (t *task) launch(spec *Spec) {
 	t.record = record{Version: recordVersion, Spec: spec, Boot: t.boot, KeepsCursor: spec.Docker != nil}
 	if spec.Docker == nil {
 		t.failure = t.start()
-	} else if t.failure = t.appendLine(t.forDisk(), false); t.failure == nil {
-		t.failure = t.follow(engine.Cursor{})
+	} else {
+		t.failure = t.appendLine(t.forDisk(), false)
+		if t.failure == nil {
+			t.failure = t.follow(engine.Cursor{})
+		}
 	}
 	if t.failure != nil {
 		_ = t.removeFiles() // the failure to start is the one to report
