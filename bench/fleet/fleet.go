@@ -101,6 +101,12 @@ func (n *Node) Report(update *inventory.AllocUpdate) {
 	}
 }
 
+// RegisterService registers an instance of a service, which must be of one of the node's allocations.
+func (n *Node) RegisterService(ctx context.Context, instance *model.ServiceRegistration) error {
+	_, err := nodeproto.UpdateServices.Call(ctx, n.client, &nodeproto.ServiceUpdates{Register: []*model.ServiceRegistration{instance}})
+	return err
+}
+
 // Heartbeat sends one heartbeat.
 func (n *Node) Heartbeat(ctx context.Context) (*nodeproto.Lease, error) {
 	return nodeproto.Heartbeat.Call(ctx, n.client, &struct{}{})
