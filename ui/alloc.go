@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"mime"
 	"net/http"
 	"path"
 	"slices"
@@ -165,12 +164,7 @@ func streamLog(v *visit) error {
 		return err
 	}
 	defer log.Close()
-	v.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	v.w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold lines back
-	out := flusher{v.w}
-	if _, err := out.Write(nil); err == nil {
-		_, _ = io.Copy(out, log) // the page tells of a stream that has ended
-	}
+	v.sendText(log)
 	return nil
 }
 
@@ -240,8 +234,7 @@ func downloadFile(v *visit) error {
 		return err
 	}
 	defer file.Close()
-	v.w.Header().Set("Content-Type", "application/octet-stream")
-	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(v.Param("path"))}))
+	v.offerFile("application/octet-stream", path.Base(v.Param("path")))
 	if _, err := io.Copy(v.w, file); err != nil {
 		panic(http.ErrAbortHandler) // so that half a file is not taken for the whole
 	}

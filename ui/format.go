@@ -13,6 +13,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/format/describe"
+	"github.com/caravan-scheduler/nomad/internal/format/timespan"
 	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
 )
 
@@ -20,8 +21,8 @@ import (
 var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
 	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces, "waiting": waitingMembers,
-	"allocStanding": dashboard.AllocStanding,
-	"verdict":       verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
+	"allocStanding": dashboard.AllocStanding, "within": within,
+	"verdict": verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },
@@ -99,6 +100,9 @@ func sentence(text string) string {
 	}
 	return text
 }
+
+// within says how long it is at most until something happens.
+func within(latest time.Time) string { return "within " + timespan.Format(max(time.Until(latest), 0)) }
 
 // verdict is [sentence] for why a job ended. It leaves out the words with which a client describes
 // every failed allocation, which say nothing.

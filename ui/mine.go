@@ -156,7 +156,7 @@ func (j *myJob) loadExplanation(v *visit) error {
 	}
 	j.Reason, j.Start = why.Reason, "unknown"
 	if !why.Start().IsZero() {
-		j.Start = "within " + timespan.Format(max(time.Until(why.Start()), 0))
+		j.Start = within(why.Start())
 	}
 	return nil
 }

@@ -246,25 +246,19 @@ func (p *nodeTimelinePage) loadStart(row *timelineRow) error {
 		return err
 	}
 	first, l := line[0], lane{Class: "wait", Name: "Another team's job"}
-	start, limit := first.ExpectedStart, time.Duration(0)
+	var progress []*model.JobProgress
+	f := &fetches{visit: p.visit}
 	if first.JobID != "" {
 		l.Name, l.Link = first.JobID, p.links.job(first.Namespace, first.JobID)
-		var (
-			why      *model.Why
-			progress []*model.JobProgress
-			f, there = &fetches{visit: p.visit}, p.api.InNamespace(first.Namespace)
-		)
-		fetch(f, &why, there.Why(first.JobID))
-		fetch(f, &progress, there.JobProgress(api.ProgressFilter{JobID: first.JobID}))
-		if err := f.Wait(); err != nil {
-			return err
-		}
-		if why != nil {
-			start = why.Start()
-		}
-		for _, job := range progress {
-			l.Name, limit = job.Name, job.TimeLimit
-		}
+		fetch(f, &progress, p.api.InNamespace(first.Namespace).JobProgress(api.ProgressFilter{JobID: first.JobID}))
+	}
+	start, err := p.expectedStart(first)
+	if err = cmp.Or(err, f.Wait()); err != nil {
+		return err
+	}
+	var limit time.Duration
+	for _, job := range progress {
+		l.Name, limit = job.Name, job.TimeLimit
 	}
 	if start.IsZero() {
 		l.X, l.Note = 25, "start unknown"

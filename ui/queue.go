@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/wire/dashboard"
@@ -191,7 +192,23 @@ func loadLine(v *visit, queue *model.QueueStatus) (table[model.PendingWorkload],
 	if len(head) == end {
 		line.Total = min(max(queue.Pending, end), dashboard.MaxSurveyRows)
 	}
+	if err == nil && line.offset() == 0 && len(head) > 0 {
+		line.Rows[0].ExpectedStart, err = v.expectedStart(head[0])
+	}
 	return line, err
+}
+
+// expectedStart returns when the first job of a line starts at the latest, or zero. The line itself
+// has that time only in a backfill queue, and the job's explanation has it in any.
+func (v *visit) expectedStart(first model.PendingWorkload) (time.Time, error) {
+	if first.JobID == "" { // it is another team's
+		return first.ExpectedStart, nil
+	}
+	why, err := optional(v.api.InNamespace(first.Namespace).Why(first.JobID).Get(v.ctx))
+	if why == nil {
+		return first.ExpectedStart, err
+	}
+	return why.Start(), nil
 }
 
 func showQueue(v *visit) (_ any, err error) {

@@ -140,7 +140,7 @@ func (p *usagePage) Cells(t model.UsageTotals) []usageCell {
 		}
 		cells = append(cells, usageCell{twoPlaces(t.GPUHours), false}, usageCell{busy, true})
 	}
-	cells = append(cells, usageCell{twoPlaces(t.CoreHours), false}, usageCell{twoPlaces(t.MemoryGiBHours), true},
+	cells = append(cells, usageCell{twoPlaces(t.CoreHours), p.Sum.GPUHours > 0}, usageCell{twoPlaces(t.MemoryGiBHours), true},
 		usageCell{timespan.Format(t.MeanWait()), true}, usageCell{twoPlaces(evicted), true}, usageCell{twoPlaces(failed), true})
 	if p.Sum.Cost > 0 {
 		cells = append(cells, usageCell{twoPlaces(t.Cost), false})

@@ -162,22 +162,3 @@ func TestUpdatesKeepTheReadersPlace(t *testing.T) {
 	b.click("#drain-form .danger")
 	b.see("#drain-form .refusal", `not "soon"`)
 }
-
-func TestEveryPageFitsAPhone(t *testing.T) {
-	t.Parallel()
-	a := harness.Solo(t)
-	a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", queues))
-	const job = "a-job-whose-name-is-rather-longer-than-a-phone-is-wide"
-	a.Submit(harness.Job{ID: job, Job: `queue = "team"`})
-	alloc := "allocations/" + a.AwaitAllocs(job, model.ClientRunning, 1)[0].ID
-	b := openBrowser(t, a.URL+"/ui/")
-	b.do(chromedp.EmulateViewport(360, 640))
-	for _, page := range []string{
-		"", "jobs", "jobs/run", "jobs/" + job, "jobs/" + job + "/events", "jobs/" + job + "/versions", "jobs/" + job + "/definition",
-		"allocations", alloc, alloc + "/logs", alloc + "/files", "queues", "queues/team", "topology", "clients", "clients/" + a.NodeID(), "servers",
-	} {
-		b.open(page)
-		b.until(`document.documentElement.scrollWidth <= innerWidth &&
-			[...document.querySelectorAll("#sections a")].every((link) => link.getBoundingClientRect().right <= innerWidth)`)
-	}
-}

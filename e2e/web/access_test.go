@@ -23,7 +23,7 @@ func TestPoliciesRolesAndTokensAreMadeChangedAndDeleted(t *testing.T) {
 	policy := readForm(t, v.Page("administration/policies/new"), "policy-form").
 		with("name", "new", "description", harness.Markup, "rules", rules, "namespace", "default", "job", "web")
 	page, _ := policy.with("rules", "namespace {").send(v, http.StatusBadRequest)
-	harness.Contains(t, harness.TextOf(t, page, "main"), "the rules are invalid", "namespace {")
+	harness.Contains(t, harness.TextOf(t, page, "main"), "rules are invalid", "namespace {")
 	policy.send(v, http.StatusOK)
 	page, _ = policy.with("rules", "").send(v, http.StatusBadRequest)
 	harness.Contains(t, harness.TextOf(t, page, "problem-name"), "already")
@@ -41,7 +41,9 @@ func TestPoliciesRolesAndTokensAreMadeChangedAndDeleted(t *testing.T) {
 	role.with("policy", "new").send(v, http.StatusOK)
 	roleID := harness.Get(t, a.API.RoleNamed("lab")).ID
 	v.SeeMarkupAsText("administration/roles")
-	role = readForm(t, v.Page("administration/roles/"+roleID), "role-form")
+	page = v.Page("administration/roles/" + roleID)
+	mustLack(t, page, "<img src=x")
+	role = readForm(t, page, "role-form")
 	role.with("name", "team").send(v, http.StatusOK)
 	role.send(v, http.StatusConflict)
 	if got := harness.Get(t, a.API.Role(roleID)); got.Name != "team" || got.Description != harness.Markup || len(got.Policies) != 1 {
@@ -58,9 +60,9 @@ func TestPoliciesRolesAndTokensAreMadeChangedAndDeleted(t *testing.T) {
 	secret, accessor := harness.TextOf(t, page, "secret"), harness.TextOf(t, page, "accessor")
 	for _, path := range []string{"administration/tokens", "administration/tokens?q=ADA", "administration/tokens/" + accessor} {
 		v.SeeMarkupAsText(path)
-		lacks(t, v.Page(path), secret)
+		mustLack(t, v.Page(path), secret)
 	}
-	lacks(t, v.Text("administration/tokens?q="+url.QueryEscape(`"'><img`), "tokens"), "Bootstrap")
+	mustLack(t, v.Text("administration/tokens?q="+url.QueryEscape(`"'><img`), "tokens"), "Bootstrap")
 	token = readForm(t, v.Page("administration/tokens/"+accessor), "token-form")
 	token.with("policy", "new").send(v, http.StatusOK)
 	token.send(v, http.StatusConflict)
@@ -119,7 +121,7 @@ func TestVariablesKeepTheirBytesAndTheirReaders(t *testing.T) {
 	harness.Must(a.API.PutVariable(t.Context(), &model.Variable{Path: "team/db", Items: items}, nil))(t)
 	page, _ = stale.send(v, http.StatusConflict)
 	harness.Contains(t, page, "Someone has changed this variable")
-	lacks(t, page, "hunter2")
+	mustLack(t, page, "hunter2")
 	form = readForm(t, v.Page(address+"/edit"), "variable-form")
 	form.Values["value"][0], form.Values["key"][2] = "new", "c"
 	form.send(v, http.StatusOK)
@@ -128,7 +130,7 @@ func TestVariablesKeepTheirBytesAndTheirReaders(t *testing.T) {
 
 	lister := visitWith(t, a, tokenFor(t, a, "bob", "", "namespace \"default\" {\n variables {\n path \"team/*\" { capabilities = [\"list\"] }\n}\n}"))
 	harness.Contains(t, lister.Text("variables", "variables"), "team/db")
-	lacks(t, lister.Page("variables"), address, "hunter2", "New variable")
+	mustLack(t, lister.Page("variables"), address, "hunter2", "New variable")
 	lister.Ask(http.StatusForbidden, address, nil)
 	page, _ = form.send(lister, http.StatusForbidden)
 	harness.Contains(t, page, ">\nnew</textarea>")
@@ -136,13 +138,13 @@ func TestVariablesKeepTheirBytesAndTheirReaders(t *testing.T) {
 	for i := range 50 {
 		harness.Must(a.API.PutVariable(t.Context(), &model.Variable{Path: fmt.Sprint("many/", i), Items: items}, nil))(t)
 	}
-	lacks(t, v.Text("variables", "variables"), "team/db")
+	mustLack(t, v.Text("variables", "variables"), "team/db")
 	harness.Contains(t, v.Text(addressIn(t, v.Page("variables"), "rest-of-list", "href"), "variables"), "team/db")
-	lacks(t, v.Text("variables/path/team", "variables"), "many/")
+	mustLack(t, v.Text("variables/path/team", "variables"), "many/")
 
 	remove := readForm(t, v.Page(address), "delete-form")
 	page, _ = remove.with("index", "1").send(v, http.StatusConflict)
-	lacks(t, page, "hunter2")
+	mustLack(t, page, "hunter2")
 	remove.send(lister, http.StatusForbidden)
 	remove.send(v, http.StatusOK)
 	v.Ask(http.StatusNotFound, address, nil)

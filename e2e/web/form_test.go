@@ -124,15 +124,6 @@ func tokenFor(t *testing.T, a *harness.Agent, user, account, rules string) strin
 	return harness.Must(a.API.ApplyToken(t.Context(), token))(t).SecretID
 }
 
-func lacks(t *testing.T, text string, unwanted ...string) {
-	t.Helper()
-	for _, part := range unwanted {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in:\n%s", part, text)
-		}
-	}
-}
-
 func leadsTo(t *testing.T, v *harness.Visitor, from, to string) {
 	t.Helper()
 	if _, at := v.Ask(http.StatusOK, from, nil); at != to {

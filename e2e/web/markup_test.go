@@ -9,8 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/nomad/simulate"
 )
 
 func TestUsersTextStaysTextOnEveryPage(t *testing.T) {
@@ -49,11 +53,28 @@ func TestUsersTextStaysTextOnEveryPage(t *testing.T) {
 	} {
 		v.SeeMarkupAsText(path)
 	}
+	// A variable's path may hold no markup, so its list can get some only from a search.
+	variables := v.Page("variables?q=" + url.QueryEscape(harness.Markup))
 	search, _ := v.Ask(http.StatusOK, "jobs?q="+url.QueryEscape(harness.Markup), nil)
 	plan, _ := v.Ask(http.StatusOK, "jobs/run", url.Values{"source": {withGroup(harness.Job{ID: "new", Job: named})}})
 	refusal, _ := v.Ask(http.StatusBadRequest, "clients/"+a.NodeID()+"/drain", url.Values{"deadline": {harness.Markup}})
-	for _, page := range []string{search, plan, refusal} {
+	for _, page := range []string{search, variables, plan, refusal} {
 		harness.Contains(t, page, "&lt;img")
 		mustLack(t, page, "<img src=x", "<imgsrc=x")
 	}
+}
+
+func TestAPluginsOwnWordsStayText(t *testing.T) {
+	t.Parallel()
+	a := harness.Start(t, harness.Config{Server: true})
+	node := simulate.NewNode("node", 4000, 8192)
+	node.ID, node.SecretID = uuid.NewString(), uuid.NewString()
+	node.CSINodePlugins = map[string]*model.CSIInfo{"disk": {PluginID: "disk", Provider: harness.Markup, HealthDescription: harness.Markup}}
+	connected := func(_ int, n *fleet.Node) { t.Cleanup(n.Close) }
+	harness.Must(0, fleet.Register(t.Context(), harness.Loopback(a.RPCPort), []*model.Node{node}, connected))(t)
+
+	v := harness.NewVisitor(t, a)
+	v.SeeMarkupAsText("plugins")
+	v.SeeMarkupAsText("plugins/disk")
+	harness.Contains(t, v.Text("plugins/disk", "instances"), harness.Markup, "unhealthy")
 }

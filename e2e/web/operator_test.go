@@ -67,13 +67,13 @@ func TestUsageBudgetsAndIdleGPUsAreShownAndDownloaded(t *testing.T) {
 	harness.Contains(t, v.Text("usage/budgets", "budgets"), "lab spent", "For "+user, "new work waits")
 	harness.Contains(t, v.Page("usage/budgets.csv"), "queue,resource,per_user", `lab,gpu,true,"a""'><img`, ",month,0.0001,")
 	for _, path := range []string{"usage", "usage/budgets", "usage/idle"} {
-		lacks(t, v.Page(path), "<img/src")
+		mustLack(t, v.Page(path), "<img/src")
 	}
 	v.Ask(http.StatusBadRequest, "usage?weeks=9999", nil)
 
 	other := visitWith(t, a, tokenFor(t, a, "bob", "bin", `namespace "default" { policy = "own" }`))
 	for _, path := range []string{"usage", "usage/usage.csv", "usage/runs.csv"} {
-		lacks(t, other.Page(path), "onerror")
+		mustLack(t, other.Page(path), "onerror")
 	}
 	other.Ask(http.StatusForbidden, "usage/budgets.csv", nil)
 }
@@ -90,7 +90,10 @@ func TestTheTimelineHasWorkStartsAndReservations(t *testing.T) {
 	harness.Must(a.API.ExtendJob(t.Context(), "first", time.Hour))(t)
 	harness.Await(t, "the longer limit", a.API.JobAllocs("first"), func(allocs []*model.AllocListStub) bool { return allocs[0].JobVersion == 1 })
 	a.Submit(harness.Job{ID: "next", Type: model.JobBatch, Job: `queue = "lab"`, Group: `max_run_duration = "3h"`})
-	harness.Await(t, "its expected start", a.API.Why("next"), func(why *model.Why) bool { return !why.Start().IsZero() })
+	why := harness.Await(t, "its expected start", a.API.Why("next"), func(why *model.Why) bool { return !why.Start().IsZero() })
+	for _, path := range []string{"queues/lab", "jobs/next"} {
+		v.See(path, why.Start().UTC().Format(time.RFC3339), "within 3h0m")
+	}
 	harness.Must(a.API.ReserveNodes(t.Context(), model.NodeReservationRequest{
 		Name: "repair", Description: harness.Markup, Nodes: []string{node}, Maintenance: true, Start: time.Now().Add(12*time.Hour + 50*time.Second), Duration: 3 * time.Hour,
 	}))(t)
@@ -113,7 +116,7 @@ func TestAQueueIsPreviewedBeforeItIsChanged(t *testing.T) {
 	nominal := func() int64 { return harness.Get(t, a.API.Queue("lab")).Quotas[0].Resources[0].Nominal }
 
 	page := v.Page("queues/lab/edit")
-	lacks(t, page, "<img src=x")
+	mustLack(t, page, "<img src=x")
 	form := readForm(t, page, "editor")
 	edited := func(old, updated string) filledForm {
 		return form.with("source", strings.Replace(form.Get("source"), old, updated, 1))
@@ -125,7 +128,7 @@ func TestAQueueIsPreviewedBeforeItIsChanged(t *testing.T) {
 	harness.Contains(t, harness.TextOf(t, page, "plan"), "− nominal = 1", "allocations on any 1 1 0", "1 more of allocations on any than it owns")
 	page, _ = edited(`quota "any" {`, "stop_policy = \"drain\"\nquota \"nay\" {").send(v, http.StatusOK)
 	harness.Contains(t, harness.TextOf(t, page, "consequences"), "evict the 1 job", `no flavor "nay"`)
-	lacks(t, page, "<img src=x")
+	mustLack(t, page, "<img src=x")
 	for wrong, problem := range map[string]string{`queue "other"`: "and nothing else", "flavor \"x\" {}\nqueue \"lab\"": "and nothing else", "queue": "queue.hcl:1"} {
 		page, _ = edited(`queue "lab"`, wrong).with("apply", "true").send(v, http.StatusBadRequest)
 		harness.Contains(t, harness.TextOf(t, page, "problem"), problem)
@@ -189,7 +192,7 @@ func TestServicesAndEvaluationsAreListed(t *testing.T) {
 	leadsTo(t, v, "evaluations?currentEval="+evals[0].ID, "evaluations/"+evals[0].ID)
 	blocked := v.Page("evaluations?status=blocked")
 	harness.Contains(t, harness.TextOf(t, blocked, "evaluations"), evals[1].ID[:8], id)
-	lacks(t, blocked, "<imgsrc", "evaluation-"+evals[0].ID)
+	mustLack(t, blocked, "<imgsrc", "evaluation-"+evals[0].ID)
 	placing := harness.Get(t, a.API.Alloc(instance.AllocID)).EvalID
 	v.SeeMarkupAsText("jobs/web/evaluations")
 	harness.Contains(t, v.Text("jobs/web/evaluations", "evaluations"), placing[:8], "job-register")

@@ -56,8 +56,9 @@ func TestMyJobsComeFirstWithTheirPlacesAndTimes(t *testing.T) {
 	harness.Contains(t, harness.TextOf(t, page, "job-default/first-too"), "1 of 2", "within 2h30m")
 	harness.Contains(t, harness.TextOf(t, page, "job-default/third"), "2 of 2", "unknown", why.Reason)
 	harness.Contains(t, harness.TextOf(t, page, "finished"), "done", "failed")
-	lacks(t, harness.TextOf(t, page, "unfinished"), "done", "theirs", "failed")
-	lacks(t, v.Text("mine?status=running", "unfinished"), "third")
+	mustLack(t, page, "Failed tasks")
+	mustLack(t, harness.TextOf(t, page, "unfinished"), "done", "theirs", "failed")
+	mustLack(t, v.Text("mine?status=running", "unfinished"), "third")
 
 	// Jobs that get no whole explanation have the same positions as those that do.
 	for i := range 4 {
@@ -76,6 +77,27 @@ func TestMyJobsComeFirstWithTheirPlacesAndTimes(t *testing.T) {
 	a.CLI("job", "suspend", "third")
 	harness.Await(t, "the suspension", a.API.Workload("third"), func(w *model.Workload) bool { return w.Phase == model.WorkloadSuspended })
 	harness.Contains(t, v.Text("mine", "job-default/third"), "suspended")
+}
+
+func TestTwoRunsOfOneScriptCanBeToldApart(t *testing.T) {
+	t.Parallel()
+	a, _ := startGuarded(t, harness.Config{})
+	a.CLI("queue", "apply", harness.WriteFile(t, "queues.hcl", oneAtATime))
+	v := visitWith(t, a, tokenFor(t, a, "ada", "daemon", `namespace "default" { policy = "own" }`))
+	page := v.Page("submit")
+	harness.Contains(t, page, "<option>lab</option>")
+
+	form := readForm(t, page, "script-form").with("script", "true", "name", "train", "queue", "lab")
+	form.send(v, http.StatusOK)
+	form.send(v, http.StatusOK)
+	jobs := harness.Get(t, a.API.Jobs())
+	if len(jobs) != 2 {
+		t.Fatalf("there are %d jobs, want 2", len(jobs))
+	}
+	for _, job := range jobs {
+		harness.Contains(t, v.Text("mine", "job-default/"+job.ID), "train "+job.ID, "lab")
+		awaitText(t, v, "overview", "waiting", "train "+job.ID)
+	}
 }
 
 func TestTheScriptFormBuildsTheJobOfTheCommandLine(t *testing.T) {
@@ -100,6 +122,7 @@ func TestTheScriptFormBuildsTheJobOfTheCommandLine(t *testing.T) {
 	form := readForm(t, v.Page("submit"), "script-form").with(fields...).
 		with("script", strings.ReplaceAll(script, "\n", "\r\n"), "dir", "/", "args", "--epochs\r\na b\r\n", "requeue", "on")
 	page, _ := form.with("dry-run", "true").send(v, http.StatusOK)
+	mustLack(t, page, "<img src=x")
 	parse := func(text string) *model.Job {
 		job := harness.Must(jobspec.Parse(jobspec.Source{Text: []byte(text)}))(t)
 		job.ID = ""
@@ -165,8 +188,13 @@ func TestAnArrayIsAGridAndItsLogsOutliveIt(t *testing.T) {
 	})
 	leadsTo(t, v, "jobs/sweep", "jobs/sweep@default/logs")
 	harness.Contains(t, v.Text("jobs/sweep", "main"), "sweep failed", "collected")
+	mustLack(t, v.Text("jobs/sweep", "main"), "Failed tasks")
 	readLog("trial 1\n")
 	v.Ask(http.StatusNotFound, "jobs/swee/logs", nil)
+	if _, at := readForm(t, v.Page("jobs/sweep"), "rerun").send(v, http.StatusOK); at != "jobs/sweep@default" {
+		t.Errorf("running a collected job again leads to %s", at)
+	}
+	a.AwaitAllocs("sweep", model.ClientComplete, 2)
 
 	// A large array has pages, and members that were stopped for good do not wait.
 	a.Submit(harness.Job{ID: "large", Type: model.JobBatch, Count: 1002, Group: "constraint {\n attribute = \"${node.class}\"\n value = \"none\"\n}"})

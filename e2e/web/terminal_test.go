@@ -52,7 +52,7 @@ func TestATerminalRunsCommandsAndActionsForThoseWhoMay(t *testing.T) {
 	leadsTo(t, v, "exec/web@default/app/main", alloc+"/exec?task=main")
 	for _, path := range []string{"jobs/web/actions", alloc + "/exec?action=greet"} {
 		harness.Contains(t, v.Text(path, "main"), harness.Markup[1:])
-		lacks(t, v.Page(path), "<img src=x")
+		mustLack(t, v.Page(path), "<img src=x")
 	}
 	v.See("jobs/web/actions", alloc+"/exec?action=greet&amp;task=main")
 	_, read := openTerminal(t, v, addressIn(t, v.Page(alloc+"/exec?action=greet"), "terminal", "data-socket"))

@@ -1,4 +1,5 @@
-// A dialog is a form that is a popover. This makes it modal, and makes one press of a button one action.
+// A dialog is a form that is a popover, or a phone's menu. This makes it modal, and makes one press of a
+// button one action.
 
 /** @typedef {HTMLElement & {showPopover(): void, hidePopover(): void}} Popover */
 
@@ -14,7 +15,7 @@ function settle() {
 }
 
 /** @returns {Popover | null} */
-const openDialog = () => document.querySelector("form:popover-open");
+const openDialog = () => document.querySelector("form:popover-open, #sections:popover-open");
 
 /**
  * The style sheet stretches an open dialog over the window, so that nothing behind it can be pressed.
