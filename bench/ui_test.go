@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/bench/fleet"
 	"github.com/caravan-scheduler/nomad/e2e/harness"
+	"github.com/caravan-scheduler/nomad/internal/wire/inventory"
 )
 
 var pageNodes = flag.Int("page-nodes", 5_000, "the number of nodes for BenchmarkPages, which has twice as many jobs")
@@ -136,7 +137,7 @@ func (r *rig) fillForPages(nodes, jobs int) {
 
 func (r *rig) pretendToRun(n *fleet.Node, a *model.Allocation) {
 	task := &model.TaskState{State: model.TaskRunning, StartedAt: time.Now()}
-	n.Report(&model.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning, TaskStates: map[string]*model.TaskState{"main": task}})
+	n.Report(&inventory.AllocUpdate{ID: a.ID, ClientStatus: model.ClientRunning, TaskStates: map[string]*model.TaskState{"main": task}})
 	if a.Job.Type == model.JobBatch {
 		return
 	}
