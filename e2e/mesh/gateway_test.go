@@ -212,3 +212,51 @@ func TestGatewaysAreRegisteredAndBootstrapped(t *testing.T) {
 		return err
 	})
 }
+
+const dispatchedGateway = `job "parent" {
+  type = "batch"
+  parameterized {}
+  group "g" {
+    network {}
+    service {
+      name = "door"
+      connect {
+        gateway {
+          ingress {
+            listener {
+              port = 80
+              service { name = "db" }
+            }
+          }
+        }
+        sidecar_task {
+          driver = "raw_exec"
+          config {
+            command = "/bin/sleep"
+            args    = ["600"]
+          }
+        }
+      }
+    }
+  }
+}`
+
+func TestAnEntryStaysWhileAChildRunsItsGateway(t *testing.T) {
+	t.Parallel()
+	m, programs := startMockConsul(t), t.TempDir()
+	harness.Must("", os.WriteFile(filepath.Join(programs, "consul"), []byte(standInForConsul), 0o755))(t)
+	a := harness.Start(t, harness.Config{Server: true, Client: true, HCL: consulBlock(m.address, ""), Env: []string{"PATH=" + programs + ":" + os.Getenv("PATH")}})
+	a.CLI("job", "run", "-detach", harness.WriteFile(t, "job.nomad.hcl", dispatchedGateway))
+	child := regexp.MustCompile(`parent/dispatch-\S+`).FindString(a.CLI("job", "dispatch", "-detach", "parent"))
+	a.AwaitAllocs(child, model.ClientRunning, 1)
+
+	// The removal of another entry shows that the leader has seen the parent stop.
+	a.CLI("job", "run", "-detach", gatewayJob(t, "witness", "witness", "shop"))
+	a.CLI("job", "stop", "-detach", "parent")
+	a.CLI("job", "stop", "-detach", "witness")
+	m.awaitRemoval(t, "ingress-gateway/witness")
+	harness.Contains(t, m.entry("ingress-gateway/door"), `"Name":"db"`)
+
+	a.CLI("job", "stop", "-detach", child)
+	m.awaitRemoval(t, "ingress-gateway/door")
+}

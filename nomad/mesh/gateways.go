@@ -187,8 +187,18 @@ func (m *Mesh) syncEntries(ctx context.Context, tx state.ReadTx) (failure error)
 }
 
 // stillRuns reports whether a gateway that no job wants any more has yet to stop. Without its entry it would drop its connections.
+// It may be that of the job which last declared it, even if that is purged, or of a child or a job that shared it.
 func stillRuns(tx state.ReadTx, e entry) bool {
-	for a := range state.AllocsOfJob(tx, e.Job) {
+	for record := range state.RunningGatewayJobs(tx) {
+		if runsIn(tx, record.Key(), e) {
+			return true
+		}
+	}
+	return runsIn(tx, e.Job, e)
+}
+
+func runsIn(tx state.ReadTx, job model.JobKey, e entry) bool {
+	for a := range state.AllocsOfJob(tx, job) {
 		if !a.Ended() && slices.ContainsFunc(entriesOfGroup(a.Job, a.Group()), func(own entry) bool { return own.key() == e.key() }) {
 			return true
 		}

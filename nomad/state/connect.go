@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/pure/jobstate"
@@ -41,10 +42,25 @@ func init() {
 	register[DeleteGatewayEntry]("gateway-entry-delete")
 }
 
-const roleConnect = "connect"
+const (
+	roleConnect     = "connect"
+	roleRunsGateway = "runs-gateway"
+)
 
 // ConnectJobs returns the jobs in the service mesh that are not stopped. A parent stands for its children.
 func ConnectJobs(r Reader) iter.Seq[*jobstate.Record] { return jobsByRole.Find(r, roleConnect) }
+
+// RunningGatewayJobs returns the jobs that have an ingress or terminating gateway, and allocations
+// that have not ended. Stopped jobs and children are among them.
+func RunningGatewayJobs(r Reader) iter.Seq[*jobstate.Record] {
+	return jobsByRole.Find(r, roleRunsGateway)
+}
+
+func hasGatewayEntry(job *model.Job) bool {
+	return slices.ContainsFunc(job.TaskGroups, func(g *model.TaskGroup) bool {
+		return slices.ContainsFunc(g.Services, (*model.Service).HasConfigEntry)
+	})
+}
 
 // Spent reports whether the token is due to be deleted.
 func (t *ConnectToken) Spent(r Reader) bool {

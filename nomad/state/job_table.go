@@ -31,6 +31,9 @@ var jobsByRole = Jobs.multiIndex("role", func(r *jobstate.Record, yield func(str
 	if !spec.Stop && spec.ParentID == "" && spec.UsesConnect() {
 		yield(roleConnect)
 	}
+	if r.Unended > 0 && hasGatewayEntry(spec) {
+		yield(roleRunsGateway)
+	}
 	if spec.DispatchIdempotencyToken != "" {
 		yield(roleDispatchedAs(model.JobKey{Namespace: spec.Namespace, ID: spec.ParentID}, spec.DispatchIdempotencyToken))
 	}
