@@ -33,10 +33,10 @@ soak: ## Run 10,000 seeds of the simulation, 20 minutes of churn and, as root, 2
 
 RELEASED ?= 117d12d
 upgrade: ## Upgrade a running cluster from the release built from the commit RELEASED
-	mkdir -p bin/released
-	source=$$(mktemp -d) && git archive $(RELEASED) | tar -x -C $$source && \
-		go build -C $$source -o $(CURDIR)/bin/released/nomad . && rm -r $$source
-	go test -count=1 -tags upgrade ./e2e/upgrade -v -released $(CURDIR)/bin/released/nomad
+	source=$$(mktemp -d) && trap 'rm -r $$source' EXIT && \
+		git archive $(RELEASED) | tar -x -C $$source && \
+		go build -C $$source -o nomad-released . && \
+		go test -count=1 -tags upgrade ./e2e/upgrade -v -source $$source -released $$source/nomad-released
 
 fixtures: ## Record what this build stores and offers, as NAME (see website/docs/guarantees.md)
 	go test ./nomad/state ./nomad/cluster ./nomad/history ./client/state ./drivers/supervisor -run '^TestStored' -store=$(or $(NAME),$(error give a NAME))
