@@ -56,7 +56,7 @@ func shortJobs(tb testing.TB, users, nodes, jobs int) {
 		r.Errorf("%d users had %d runs, want %d and %d", len(usage.Rows), ended.Load(), users, jobs)
 	}
 	for _, row := range usage.Rows {
-		if int(row.Runs) != jobs/users {
+		if row.Runs != jobs/users {
 			r.Errorf("the history has %d runs of %s, want %d", row.Runs, row.User, jobs/users)
 		}
 	}

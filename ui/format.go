@@ -22,7 +22,7 @@ var formats = template.FuncMap{
 	"tone": tone, "moment": momentOf, "amount": amount, "count": count, "percent": percent, "tally": tally, "meter": newMeter,
 	"sentence": sentence, "bareTiles": bareTiles, "twoPlaces": twoPlaces, "waiting": waitingMembers,
 	"allocStanding": dashboard.AllocStanding, "within": within,
-	"verdict": verdict, "ailments": model.DescribeAilments, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
+	"verdict": verdict, "problems": model.DescribeHealthProblems, "metrics": describe.Metrics, "tooLarge": describe.TooLarge,
 	"bytes":  func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"short":  func(id string) string { return id[:min(8, len(id))] },

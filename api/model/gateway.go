@@ -89,7 +89,7 @@ type HeaderChanges struct {
 	Remove []string          `hcl:"remove,optional"`
 }
 
-// AssignedPort, as the port of a [GatewayAddress], stands for the one that the allocation is given.
+// AssignedPort stands, in a [GatewayAddress], for the port that the allocation is given.
 const AssignedPort = -1
 
 // The names of the addresses that a mesh gateway listens on.

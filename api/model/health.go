@@ -89,8 +89,8 @@ func (n *Node) ResourceNames() []string {
 	return names
 }
 
-// Ailing reports whether anything of the node is less than healthy.
-func (n *Node) Ailing() bool {
+// Unhealthy reports whether anything of the node is less than healthy.
+func (n *Node) Unhealthy() bool {
 	return len(n.Health)+len(n.ReportedHealth) > 0 || slices.ContainsFunc(n.NodeResources.Devices, func(g *DeviceGroup) bool {
 		return g.Health.AtLeast(HealthPreferAvoid) || slices.ContainsFunc(g.Instances, func(d *Device) bool { return !d.Schedulable() })
 	})

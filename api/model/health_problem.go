@@ -6,34 +6,34 @@ import (
 	"strings"
 )
 
-// Ailment is a verdict other than healthy, and who gave it: "operator", "agent" or "plugin".
-type Ailment struct {
+// HealthProblem is a verdict other than healthy, and who gave it: "operator", "agent" or "plugin".
+type HealthProblem struct {
 	ResourceHealth
 	Source string
 }
 
 const sourcePlugin = "plugin"
 
-// DeviceName returns the name under which a device of the group has its [Ailment].
+// DeviceName returns the name under which a device of the group has its [HealthProblem].
 func (g *DeviceGroup) DeviceName(d *Device) string { return g.ID() + "[" + d.ID + "]" }
 
-// Ailments lists all that makes the node [Node.Ailing].
-func (n *Node) Ailments() []Ailment {
-	ailments := []Ailment{}
+// HealthProblems lists all that makes the node [Node.Unhealthy].
+func (n *Node) HealthProblems() []HealthProblem {
+	problems := []HealthProblem{}
 	for _, h := range n.Health {
-		ailments = append(ailments, Ailment{h, "operator"})
+		problems = append(problems, HealthProblem{h, "operator"})
 	}
 	for _, h := range n.ReportedHealth {
-		ailments = append(ailments, Ailment{h, "agent"})
+		problems = append(problems, HealthProblem{h, "agent"})
 	}
-	return append(ailments, n.DeviceAilments()...)
+	return append(problems, n.DeviceHealthProblems()...)
 }
 
-// DeviceAilments lists what the node's device plugins report.
-func (n *Node) DeviceAilments() (ailments []Ailment) {
+// DeviceHealthProblems lists what the node's device plugins report.
+func (n *Node) DeviceHealthProblems() (problems []HealthProblem) {
 	for _, group := range n.NodeResources.Devices {
 		if group.Health.AtLeast(HealthPreferAvoid) {
-			ailments = append(ailments, Ailment{ResourceHealth{Resource: group.ID(), State: group.Health, Reason: group.HealthDescription}, sourcePlugin})
+			problems = append(problems, HealthProblem{ResourceHealth{Resource: group.ID(), State: group.Health, Reason: group.HealthDescription}, sourcePlugin})
 		}
 		for _, d := range group.Instances {
 			if d.Schedulable() {
@@ -43,18 +43,18 @@ func (n *Node) DeviceAilments() (ailments []Ailment) {
 			if d.Healthy {
 				state = HealthAvoid
 			}
-			ailments = append(ailments, Ailment{ResourceHealth{Resource: group.DeviceName(d), State: state, Reason: d.HealthDescription}, sourcePlugin})
+			problems = append(problems, HealthProblem{ResourceHealth{Resource: group.DeviceName(d), State: state, Reason: d.HealthDescription}, sourcePlugin})
 		}
 	}
-	return ailments
+	return problems
 }
 
-// DescribeAilments returns one sentence for each set of ailments that differ only in their resource.
-func DescribeAilments(ailments []Ailment) (sentences []string) {
-	var verdicts []Ailment
-	resources := map[Ailment][]string{}
-	for _, a := range ailments {
-		verdict := Ailment{ResourceHealth{State: a.State, Reason: a.Reason}, a.Source}
+// DescribeHealthProblems returns one sentence for each set of problems that differ only in their resource.
+func DescribeHealthProblems(problems []HealthProblem) (sentences []string) {
+	var verdicts []HealthProblem
+	resources := map[HealthProblem][]string{}
+	for _, a := range problems {
+		verdict := HealthProblem{ResourceHealth{State: a.State, Reason: a.Reason}, a.Source}
 		if resources[verdict] == nil {
 			verdicts = append(verdicts, verdict)
 		}

@@ -107,7 +107,7 @@ func rememberPeer(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
-// HeaderWebAddress, in each reply on the socket, says where a browser reaches the same agent. A guess
+// HeaderWebAddress says, in each reply on the socket, where a browser reaches the same agent. A guess
 // will not do for a sign-in link: any account can listen on an address that the agent does not.
 const HeaderWebAddress = "X-Caravan-Web-Address"
 

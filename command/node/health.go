@@ -35,12 +35,12 @@ verdict, and leaves that of a device plugin.`,
 			if err != nil {
 				return err
 			}
-			ailments := n.Ailments()
-			return c.Show(ailments, func() error {
-				if len(ailments) == 0 {
+			problems := n.HealthProblems()
+			return c.Show(problems, func() error {
+				if len(problems) == 0 {
 					c.Printf("Node %s is healthy", n.Name)
 				} else {
-					printAilments(c, ailments)
+					printHealthProblems(c, problems)
 				}
 				return nil
 			})
@@ -48,8 +48,8 @@ verdict, and leaves that of a device plugin.`,
 	},
 }
 
-func printAilments(c *cli.Call, ailments []model.Ailment) {
-	cli.Table(c, ailments, "Resource|State|Source|Since|Reason", func(a model.Ailment) cli.Row {
+func printHealthProblems(c *cli.Call, problems []model.HealthProblem) {
+	cli.Table(c, problems, "Resource|State|Source|Since|Reason", func(a model.HealthProblem) cli.Row {
 		return cli.Row{a.Resource, a.State, a.Source, a.UpdatedAt, a.Reason}
 	})
 }

@@ -106,7 +106,7 @@ func printFields(c *cli.Call, n *model.Node) {
 		draining += "; deadline: " + cmp.Or(cli.Text(s.ForceDeadline), "none")
 	}
 	var unwell []string
-	for _, a := range n.Ailments() {
+	for _, a := range n.HealthProblems() {
 		verdict := a.Resource + "=" + string(a.State)
 		if a.Source == "agent" { // nobody else knows why
 			verdict += " (" + a.Reason + ")"

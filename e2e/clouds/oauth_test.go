@@ -63,7 +63,7 @@ func TestGCELookups(t *testing.T) {
 		if r.FormValue("grant_type") == "refresh_token" {
 			return r.FormValue("refresh_token") == "hush-refresh"
 		}
-		signed, err := jose.ParseSigned(r.FormValue("assertion"), []jose.SignatureAlgorithm{jose.RS256})
+		signed, err := jose.ParseSignedCompact(r.FormValue("assertion"), []jose.SignatureAlgorithm{jose.RS256})
 		if err != nil {
 			return false
 		}

@@ -136,7 +136,7 @@ func brokenAndSilentGPUsAreNotHealthy(t *testing.T, plugins string) {
 	c.breakGPU("g-1")
 	awaitText(t, c.v, c.clientPage, group, "Fake GPU unhealthy", "g-0 broken", "g-1 broken · unhealthy: "+reason)
 	mustLack(t, c.v.Text(c.clientPage, group), " healthy")
-	for _, place := range [][2]string{{c.clientPage, "ailments"}, {c.clientPage, "events"}, {"", "trouble"}} {
+	for _, place := range [][2]string{{c.clientPage, "problems"}, {c.clientPage, "events"}, {"", "trouble"}} {
 		harness.Contains(t, c.v.Text(place[0], place[1]), "[g-1] is unhealthy: "+reason)
 	}
 	harness.Must(0, os.Remove(filepath.Join(c.faults, "g-1")))(t)

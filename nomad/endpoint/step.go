@@ -99,7 +99,7 @@ func (s *Server) attendStep(r *request) (*model.Step, error) {
 	defer cancel()
 	for {
 		tx := s.Store.Watch()
-		a, step, err = findStep(r, tx, r.PathValue("step"))
+		_, step, err = findStep(r, tx, r.PathValue("step"))
 		switch {
 		case err != nil:
 			return nil, err

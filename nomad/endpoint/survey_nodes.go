@@ -52,7 +52,7 @@ func surveyNodes(r *request, tx state.ReadTx) (*dashboard.NodeSurvey, error) {
 		},
 		View: func(n node) *dashboard.NodeRow {
 			if n.Standing == dashboard.StandingUnhealthy {
-				n.Ailments = n.node.Ailments()
+				n.HealthProblems = n.node.HealthProblems()
 			}
 			return &n.NodeRow
 		},

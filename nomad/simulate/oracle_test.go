@@ -304,7 +304,7 @@ func (a ask) suits(node *model.Node) bool {
 			return false
 		}
 	}
-	return node.Schedulable() && !node.Ailing()
+	return node.Schedulable() && !node.Unhealthy()
 }
 
 func (o oracle) isKept(node *model.Node) bool {

@@ -16,17 +16,17 @@ func (tx *Txn) addNodeEvent(node *model.Node, subsystem, message string) {
 // noteDeviceHealth adds events for the devices that a node reports to have broken or recovered. Those
 // that change for one reason share an event, since a node keeps few and may have many devices.
 func (tx *Txn) noteDeviceHealth(old, node *model.Node) {
-	if old == nil || tx.format1 || !old.Ailing() && !node.Ailing() {
+	if old == nil || tx.format1 || !old.Unhealthy() && !node.Unhealthy() {
 		return
 	}
-	before, now := old.DeviceAilments(), node.DeviceAilments()
-	var fresh []model.Ailment
-	for _, ailment := range now {
-		if !slices.Contains(before, ailment) {
-			fresh = append(fresh, ailment)
+	before, now := old.DeviceHealthProblems(), node.DeviceHealthProblems()
+	var fresh []model.HealthProblem
+	for _, problem := range now {
+		if !slices.Contains(before, problem) {
+			fresh = append(fresh, problem)
 		}
 	}
-	for _, message := range model.DescribeAilments(fresh) {
+	for _, message := range model.DescribeHealthProblems(fresh) {
 		tx.addNodeEvent(node, "Device", message)
 	}
 
@@ -38,13 +38,13 @@ func (tx *Txn) noteDeviceHealth(old, node *model.Node) {
 		}
 	}
 	recovered := map[string]bool{}
-	for _, ailment := range before {
-		if present[ailment.Resource] { // one that has vanished has not recovered
-			recovered[ailment.Resource] = true
+	for _, problem := range before {
+		if present[problem.Resource] { // one that has vanished has not recovered
+			recovered[problem.Resource] = true
 		}
 	}
-	for _, ailment := range now {
-		delete(recovered, ailment.Resource)
+	for _, problem := range now {
+		delete(recovered, problem.Resource)
 	}
 	if len(recovered) > 0 {
 		tx.addNodeEvent(node, "Device", model.NameResources(slices.Sorted(maps.Keys(recovered)))+" healthy again")

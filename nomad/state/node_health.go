@@ -53,7 +53,7 @@ func (c SetNodeHealth) apply(tx *Txn) error {
 
 // wakeDisplaced has the scheduler look at the jobs whose hardware has just turned bad.
 func (tx *Txn) wakeDisplaced(old, node *model.Node) {
-	if old == nil || !node.Ailing() {
+	if old == nil || !node.Unhealthy() {
 		return
 	}
 	for a := range AllocsOfNode(tx, node.ID) {

@@ -113,7 +113,7 @@ func chooseNodes(r Reader, asked model.NodeReservationRequest, rivals []*model.N
 		}
 	}
 	usable := slices.DeleteFunc(slices.Clone(matching), func(node *model.Node) bool {
-		return reservationOf(node, rivals) != nil || asked.Count > 0 && (!node.Schedulable() || node.Ailing())
+		return reservationOf(node, rivals) != nil || asked.Count > 0 && (!node.Schedulable() || node.Unhealthy())
 	})
 	count := cmp.Or(asked.Count, len(matching))
 	switch {

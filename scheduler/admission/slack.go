@@ -10,7 +10,7 @@ import (
 // so no longer counts as lost.
 func (e *Engine) ObserveNode(id string, node *model.Node) {
 	_, wasDegraded := e.degraded[id]
-	isDegraded := node != nil && (!node.Schedulable() || node.Ailing())
+	isDegraded := node != nil && (!node.Schedulable() || node.Unhealthy())
 	if isDegraded {
 		e.degraded[id] = node
 	} else {

@@ -26,7 +26,7 @@ const (
 	StandingStopping Standing = "stopping"
 	StandingStopped  Standing = "stopped"
 	StandingDraining Standing = "draining"
-	// StandingUnhealthy is a node that is [model.Node.Ailing].
+	// StandingUnhealthy is a node that is [model.Node.Unhealthy].
 	StandingUnhealthy Standing = "unhealthy"
 )
 
@@ -82,7 +82,7 @@ func NodeStanding(n *model.Node) Standing {
 		return Standing(n.Status)
 	case n.Drain:
 		return StandingDraining
-	case n.Ailing():
+	case n.Unhealthy():
 		return StandingUnhealthy
 	case n.SchedulingEligibility == model.Ineligible:
 		return Standing(model.Ineligible)

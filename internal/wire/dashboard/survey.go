@@ -53,8 +53,8 @@ type NodeRow struct {
 	Standing                                 Standing
 	// Labels holds the value of each label that was asked for.
 	Labels []string `json:",omitempty"`
-	// Ailments is set for a node that is [StandingUnhealthy].
-	Ailments []model.Ailment `json:",omitempty"`
+	// HealthProblems is set for a node that is [StandingUnhealthy].
+	HealthProblems []model.HealthProblem `json:",omitempty"`
 	// DeviceUses is by [model.DeviceGroup.DeviceName]. It is set in a survey of one node.
 	DeviceUses map[string]Use `json:",omitempty"`
 	NodeLoad
