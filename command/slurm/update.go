@@ -73,9 +73,8 @@ func setDependencies(ctx context.Context, job edit, value string) error {
 	if value == "0" {
 		value = ""
 	}
-	mayStart := !job.Hold && job.progress.StartAt.IsZero() && len(job.progress.Awaiting) == 0
-	if mayStart && value != "" { // the server looks at a job's dependencies only until it is in line
-		return errors.New("the job is in line or has started; hold it first")
+	if job.Status != model.JobPending && value != "" {
+		return errors.New("the job has started")
 	}
 	d, err := parseDependencies(ctx, job.client, value)
 	if d.singleton {

@@ -240,7 +240,8 @@ story_other_spellings() {
   scontrol release "$second"
   is "$(squeue -hj "$second" -o %r)" Dependency
   second=$(wrap 'sleep 300')
-  refused 'hold it first' scontrol update JobId="$second" Dependency="afterok:$first"
+  becomes "$second" RUNNING
+  refused 'has started' scontrol update JobId="$second" Dependency="afterok:$first"
   SCANCEL_NAME=other scancel -u root
   SCANCEL_INTERACTIVE=true refused SCANCEL_INTERACTIVE scancel -u root
   is "$(scancel -v "${first}_*" 2>&1)" "scancel: Terminating job ${first}_[0-1]"

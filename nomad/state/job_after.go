@@ -62,6 +62,15 @@ func sameDependencies(a, b *model.Job) bool {
 	return slices.EqualFunc(a.After, b.After, func(x, y *model.Dependency) bool { return *x == *y })
 }
 
+// canStillWait reports whether a job holds neither nodes nor quota, so that new dependencies can keep it waiting.
+func (tx *Txn) canStillWait(job *jobstate.Record) bool {
+	if tx.format1 {
+		return false // its entries read dependencies only at the start of a run
+	}
+	holdsQuota := model.Value(Workload(tx, job.Key())).Admission != nil
+	return job.Deferred || job.Status == model.JobPending && job.Unended == 0 && !holdsQuota
+}
+
 func isAwaited(r Reader, job model.JobKey) bool {
 	for range jobsByRole.Find(r, roleAwaits(job)) {
 		return true

@@ -19,8 +19,7 @@ func (tx *Txn) addVersion(spec *model.Job, submission *model.JobSubmission, reru
 	tx.groups.share(spec)
 	job := tx.editJob(spec.Key())
 	tx.number(spec, job)
-	// A job that is held, or is before its start time, has not run, so it can still be given dependencies.
-	awaitsOthers := job != nil && job.Deferred && !sameDependencies(job.Spec(), spec)
+	awaitsOthers := job != nil && !sameDependencies(job.Spec(), spec) && tx.canStillWait(job)
 	if job == nil {
 		job = &jobstate.Record{CreateIndex: tx.Index(), Groups: map[string]model.TaskGroupSummary{}}
 		tx.stageJob(spec.Key(), job)
