@@ -23,6 +23,8 @@ import (
 
 func TestExecContract(t *testing.T) { testContract(t, "exec", nil) }
 
+func TestExecKeepsALastingTerminal(t *testing.T) { testLastingTerminal(t, newNode(t, "exec", nil)) }
+
 func TestExecTasksLeakNothing(t *testing.T) { testNothingLeaks(t, "exec", 24) }
 
 func BenchmarkExecTask(b *testing.B) {

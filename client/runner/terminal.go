@@ -75,9 +75,9 @@ func (t *task) serveTerminal(ctx context.Context, handle driver.Handle, spec *mo
 	defer kill()
 	term := &terminal{keys: keys, resize: make(chan driver.TerminalSize, 1)}
 	screen := channelWriter{output, running.Done()}
-	command := driver.Command{Args: spec.Command, TTY: true, Stdin: stdin, Stdout: screen, Stderr: screen, Resize: term.resize}
+	command := driver.Command{Args: spec.Command, TTY: true, Lasting: true, Stdin: stdin, Stdout: screen, Stderr: screen, Resize: term.resize}
 
-	var exited chan commandResult // nil until the command has been started
+	var exited chan commandResult // nil until the command has been started, or joined after a restart of the agent
 	grace := time.NewTimer(spec.Grace)
 	defer grace.Stop()
 	for {

@@ -189,6 +189,9 @@ func (s *supervisor) Exec(ctx context.Context, h driver.Handle, cmd driver.Comma
 	if t.envLost != nil {
 		return 0, fmt.Errorf("the task's environment is lost, so restart the task to run commands in it: %w", t.envLost)
 	}
+	if cmd.Lasting {
+		return t.attachTerminal(ctx, cmd)
+	}
 	return runCommand(ctx, t.sandbox, cmd)
 }
 

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -69,6 +70,10 @@ type task struct {
 	unfollow context.CancelFunc
 	failure  error
 	ready    chan struct{}
+
+	// terminal is nil until a lasting command is first run.
+	terminal         *lastingTerminal
+	startingTerminal sync.Once
 
 	waiters atomic.Int32
 	// outputError is the first failure to write the task's logs.

@@ -149,6 +149,9 @@ type Command struct {
 	Args []string
 	// TTY gives the command a terminal, all of whose output goes to Stdout.
 	TTY bool
+	// Lasting marks the command of the task's terminal block, which has TTY. A driver that can should keep
+	// it running when Exec's context ends, as when the agent restarts, and join it at the next such call.
+	Lasting bool `json:",omitempty"`
 	// Stdin may be nil. A read of it may still be pending when Exec returns.
 	Stdin          io.Reader           `json:"-"`
 	Stdout, Stderr io.Writer           `json:"-"`
