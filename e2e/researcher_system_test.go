@@ -29,6 +29,21 @@ echo "$1 is $PET_NODE_RANK of $PET_NNODES with $PET_NPROC_PER_NODE on $FAKE_VISI
 END
 chmod 755 /run/bin/torchrun
 printf 'client { enabled = false }\nserver { standalone = false }\n' >/run/etc/test.hcl
+# Without TLS, a node does not believe the server about who is on its socket.
+(cd /run && bin/nomad tls ca create && bin/nomad tls cert create -server && bin/nomad tls cert create -client) >/dev/null
+tls() {
+cat <<END
+tls {
+  rpc       = true
+  ca_file   = "/run/nomad-agent-ca.pem"
+  cert_file = "/run/global-$1-nomad.pem"
+  key_file  = "/run/global-$1-nomad-key.pem"
+
+  verify_server_hostname = true
+}
+END
+}
+tls server >>/run/etc/test.hcl
 for n in 1 2; do
 cat >/run/node$n.hcl <<END
 name       = "node$n"
@@ -37,6 +52,7 @@ plugin_dir = "/run/plugins"
 bind_addr  = "127.0.0.1"
 ports { http = 500$n }
 acl { enabled = true }
+$(tls client)
 client {
   enabled           = true
   servers           = ["127.0.0.1:4647"]
