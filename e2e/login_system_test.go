@@ -236,7 +236,7 @@ func TestWithoutTLSNoAgentTakesAnothersWordForAUser(t *testing.T) {
 	token := strings.TrimSpace(asRoot("acl", "bootstrap", "-t", "{{.SecretID}}").Exits(0))
 	node.UseToken(token)
 	stats := "/v1/client/stats?node_id=" + node.NodeID()
-	harness.Contains(t, asRoot("operator", "api", stats).Exits(1), "Permission denied")
+	harness.Contains(t, asRoot("operator", "api", stats).Exits(1), "Permission denied", "set up tls.rpc, or give a token")
 	asRoot("operator", "api", "-token", token, stats).Exits(0)
 
 	t.Log("a sign-in link leads to this agent, and not to whoever has the usual port")

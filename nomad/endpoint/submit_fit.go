@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -28,9 +29,35 @@ func (s *Server) requireFit(job *model.Job, warnings []string) ([]string, error)
 		return warnings, nil
 	}
 	if misfit := s.fleet.misfit(tx, job); misfit != "" {
-		return nil, httpapi.BadRequest("the job can never run on today's nodes: %s", misfit)
+		return nil, httpapi.BadRequest("the job can never run on today's nodes: %s%s", misfit, driverRemedy(tx, job))
 	}
 	return warnings, nil
+}
+
+// driverRemedy returns a sentence about the first of a job's drivers that works on no node, or "".
+func driverRemedy(tx state.ReadTx, job *model.Job) string {
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if obstacle := driverObstacle(tx, task.Driver); obstacle != "" {
+				return fmt.Sprintf(". A node says of the %q driver: %s. Put that right and restart its agent, or use another driver", task.Driver, obstacle)
+			}
+		}
+	}
+	return ""
+}
+
+// driverObstacle returns one node's reason why a driver does not work, or "" if it works on any.
+func driverObstacle(tx state.ReadTx, driver string) (obstacle string) {
+	for node := range state.Nodes.All(tx) {
+		info := model.Value(node.Drivers[driver])
+		if info.Healthy {
+			return ""
+		}
+		if obstacle == "" {
+			obstacle = info.HealthDescription
+		}
+	}
+	return obstacle
 }
 
 // nameDevicesAsQueueDoes turns a request for any "gpu" into one for the "nvidia/gpu" that the job's queue

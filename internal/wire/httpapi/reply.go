@@ -70,6 +70,7 @@ func (m *Mux) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		err = tooLarge(over.Limit)
 	}
+	err = acl.ExplainDoubt(r.Context(), err)
 	status := m.status(err)
 	if m.Log != nil && r.Context().Err() == nil {
 		log := m.Log.Debug

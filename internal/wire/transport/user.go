@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/internal/acl"
 )
 
 // headerSocketUser carries a [model.SocketUser] from agent to agent. Only a session sets or reads it, so
@@ -59,8 +60,12 @@ func sendSocketUser(out *http.Request) {
 func receiveSocketUsers(next http.Handler, node *model.Voucher, believed bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		text := r.Header.Get(headerSocketUser)
-		if text == "" || !believed {
+		if text == "" {
 			next.ServeHTTP(w, r)
+			return
+		}
+		if !believed {
+			next.ServeHTTP(w, r.WithContext(acl.WithDoubtedCaller(r.Context())))
 			return
 		}
 		user := new(model.SocketUser)
