@@ -9,6 +9,12 @@ import (
 	"github.com/caravan-scheduler/nomad/e2e/harness"
 )
 
+// signInByLink returns a script that follows the link of "nomad ui" and confirms it. It ends in a curl command.
+func signInByLink(job string) string {
+	return `form=$(curl -sSfL -o offer -w '%{url_effective}' "$(nomad ui -show-url -authenticate ` + job + ` | grep -o 'http.*')" | sed 's/ott=[^&]*//')
+curl -sSfL -c jar -d "one-time=$(sed -n 's/.*name="one-time" value="\([^"]*\).*/\1/p' offer)" "$form"`
+}
+
 func TestThePackagedAgentAnswersAllOfLocalhost(t *testing.T) {
 	t.Parallel()
 	l := startLab(t)
@@ -25,7 +31,7 @@ func TestABrowsersSessionEndsWithThePackagedAgent(t *testing.T) {
 	t.Parallel()
 	const agent = "/run/bin/nomad agent -config /run/etc >/run/agent.log 2>&1 &"
 	l := startMachine(t, strings.Replace(labSetUp, agent, agent+" echo $! >/run/agent.pid; sleep infinity &", 1))
-	const signIn = `curl -sSfL -c jar -o /dev/null -w '%{url_effective}' "$(nomad ui -show-url -authenticate | grep -o 'http.*')" >page`
+	signIn := signInByLink("") + ` -o /dev/null -w '%{url_effective}' >page`
 	const visit = `curl -sS -b jar -o /dev/null -w '%{http_code} %{redirect_url}' "$(sed 's,\(~[^/]*/\).*,\1jobs,' page)"`
 	l.does("ada", signIn)
 	harness.Contains(t, l.does("ada", visit), "200")

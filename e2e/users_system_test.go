@@ -165,7 +165,7 @@ func TestAccountsOnThePackagedConfiguration(t *testing.T) {
 		"ada", "NoNewPrivs: 1", "e2e-lab-")
 	harness.Contains(t, l.does("ada", `script -qec "nomad alloc exec -t `+train+` sh -c 'stat -c owner=%U \$(tty)'" /dev/null`), "owner=ada")
 
-	harness.Contains(t, l.does("ada", `curl -sSL -b cookies -c cookies "$(nomad ui -authenticate -show-url train | grep -o 'http.*')"`), `<dd id="owner">ada`)
+	harness.Contains(t, l.does("ada", signInByLink("train")), `<dd id="owner">ada`)
 
 	t.Log("nobody else does")
 	l.isRefused("bob", "nomad job stop -detach train", "belongs to ada")

@@ -48,7 +48,7 @@ func withoutKey(handler func(*visit) error) func(*visit) error {
 	}
 }
 
-// Session tells static/session.js what to do with the key: "open" to store the page's, "sought" to
+// Session tells static/session.js what to do with the key: "open" to store or check the page's, "sought" to
 // try the stored one, or empty. In the answer to a form, "lost" has it keep what was typed and sign in again.
 func (v *visit) Session() string {
 	switch {

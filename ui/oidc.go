@@ -19,7 +19,8 @@ const callbackPage = "settings/tokens"
 const pasteHint = `If you ran "nomad login" yourself, paste this page's address into that terminal. Give it to nobody else: they would be signed in as you.`
 
 // beginSignIn sends the browser to an identity provider. A cookie holds what it must come back
-// with, so nobody can have it finish a login that they began.
+// with, so a link cannot have it finish somebody else's login. A page on another port of the host can
+// set that cookie, though, so the visitor still confirms who they are.
 func beginSignIn(v *visit) error {
 	begun := model.OIDCAuthURLRequest{AuthMethodName: v.Param("method"), RedirectURI: v.publicRoot() + callbackPage, ClientNonce: rand.Text()}
 	address, err := v.server.api.BeginLogin(v.ctx, begun)
@@ -75,5 +76,5 @@ func completeSignIn(v *visit) error {
 	if refused, ok := errors.AsType[*api.Error](err); ok {
 		problem = sentence(refused.Message) + " " + pasteHint // the cookie may be left from an earlier attempt
 	}
-	return v.admit(token, err, problem)
+	return v.askToConfirm(token, err, problem)
 }

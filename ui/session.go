@@ -130,14 +130,15 @@ func signInPage(v *visit) error {
 	return v.showSignIn(http.StatusOK, "")
 }
 
-func followSignInLink(v *visit) error {
-	token, err := v.api.ExchangeOneTimeToken(v.ctx, v.Param("ott"))
-	v.query.Del("ott")
-	return v.admit(token, err, "This sign-in link has expired or was already used.")
-}
-
 // next is the page to go to once signed in. The root is put before it, so it is a path on this host.
-func (v *visit) next() string { return strings.TrimLeft(v.Param("next"), `./\`) }
+// One that could lead under another session's key, as a/../../~KEY/ does, is dropped.
+func (v *visit) next() string {
+	next := strings.TrimLeft(v.Param("next"), `./\`)
+	if path, _, _ := strings.Cut(next, "?"); strings.Contains(path, "~") {
+		return ""
+	}
+	return next
+}
 
 func (v *visit) showSignIn(status int, problem string) (err error) {
 	page := account{visit: v, Problem: problem}
@@ -160,6 +161,9 @@ func (v *visit) showSignIn(status int, problem string) (err error) {
 }
 
 func signIn(v *visit) error {
+	if v.r.PostForm.Has("one-time") {
+		return confirmSignIn(v)
+	}
 	token, err := v.server.api.WithToken(strings.TrimSpace(v.field("token"))).OwnToken().Get(v.ctx)
 	return v.admit(token, err, "The cluster does not know this token, or it has expired. Use its secret ID, not its accessor ID.")
 }
@@ -171,7 +175,7 @@ func (v *visit) admit(token *model.ACLToken, err error, problem string) error {
 		v.awaitCopy(token.SecretID)
 		session, err = api.Put[model.SessionResponse](v.ctx, v.server.api.WithToken(token.SecretID), api.V1("acl", "session"), nil)
 	}
-	if errors.Is(err, api.ErrPermission) || errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrInvalid) {
+	if isRefusal(err) {
 		return v.showSignIn(http.StatusForbidden, problem)
 	} else if err != nil {
 		return err
@@ -182,6 +186,11 @@ func (v *visit) admit(token *model.ACLToken, err error, problem string) error {
 	v.setCookie("session", v.server.seal.close(half))
 	v.redirect("~" + key + "/" + v.next())
 	return nil
+}
+
+// isRefusal tells a secret that the API does not take from a failure to ask it.
+func isRefusal(err error) bool {
+	return errors.Is(err, api.ErrPermission) || errors.Is(err, api.ErrNotFound) || errors.Is(err, api.ErrInvalid)
 }
 
 // awaitCopy waits for this region to know a secret, which the authoritative region may have just made.

@@ -110,6 +110,7 @@ func TestMainFlowsWithACLsBehindAnHTTPSProxy(t *testing.T) {
 
 	_, link, _ := strings.Cut(strings.TrimSpace(a.CLI("ui", "-authenticate", "-show-url")), "/ui/")
 	b.open(link)
+	b.confirmSignIn("Bootstrap Token")
 	b.see("h1", "Overview")
 	b.until(`!location.href.includes("ott") && document.cookie == ""`)
 	mainFlows(b, a)

@@ -34,6 +34,7 @@ func TestTwoUsersSignInAndKeepToTheirOwnJobs(t *testing.T) {
 		provider.Expect(name, account, "lab")
 		b.open("jobs")
 		b.click("#with-campus")
+		b.confirmSignIn(name + "@lab.example")
 		b.see("h1", "Jobs")
 		b.see("aside", name+"@lab.example")
 	}
