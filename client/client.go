@@ -47,9 +47,11 @@ type Agent struct {
 	HTTPAddr               string
 	TLSEnabled, ACLEnabled bool
 	// Dev stops every task when Run ends, since a development agent keeps no state.
-	Dev     bool
-	Plugins []drivers.Plugin
-	Logger  hclog.Logger
+	Dev bool
+	// HasLogins says that people log in on this machine, as they do where the agent has a socket.
+	HasLogins bool
+	Plugins   []drivers.Plugin
+	Logger    hclog.Logger
 	// Audit is the audit log, or nil.
 	Audit hclog.Logger
 	// Transport reaches any live server, as this node.
@@ -132,7 +134,7 @@ func New(cfg Config, agent Agent) (_ *Client, err error) {
 	ctx := context.Background()
 	c.plugins, err = drivers.Open(ctx, drivers.Config{
 		DataDir: agent.DataDir, StateDir: cfg.StateDir, PluginDir: agent.PluginDir, Plugins: agent.Plugins, Options: cfg.Options,
-		CgroupParent: cfg.CgroupParent, ChrootEnv: cfg.ChrootEnv, Dev: agent.Dev, Logger: c.logger,
+		CgroupParent: cfg.CgroupParent, ChrootEnv: cfg.ChrootEnv, Dev: agent.Dev, HasLogins: agent.HasLogins, Logger: c.logger,
 	})
 	if err != nil {
 		return nil, errors.Join(err, store.Close())

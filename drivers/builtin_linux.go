@@ -164,6 +164,7 @@ func (s *Set) newDocker(cfg Config, client *supervisor.Client) (driver.Driver, e
 	if err != nil {
 		return nil, err
 	}
+	d.HasLogins = cfg.HasLogins
 	ctx, cancel := context.WithCancel(context.Background())
 	var collecting sync.WaitGroup
 	collecting.Go(func() { d.Run(ctx) })

@@ -39,8 +39,10 @@ type Config struct {
 	CgroupParent string
 	ChrootEnv    map[string]string
 	// Dev turns raw_exec on unless a plugin block says otherwise.
-	Dev    bool
-	Logger hclog.Logger
+	Dev bool
+	// HasLogins says that people log in on this node, so no container may have one's uid by accident.
+	HasLogins bool
+	Logger    hclog.Logger
 }
 
 // Plugin is a plugin block of the agent's configuration.

@@ -59,7 +59,7 @@ add_manual caravan
 
 # The package is not called nomad, or apt would take HashiCorp's for a newer version of it.
 root=$stage/caravan.root
-install -D -m 644 -t "$root/lib/systemd/system" packaging/nomad.service
+install -D -m 644 -t "$root/lib/systemd/system" packaging/nomad{.service,.socket,-port.service}
 install -D -m 600 -t "$root/etc/nomad.d" packaging/nomad.hcl
 chmod 700 "$root/etc/nomad.d" # it comes to hold keys, and exec tasks see /etc
 install -D -t "$root/DEBIAN" packaging/debian/*
@@ -85,7 +85,7 @@ printf '%s\n' 'Package: caravan-slurm' "Version: $version" 'Architecture: all' "
 dpkg-deb --root-owner-group -Zgzip --build "$root" dist >/dev/null
 
 add_service() {
-  cp packaging/nomad.hcl "$stage/caravan"
+  cp packaging/nomad{.hcl,.socket,-port.service} "$stage/caravan"
   sed 's|/usr/bin/nomad|/usr/local/bin/nomad|' packaging/nomad.service >"$stage/caravan/nomad.service"
 }
 add_service

@@ -36,6 +36,8 @@ type agent struct {
 
 	http, rpc, serf endpoint
 	listeners       []net.Listener
+	// passed has the listeners from systemd that do not serve the HTTP port, by address.
+	passed map[netip.AddrPort]net.Listener
 	// mux holds the agent's own routes, and on a server all the others too.
 	mux *httpapi.Mux
 
@@ -66,6 +68,9 @@ func newAgent(cfg *Config, log *agentlog.Log) (*agent, error) {
 
 func (a *agent) open() (err error) {
 	cfg := a.cfg
+	if a.passed, err = takePassedListeners(); err != nil {
+		return err
+	}
 	if err := cfg.checkSystem(); err != nil {
 		return err
 	}
@@ -91,11 +96,9 @@ func (a *agent) open() (err error) {
 		return err
 	}
 	for _, bind := range a.http.binds {
-		listener, err := a.listen("http", bind, cfg.Limits.HTTPMaxConnsPerClient)
-		if err != nil {
+		if err := a.listenForHTTP(bind); err != nil {
 			return err
 		}
-		a.listeners = append(a.listeners, a.tls.HTTPS(listener))
 	}
 	if cfg.SocketPath != "" { // so the machine has other accounts
 		if err := a.listenOnAllOfLocalhost(); err != nil {
@@ -107,6 +110,7 @@ func (a *agent) open() (err error) {
 		}
 		a.listeners = append(a.listeners, listener)
 	}
+	a.servePassedLocalhost()
 	if cfg.Client.Enabled {
 		useTasksUmask()
 	}
@@ -190,7 +194,7 @@ func (a *agent) openClient() (err error) {
 	if a.client, err = client.New(cfg.Client, client.Agent{
 		Name: cfg.NodeName, Datacenter: cfg.Datacenter,
 		DataDir: cfg.DataDir, PluginDir: cfg.pluginDir(), Plugins: cfg.Plugins,
-		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode,
+		HTTPAddr: a.http.advertise, TLSEnabled: cfg.TLSConfig.HTTP, ACLEnabled: cfg.ACL.Enabled, Dev: cfg.DevMode, HasLogins: cfg.SocketPath != "",
 		Logger: a.log, Audit: a.auditLogger(), Transport: a.link, SetServers: a.link.SetServers, Consul: a.consul, Vaults: a.vaults,
 		API: refuseSessions(http.HandlerFunc(a.route)),
 	}); err != nil {
@@ -244,6 +248,10 @@ func (a *agent) run(ctx context.Context) error {
 		parts.Go(func() error { return a.server.Run(serving) })
 	}
 	parts.Go(func() error { return a.serveHTTP(serving) })
+	for _, unused := range a.passed {
+		parts.Go(func() error { a.turnAway(unused); return nil })
+	}
+	context.AfterFunc(ctx, a.closeUnusedListeners)
 	parts.Go(func() error { a.useConsul(ctx); return nil })
 	parts.Go(func() error { a.lookUpServers(ctx); return nil })
 	parts.Go(func() error {
@@ -259,6 +267,7 @@ func (a *agent) run(ctx context.Context) error {
 }
 
 func (a *agent) release() error {
+	a.closeUnusedListeners()
 	for _, listener := range a.listeners {
 		_ = listener.Close() // it has been, if it ever served
 	}

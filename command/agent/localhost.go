@@ -23,13 +23,12 @@ func (a *agent) listenOnAllOfLocalhost() error {
 		if isBound(address) {
 			continue
 		}
-		listener, err := a.listen("http", netip.AddrPortFrom(address, a.http.binds[0].Port()), a.cfg.Limits.HTTPMaxConnsPerClient)
+		err := a.listenForHTTP(netip.AddrPortFrom(address, a.http.binds[0].Port()))
 		if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) {
 			continue // a machine without IPv6, where nobody else can listen either
 		} else if err != nil {
 			return err
 		}
-		a.listeners = append(a.listeners, a.tls.HTTPS(listener))
 	}
 	return nil
 }

@@ -37,7 +37,8 @@ func checkListener(ctx context.Context, conn net.Conn) error {
 		case found:
 			return fmt.Errorf("the account numbered %d listens there, so nothing was sent; if you trust it, give that address yourself", uid)
 		case !pace.Sleep(ctx, pause):
-			return errors.New("no account of this machine took the connection, so nothing was sent; if the port is forwarded, give that address yourself")
+			return errors.New("no account of this machine took the connection, so nothing was sent; " +
+				"start the agent if it is stopped, or if the port is forwarded, give that address yourself")
 		}
 	}
 }

@@ -42,6 +42,9 @@ const (
 
 // Driver is the docker driver.
 type Driver struct {
+	// HasLogins says that people log in on this node. Set it before the first task starts.
+	HasLogins bool
+
 	config Config
 	logs   *supervisor.Client
 	log    hclog.Logger
@@ -185,6 +188,7 @@ func (d *Driver) start(ctx context.Context, task *driver.Task, h *driver.Handle,
 	from := source{
 		DockerConfig: &p.config, taskDir: task.Dir, confined: task.Confined,
 		hasVolume: p.hasVolume(), hasGPUs: task.HasNVIDIAGPUs(), ownerEnters: p.ownerEnters(),
+		checksUser: d.HasLogins && p.create.Config.User == "",
 	}
 	if task.Confined {
 		from.owner = runas.Named(task.User)
@@ -243,6 +247,11 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 	}
 	if from.confined {
 		if err := d.checkDeviceFiles(ctx, options.Config.Image, progress); err != nil {
+			return "", err
+		}
+	}
+	if from.checksUser {
+		if err := d.checkImageUser(ctx, options); err != nil {
 			return "", err
 		}
 	}

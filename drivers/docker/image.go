@@ -44,6 +44,8 @@ type source struct {
 	hasGPUs bool
 	// ownerEnters is set if the runtime must not enter the working folder. See enterAsOwner.
 	ownerEnters bool
+	// checksUser is set if the image chooses the user, on a node where people log in. See checkImageUser.
+	checksUser bool
 }
 
 // ensureImage fetches the image unless the daemon has it. The tag "latest" is always fetched.

@@ -43,6 +43,8 @@ type Config struct {
 	AsShipped bool
 	// Binary, if it is set, is run as the agent in place of the one under test.
 	Binary string
+	// Sockets are passed to the agent as systemd passes those of a socket unit.
+	Sockets []*os.File
 }
 
 // Agent is a running agent. Changes to its Config take effect with [Agent.Launch].
@@ -183,12 +185,17 @@ func (a *Agent) Launch() {
 	log := Must(os.OpenFile(filepath.Join(a.Dir, "agent.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644))(a.t)
 	defer log.Close()
 	cmd, exited := exec.Command(a.binary(), "agent", "-config", a.WriteConfig()), make(chan struct{})
+	if len(a.Sockets) > 0 {
+		announce := fmt.Sprintf(`LISTEN_PID=$$ LISTEN_FDS=%d exec "$@"`, len(a.Sockets))
+		cmd = exec.Command("sh", append([]string{"-c", announce, "sh"}, cmd.Args...)...)
+	}
 	if a.Netns != "" {
 		cmd = exec.Command("nsenter", append([]string{"--net=" + a.Netns}, cmd.Args...)...)
 	}
 	cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + a.Dir, "E2E_OWNER=" + a.Dir + "/", RaceOptions}, a.Env)
 	cmd.Env = append(cmd.Env, "PLUGIN_UNIX_SOCKET_DIR="+a.Dir) // a killed agent cannot remove its plugins' sockets
 	cmd.Stdout, cmd.Stderr = log, log
+	cmd.ExtraFiles = a.Sockets
 	if err := cmd.Start(); err != nil {
 		a.t.Fatal(err)
 	}
