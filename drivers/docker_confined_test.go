@@ -3,8 +3,10 @@
 package drivers_test
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -12,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
@@ -250,4 +254,80 @@ func TestAConfinedTasksPullMovesNoTagOfTheNode(t *testing.T) {
 	others := n.task("cat /origin")
 	others.Config["image"] = name
 	equal(t, "the image of another job", n.output(others), "built here")
+}
+
+func TestAConfinedTaskCannotChooseItsGroups(t *testing.T) {
+	engine(t)
+	// nobody's group is 65534, and 4242 stands for a group that it is not in.
+	const notRoots = "must belong to root and be writable by nobody else"
+	image := func(script string) string { return pushWith(t, "mkdir -p /etc; "+script, "LABEL a=b") }
+	ordinary := image("mkdir /store; printf 'root:x:0:\\n65534:x:65534:\\n' >/store/group; ln -s /store/group /etc/group; ln -s /store /other")
+	cases := []struct{ image, mount, refusal string }{
+		{image("echo 65534:x:4242: >/etc/group"), "local:/data", "has a group named 65534"},
+		{image("touch /etc/group; chown 65534 /etc/group"), "local:/data", notRoots},
+		{image("chmod 777 /etc"), "local:/data", notRoots},
+		{image("ln -s /local/group /etc/group"), "local:/data", "lies inside the mount at /local"},
+		{ordinary, "local:/etc/group", "cannot have a mount at /etc/group"},
+		{ordinary, "local:/dev", "cannot have a mount at /dev"},
+		{ordinary, "local:/other", "lies inside the mount at /other"},
+		{ordinary, "local:/alloc/link", "lies inside the mount at /alloc"},
+		{ordinary, "local:/data", ""},
+	}
+	for _, settings := range []object{nil, {"endpoint": startPodman(t).endpoint()}} {
+		n := newNode(t, "docker", settings)
+		for _, c := range cases {
+			task := n.task("id -G")
+			task.User, task.Confined, task.Config["image"], task.Config["volumes"] = "nobody", true, c.image, []any{c.mount}
+			if c.refusal == "" {
+				equal(t, "the groups", n.output(task), "65534")
+				continue
+			}
+			r, err := n.tryStart(task)
+			if err == nil {
+				r.wait()
+				t.Fatalf("the task ran with the groups %q, want a refusal with %q", r.log("stdout"), c.refusal)
+			}
+			failsWith(t, err, c.refusal)
+		}
+	}
+}
+
+// annotate publishes an image again under another tag, with an OCI manifest that has one annotation.
+func annotate(t *testing.T, image, annotation string) string {
+	registry, repository, _ := strings.Cut(strings.TrimSuffix(image, ":1"), "/")
+	call := func(method, tag, header, mediaType string, body []byte) *http.Response {
+		request, err := http.NewRequestWithContext(t.Context(), method, "http://"+registry+"/v2/"+repository+"/manifests/"+tag, bytes.NewReader(body))
+		must(t, err)
+		request.Header.Set(header, mediaType)
+		reply, err := http.DefaultClient.Do(request)
+		must(t, err)
+		return reply
+	}
+	stored := call(http.MethodGet, "1", "Accept", "application/vnd.docker.distribution.manifest.v2+json", nil)
+	defer stored.Body.Close()
+	var manifest ocispec.Manifest
+	must(t, json.NewDecoder(stored.Body).Decode(&manifest))
+	manifest.MediaType, manifest.Config.MediaType = ocispec.MediaTypeImageManifest, ocispec.MediaTypeImageConfig
+	for i := range manifest.Layers {
+		manifest.Layers[i].MediaType = ocispec.MediaTypeImageLayerGzip
+	}
+	manifest.Annotations = map[string]string{annotation: "'test'"}
+	text, err := json.Marshal(manifest)
+	must(t, err)
+	pushed := call(http.MethodPut, "2", "Content-Type", manifest.MediaType, text)
+	defer pushed.Body.Close()
+	equal(t, "the registry's answer", pushed.StatusCode, http.StatusCreated)
+	return registry + "/" + repository + ":2"
+}
+
+func TestAConfinedTasksImageGivesPodmansRuntimeNoOrders(t *testing.T) {
+	n := newNode(t, "docker", object{"endpoint": startPodman(t).endpoint()})
+	task := func(annotation string) *driver.Task {
+		task := n.task("echo ran")
+		task.User, task.Confined, task.Config["image"] = "nobody", true, annotate(t, pushWith(t, "true", "LABEL a=b"), annotation)
+		return task
+	}
+	equal(t, "the output of an image with a title", n.output(task("org.opencontainers.image.title")), "ran")
+	_, err := n.tryStart(task("org.systemd.property.Description"))
+	failsWith(t, err, `the annotation "org.systemd.property.Description"`)
 }

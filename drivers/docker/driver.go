@@ -260,8 +260,8 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 			return "", err
 		}
 	}
-	if from.hasVolume {
-		if err := d.checkMountPoints(ctx, options, from.hasGPUs); err != nil {
+	if from.confined {
+		if err := d.checkMountPoints(ctx, options, from.hasVolume && from.hasGPUs); err != nil {
 			return "", err
 		}
 	}
@@ -285,6 +285,11 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 		return "", fmt.Errorf("%w: creating the container: %w", driver.ErrInvalid, err)
 	} else if err != nil {
 		return "", fmt.Errorf("creating the container: %w", err)
+	}
+	if from.confined {
+		if err := d.checkAnnotations(ctx, id); err != nil {
+			return "", errors.Join(err, d.remove(ctx, id))
+		}
 	}
 	return id, nil
 }

@@ -38,7 +38,7 @@ type source struct {
 	// confined is set for a job that runs as its owner, who has this account. See pullAsOwner.
 	confined bool
 	owner    runas.Account
-	// hasVolume is set if mount points must be kept out of the node's folders. See checkMountPoints.
+	// hasVolume is set if a confined task mounts a folder of the node. See checkToolkitFolders.
 	hasVolume bool
 	// hasGPUs is set if NVIDIA's Container Toolkit may add mount points of its own.
 	hasGPUs bool

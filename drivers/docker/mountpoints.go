@@ -3,19 +3,13 @@
 package docker
 
 import (
-	"archive/tar"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
@@ -25,8 +19,8 @@ import (
 
 // The runtime makes a missing mount point as root, and follows the image's links on the way. If that
 // leads into a volume, a job has root make a file or folder among other people's. If it leads through
-// another mount, such as /local, the job can put a link there at the last moment. So in a confined
-// container with a volume, the way to each mount point stays in the image.
+// another mount, such as /local, the job can put a link there at the last moment. A mount could then
+// cover the group file, too. So in a confined container, the way to each mount point stays in the image.
 
 const (
 	// maxLinks is how many links Linux follows in one path.
@@ -39,7 +33,7 @@ const (
 var (
 	runtimeFolders = []string{"/dev", "/proc", "/sys"}
 	dockerPoints   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
-	podmanPoints   = []string{"/etc/group", "/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp"}
+	podmanPoints   = []string{"/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp"}
 )
 
 // ownMountPoints returns where a container has the mounts of its task and the volumes of its image.
@@ -65,7 +59,8 @@ func (d *Driver) ownMountPoints(ctx context.Context, options client.ContainerCre
 
 // withEnginePoints returns all the places where a container will have something mounted.
 func withEnginePoints(own []string, host *container.HostConfig, isPodman bool) []string {
-	points := slices.Concat(own, runtimeFolders, dockerPoints)
+	// Podman mounts the group file. Under Docker it counts too, since no mount may lie on the way to it.
+	points := slices.Concat(own, runtimeFolders, dockerPoints, []string{groupFile})
 	if isPodman {
 		points = append(points, podmanPoints...)
 	} else if host.Init != nil {
@@ -77,8 +72,9 @@ func withEnginePoints(own []string, host *container.HostConfig, isPodman bool) [
 }
 
 // checkMountPoints refuses a container in which the way to one mount point leads through another.
-// With GPUs, that goes for whatever NVIDIA's Container Toolkit may add, too.
-func (d *Driver) checkMountPoints(wanted context.Context, options client.ContainerCreateOptions, hasGPUs bool) error {
+// With checksToolkit, that goes for whatever NVIDIA's Container Toolkit may add, too. It also refuses
+// one whose owner could choose its group file.
+func (d *Driver) checkMountPoints(wanted context.Context, options client.ContainerCreateOptions, checksToolkit bool) error {
 	ctx, cancel := context.WithTimeout(wanted, createTimeout)
 	defer cancel()
 	podman, err := engine.PodmanVersion(ctx, d.docker())
@@ -89,12 +85,24 @@ func (d *Driver) checkMountPoints(wanted context.Context, options client.Contain
 	if err != nil {
 		return fmt.Errorf("listing the container's mount points: %w", err)
 	}
+	for _, point := range own {
+		// The engine mounts more inside its own folders, and would follow the job's links there.
+		if point == groupFile || slices.Contains(runtimeFolders, point) {
+			return fmt.Errorf("%w: a job that runs as its owner cannot have a mount at %s", driver.ErrInvalid, point)
+		}
+	}
 	points := withEnginePoints(own, options.HostConfig, podman != "")
 	if len(points) > maxMountPoints {
 		return fmt.Errorf("%w: the container has %d mount points, and the limit is %d", driver.ErrInvalid, len(points), maxMountPoints)
 	}
 	return d.withProbe(wanted, options.Config.Image, func(probe string) error {
-		if err := d.checkApart(ctx, probe, points, podman != ""); err != nil || !hasGPUs {
+		err := d.withFilesOf(ctx, probe, podman != "", func(files imageFiles) error {
+			if err := checkApart(files, points); err != nil {
+				return err
+			}
+			return checkGroupFile(files)
+		})
+		if err != nil || !checksToolkit {
 			return err
 		}
 		image, err := d.outlineOf(wanted, options.Config.Image, probe) // a large one can take longer than a creation may
@@ -106,26 +114,10 @@ func (d *Driver) checkMountPoints(wanted context.Context, options client.Contain
 }
 
 // checkApart follows the way to each mount point through the files of a probe.
-func (d *Driver) checkApart(ctx context.Context, probe string, points []string, isPodman bool) (err error) {
-	readLink := func(name string) (string, error) { return d.readLink(ctx, probe, name) }
-	if isPodman { // its API follows links, and takes one that leads nowhere for nothing
-		folder, err := engine.PodmanMount(ctx, d.docker(), probe)
-		if err != nil {
-			return err
-		}
-		files, err := os.OpenRoot(folder)
-		if err != nil {
-			return err
-		}
-		defer files.Close()
-		if entries, _ := os.ReadDir(folder); len(entries) == 0 {
-			return fmt.Errorf("the agent does not see what Podman has mounted at %s", folder)
-		}
-		readLink = func(name string) (string, error) { return readLinkIn(files, name) }
-	}
+func checkApart(files imageFiles, points []string) (err error) {
 	ways := make([][]string, len(points))
 	for i, point := range points {
-		if ways[i], err = wayTo(point, readLink); err != nil {
+		if ways[i], err = wayTo(point, files.readLink); err != nil {
 			return fmt.Errorf("looking for %s in the image: %w", point, err)
 		}
 	}
@@ -134,7 +126,7 @@ func (d *Driver) checkApart(ctx context.Context, probe string, points []string, 
 			mountedAt := other[len(other)-1]
 			if i != j && slices.Contains(way, mountedAt) {
 				return fmt.Errorf("%w: the mount point %s lies inside the mount at %s, where root would make it; "+
-					"a job that runs as its owner and has a volume keeps its mounts apart", driver.ErrInvalid, points[i], points[j])
+					"a job that runs as its owner keeps its mounts apart", driver.ErrInvalid, points[i], points[j])
 			}
 		}
 	}
@@ -169,37 +161,4 @@ func wayTo(target string, readLink func(string) (string, error)) ([]string, erro
 		}
 	}
 	return way, nil
-}
-
-// readLink returns the text of a link in a container, or "" if something else or nothing has that path.
-func (d *Driver) readLink(ctx context.Context, id, name string) (string, error) {
-	found, err := d.docker().ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: name})
-	if errdefs.IsNotFound(err) || err == nil && found.Stat.Mode.Type() != fs.ModeSymlink {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	// The daemon has told only where a chain of links ends. An archive has the link itself.
-	copied, err := d.docker().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: name})
-	if err != nil {
-		return "", err
-	}
-	defer copied.Content.Close()
-	header, err := tar.NewReader(copied.Content).Next()
-	if err != nil {
-		return "", err
-	}
-	if header.Typeflag != tar.TypeSymlink {
-		return "", fmt.Errorf("%w: the engine does not tell where the link %s leads", driver.ErrInvalid, name)
-	}
-	return header.Linkname, nil
-}
-
-// readLinkIn is [Driver.readLink] for a container's files that are mounted on the node.
-func readLinkIn(files *os.Root, name string) (string, error) {
-	link, err := files.Readlink(path.Join(".", name))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EINVAL) {
-		return "", nil
-	}
-	return link, err
 }

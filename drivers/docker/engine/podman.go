@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -43,21 +44,43 @@ func PodmanVersion(ctx context.Context, docker *client.Client) (string, error) {
 
 // PodmanMount has Podman mount a container's files, until that is removed, and returns their folder.
 func PodmanMount(ctx context.Context, docker *client.Client, id string) (folder string, _ error) {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return docker.Dialer()(ctx) }
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+client.DummyHost+"/v4.0.0/libpod/containers/"+id+"/mount", nil)
+	text, err := callPodman(ctx, docker, http.MethodPost, "containers/"+id+"/mount")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("mounting a container's files: %w", err)
+	}
+	return strings.Trim(string(text), "\"\n"), nil // its releases answer in JSON or in plain text
+}
+
+// PodmanAnnotations returns those that Podman will give a container's runtime. Docker's API does not show them.
+func PodmanAnnotations(ctx context.Context, docker *client.Client, id string) (map[string]string, error) {
+	text, err := callPodman(ctx, docker, http.MethodGet, "containers/"+id+"/json")
+	if err != nil {
+		return nil, fmt.Errorf("reading a container's annotations: %w", err)
+	}
+	var container struct {
+		Config struct{ Annotations map[string]string }
+	}
+	err = json.Unmarshal(text, &container)
+	return container.Config.Annotations, err
+}
+
+// callPodman returns the answer of a route of Podman's own API.
+func callPodman(ctx context.Context, docker *client.Client, method, route string) ([]byte, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return docker.Dialer()(ctx) }
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v4.0.0/libpod/"+route, nil)
+	if err != nil {
+		return nil, err
 	}
 	reply, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
 	if reply.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("mounting a container's files: %s: %.300s", reply.Status, text)
+		return nil, fmt.Errorf("%s: %.300s", reply.Status, text)
 	}
-	return strings.Trim(string(text), "\"\n"), err // its releases answer in JSON or in plain text
+	return text, err
 }
 
 // CannotExecute reports whether Podman could not start a container for want of its program. It gives that no status of its own.
