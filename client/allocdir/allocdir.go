@@ -98,7 +98,7 @@ func makeOpen(root *os.Root, name string, children ...string) error {
 // Pin makes the shared folder, the tasks' folders and their secrets sticky. A person who can enter the
 // allocation from a shell, even once no task runs, then cannot put a link in place of a folder that
 // the agent is about to mount, download to or take logs from as root. Only the agent writes among the
-// logs, so that no file which it appends to, serves or keeps there can be somebody else's.
+// logs, and it follows no link there, so no file which it appends to, serves or keeps can be somebody else's.
 func (d Dir) Pin(tasks []string) error {
 	return d.Within(func(root *os.Root) error {
 		err := errors.Join(root.Chmod(Shared, fs.ModeSticky|0o777), root.Chmod(Logs, 0o755))
@@ -154,8 +154,15 @@ func (d Dir) WriteFile(name string, data []byte, mode fs.FileMode, owner Owner) 
 		if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			return err
 		}
-		temp := filepath.Join(filepath.Dir(name), ".new-"+uuid.NewString())
-		file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		// The folder is found once. Were a link on the way changed meanwhile, root would move
+		// whatever the task had put under the temporary name to a folder that is closed to it.
+		folder, err := root.OpenRoot(filepath.Dir(name))
+		if err != nil {
+			return err
+		}
+		defer folder.Close()
+		temp := ".new-" + uuid.NewString()
+		file, err := folder.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
@@ -164,10 +171,10 @@ func (d Dir) WriteFile(name string, data []byte, mode fs.FileMode, owner Owner) 
 			err = errors.Join(err, file.Chown(owner.UID, owner.GID))
 		}
 		if err = errors.Join(err, file.Chmod(mode), file.Close()); err == nil {
-			err = root.Rename(temp, name)
+			err = folder.Rename(temp, filepath.Base(name))
 		}
 		if err != nil {
-			return errors.Join(err, root.Remove(temp))
+			return errors.Join(err, folder.Remove(temp))
 		}
 		return nil
 	})

@@ -88,6 +88,13 @@ func readLog(t *testing.T, d Dir, s Stream) (text string, _ error) {
 	return text, err
 }
 
+func TestALogIsNotReadThroughALink(t *testing.T) {
+	d := build(t, map[string]string{"web/local/closed": "hush", Logs + "/web.stdout.0": "->../../web/local/closed"})
+	if got, err := readLog(t, d, Stream{}); got != "" || !errors.Is(err, ErrForbidden) {
+		t.Errorf("a log that is a link gave %q, %v", got, err)
+	}
+}
+
 func TestLogOffsetsSpanRotatedFiles(t *testing.T) {
 	d := build(t, map[string]string{Logs + "/web.stdout.9": "abc", Logs + "/web.stdout.10": "def", Logs + "/web.stderr.0": "no", Logs + "/web.stdout.fifo": "no"})
 	for want, s := range map[string]Stream{"bcdef": {Offset: 1}, "ef": {Offset: 4}, "": {Offset: 99}, "cdef": {Offset: 4, FromEnd: true}, "abcdef": {Offset: 99, FromEnd: true}} {

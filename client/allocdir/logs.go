@@ -2,6 +2,8 @@ package allocdir
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -39,6 +41,25 @@ func (d Dir) LogFiles(tasks []string) (logs [][]LogFile, _ error) {
 		}
 	}
 	return logs, nil
+}
+
+// openLog opens a file that is itself among the logs. They are read with the agent's rights, and a job's
+// artifact can put a link there, to a file that the job's owner may not read.
+func (d Dir) openLog(name string) (*os.File, error) {
+	file, err := d.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	opened, openedErr := file.Stat()
+	named, namedErr := d.lstat(name)
+	err = errors.Join(openedErr, namedErr)
+	if err == nil && !os.SameFile(opened, named) {
+		err = fmt.Errorf("%w: the log %q is a link", ErrForbidden, name)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // logFiles lists one log's files, oldest first. Sizes are read after the listing,

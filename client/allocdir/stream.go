@@ -133,7 +133,7 @@ func (s *Stream) last() bool {
 }
 
 func (s *Stream) drainPath(d Dir, name string, offset int64) (int64, error) {
-	file, err := d.Open(name)
+	file, err := d.openLog(name)
 	if err != nil {
 		return offset, err
 	}

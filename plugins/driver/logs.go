@@ -74,22 +74,38 @@ func (w *logWriter) open() error {
 		}
 	}
 
-	// Without O_NONBLOCK, a FIFO of this name would hold us forever.
-	file, err := dir.OpenFile(w.prefix+strconv.Itoa(w.index), os.O_RDWR|os.O_CREATE|os.O_APPEND|syscall.O_NONBLOCK, 0o644)
+	file, info, err := openToAppend(dir, w.prefix+strconv.Itoa(w.index))
 	if err != nil {
 		return err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = fmt.Errorf("%s is not a regular file", file.Name())
-	}
-	if err != nil {
-		return errors.Join(err, file.Close())
 	}
 	last := []byte{'\n'}
 	_, _ = file.ReadAt(last, info.Size()-1) // an empty file has none
 	w.file, w.size, w.midLine = file, info.Size(), last[0] != '\n'
 	return nil
+}
+
+// openToAppend opens or makes a regular file that is itself in dir. A job's artifact can put a link
+// there, which would lead root to a file that the job's owner may not change.
+func openToAppend(dir *os.Root, name string) (*os.File, fs.FileInfo, error) {
+	// Without O_NONBLOCK, a FIFO of this name would hold us forever.
+	const flags = os.O_RDWR | os.O_APPEND | syscall.O_NONBLOCK
+	file, err := dir.OpenFile(name, flags|os.O_CREATE|os.O_EXCL, 0o644) // which follows no link
+	if errors.Is(err, fs.ErrExist) {
+		file, err = dir.OpenFile(name, flags, 0)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	opened, openedErr := file.Stat()
+	named, namedErr := dir.Lstat(name)
+	err = errors.Join(openedErr, namedErr)
+	if err == nil && (!opened.Mode().IsRegular() || !os.SameFile(opened, named)) {
+		err = fmt.Errorf("%s is not a regular file", file.Name())
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, opened, nil
 }
 
 func (w *logWriter) Write(data []byte) (written int, err error) {

@@ -3,6 +3,7 @@
 package driver
 
 import (
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -116,6 +117,11 @@ func TestATaskCannotRedirectItsLogs(t *testing.T) {
 	for name, plant := range map[string]func(dir, file string) error{
 		"a link as the file": func(_, file string) error { return os.Symlink(filepath.Join(outside, "victim"), file) },
 		"a FIFO as the file": func(_, file string) error { return syscall.Mkfifo(file, 0o600) },
+		"a link to a file below the folder": func(dir, file string) error {
+			below := filepath.Join(dir, "below")
+			return errors.Join(os.Mkdir(below, 0o755), os.WriteFile(filepath.Join(below, "closed"), nil, 0o600), os.Symlink("below/closed", file))
+		},
+		"a link to a new file": func(_, file string) error { return os.Symlink("new", file) },
 		"a link as the folder": func(dir, _ string) error {
 			_ = os.Remove(dir)
 			return os.Symlink(outside, dir)
