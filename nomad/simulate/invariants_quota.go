@@ -66,6 +66,9 @@ func CheckAdmissions(batch *state.Batch, before state.ReadTx) error {
 		if w.Admission == nil || w.Admission.Queue == quota.NoQueue || !gained(was, w) || state.Workload(batch.Tx, w.Key()) != w {
 			continue
 		}
+		if holdsNoMore(batch.Tx, was, w) {
+			continue // it has only cut what it held into other members, which is allowed in a cohort that is over its quota
+		}
 		// Of those admitted together, each fitted before the later ones did.
 		ledger := quota.NewLedger(state.QueueSet(batch.Tx))
 		var had quota.Usage
@@ -89,6 +92,16 @@ func CheckAdmissions(batch *state.Batch, before state.ReadTx) error {
 		}
 	}
 	return nil
+}
+
+// holdsNoMore reports whether a workload uses no more of anything, in the same queue, than before.
+func holdsNoMore(tx state.ReadTx, before, after *model.Workload) bool {
+	if model.Value(before.Admission).Queue != after.Admission.Queue {
+		return false
+	}
+	queue := quota.NewLedger(state.QueueSet(tx)).Queue(after.Admission.Queue)
+	had, has := queue.Hold(before).Usage, queue.Hold(after).Usage
+	return !slices.ContainsFunc(has, func(a quota.Amount) bool { return a.Value > had.Of(a.Pair) })
 }
 
 // gained reports whether a workload has been given an admission, or a larger one.

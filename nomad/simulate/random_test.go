@@ -169,6 +169,7 @@ func TestSeedsThatFoundBugs(t *testing.T) {
 		2817: "a job moves into a queue whose flavor its member's node lacks, which takes a canary",
 		2996: "as 2059, in a queue",
 		3454: "one plan takes an array's last slot back, and admits a smaller version of it",
+		3478: "a job's three members become six of half the size, in a cohort that is over its quota",
 		3495: "an array gives back the only slot for which its new version lacked quota",
 		5246: "an array gives back slots in two plans of the same moment",
 		6572: "a job that joins a queue asks for less once its members have been stopped",
