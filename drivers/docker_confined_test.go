@@ -331,3 +331,33 @@ func TestAConfinedTasksImageGivesPodmansRuntimeNoOrders(t *testing.T) {
 	_, err := n.tryStart(task("org.systemd.property.Description"))
 	failsWith(t, err, `the annotation "org.systemd.property.Description"`)
 }
+
+func TestAConfinedTaskMakesNoUserNamespace(t *testing.T) {
+	engine(t)
+	for _, settings := range []object{nil, {"endpoint": startPodman(t).endpoint()}} {
+		n := newNode(t, "docker", settings)
+		task := n.task("unshare -Um true 2>&1 | grep -o 'not permitted'; true")
+		task.User, task.Confined, task.Config["image"] = "nobody", true, os.Getenv("TEST_REGISTRY")+publish(t)
+		equal(t, "what unshare says", n.output(task), "not permitted")
+	}
+}
+
+func TestPodmanMakesNoMountPointInAVolumeForAConfinedInit(t *testing.T) {
+	n := newNode(t, "docker", object{"endpoint": startPodman(t).endpoint()})
+	volume, untouched := newVolume(t)
+	const init = "mkdir -p /sbin /run /var/log; printf '#!/bin/sh\\n' >/sbin/init; chmod +x /sbin/init; "
+	for _, link := range []string{"/var/log/journal", "/run/lock"} {
+		task := n.task("")
+		task.User, task.Confined, task.Config["image"] = "nobody", true, pushWith(t, init+"ln -s /data/bob/new "+link, "LABEL a=b")
+		task.Config["command"], task.Config["args"], task.Config["work_dir"] = "/sbin/init", []any{}, "/"
+		task.Mounts = []driver.Mount{{HostPath: volume, TaskPath: "/data"}}
+		_, err := n.tryStart(task)
+		untouched("with a link at " + link)
+		failsWith(t, err, "lies inside the mount at /data")
+	}
+
+	task := n.task("true")
+	task.User, task.Confined, task.Config["image"] = "nobody", true, pushWith(t, "ln -s /etc /run", "LABEL a=b")
+	_, err := n.tryStart(task)
+	failsWith(t, err, "/etc/group lies inside the mount at /run")
+}

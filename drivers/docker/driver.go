@@ -182,6 +182,9 @@ func (d *Driver) start(ctx context.Context, task *driver.Task, h *driver.Handle,
 	if err := d.equip(ctx, p); err != nil {
 		return err
 	}
+	if err := d.filterAsDocker(ctx, p); err != nil {
+		return err
+	}
 	if err := p.mountPins(); err != nil {
 		return err
 	}

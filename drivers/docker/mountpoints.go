@@ -33,7 +33,10 @@ const (
 var (
 	runtimeFolders = []string{"/dev", "/proc", "/sys"}
 	dockerPoints   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf"}
-	podmanPoints   = []string{"/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp"}
+	podmanPoints   = []string{
+		"/etc/passwd", "/run/.containerenv", "/run/podman-init", "/run/secrets", "/tmp", "/var/tmp",
+		"/run/lock", "/var/log/journal", // for a command that is named like systemd
+	}
 )
 
 // ownMountPoints returns where a container has the mounts of its task and the volumes of its image.
@@ -99,6 +102,11 @@ func (d *Driver) checkMountPoints(wanted context.Context, options client.Contain
 		err := d.withFilesOf(ctx, probe, podman != "", func(files imageFiles) error {
 			if err := checkApart(files, points); err != nil {
 				return err
+			}
+			if podman != "" { // for systemd it mounts /run too, which cannot be among the points, since some lie inside it
+				if err := checkApart(files, []string{"/run", groupFile}); err != nil {
+					return err
+				}
 			}
 			return checkGroupFile(files)
 		})
