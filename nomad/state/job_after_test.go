@@ -90,22 +90,24 @@ func BenchmarkResubmitChain(b *testing.B) {
 func TestAnEntryOfFormat1IsDecidedAsItWasThen(t *testing.T) {
 	for format, refused := range map[byte]bool{1: false, state.FormatVersion: true} {
 		c := simulate.New(1)
-		// The first job has begun by the time it names the second, so it does not wait for it.
-		if err := errors.Join(c.Submit(jobAfter("first", 50)), c.Submit(jobAfter("first", 50, "second"))); err != nil {
+		register := func(job *model.Job) error {
+			jobspec.SetDefaults(job)
+			data, err := state.Encode(state.NewEntry(state.RegisterJob{Job: job}))
+			if err != nil {
+				t.Fatal(err)
+			}
+			data[0] = format
+			entry, err := state.Decode(data)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return c.Store.Execute(entry).Err
+		}
+		// In format 1 a job did not wait for a dependency that a later version added.
+		if err := errors.Join(register(jobAfter("first", 50)), register(jobAfter("first", 50, "second"))); err != nil {
 			t.Fatal(err)
 		}
-		second := jobAfter("second", 50, "first")
-		jobspec.SetDefaults(second)
-		data, err := state.Encode(state.NewEntry(state.RegisterJob{Job: second}))
-		if err != nil {
-			t.Fatal(err)
-		}
-		data[0] = format
-		entry, err := state.Decode(data)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := c.Store.Execute(entry).Err; (err != nil) != refused {
+		if err := register(jobAfter("second", 50, "first")); (err != nil) != refused {
 			t.Errorf("closing a cycle in format %d: %v", format, err)
 		}
 	}
