@@ -78,13 +78,15 @@ func (s *Server) settleOwner(r *request, job *model.Job, personal bool) error {
 // to use it, and read what they submit.
 //
 // It also refuses a version that was meant for a user's job, once that job is gone. Its owner can purge it at
-// any moment, and their commands would then be a new job, which runs as root if an administrator submits it.
+// any moment, or give it a text that names another job. Their commands would then run as whoever
+// submits them, or as root if that is an administrator.
 func checkMeansOwner(r *request, job *model.Job, namedOwner string) error {
-	if !job.Confined() && !slices.Contains([]string{"", model.RootUser, job.Owner}, namedOwner) {
+	runsAsAnotherUser := job.Confined() && !r.ACL.Owns(job)
+	if !runsAsAnotherUser && !slices.Contains([]string{"", model.RootUser, job.Owner}, namedOwner) {
 		return fmt.Errorf("%w: this version is meant for a job of %.255s's, who has none named %q, so it would not run as them; "+
 			"to run it as a job of your own, submit it anew without an Owner", acl.ErrDenied, namedOwner, job.ID)
 	}
-	if !job.Confined() || r.ACL.Owns(job) || namedOwner == job.Owner {
+	if !runsAsAnotherUser || namedOwner == job.Owner {
 		return nil
 	}
 	return fmt.Errorf(`%w: job %q belongs to %s, who could read this version; choose another name, purge it first, `+

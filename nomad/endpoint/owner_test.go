@@ -244,3 +244,30 @@ func TestAVersionForAUsersJobNeverBecomesAnAdministratorsJob(t *testing.T) {
 		}
 	})
 }
+
+func TestAVersionForAUsersJobNeverRunsAsWhoeverSubmitsIt(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		root := startWithACLs(t)
+		carol := model.ACLToken{Type: model.ManagementToken, User: "carol", Account: "carol"}
+		for name, editor := range map[string]caller{
+			"carol": root.as(reply[model.ACLToken](root, "PUT /v1/acl/token", carol).SecretID),
+			"bob":   root.user("bob", "bob", "write"),
+		} {
+			// With an owner_dir it runs as its owner, even if that is an administrator.
+			version := taskJob(t, name, "docker", "", "", "", fmt.Sprintf("owner_dir = %q", "/home/"+name))
+			version.Job.Owner = "ada"
+			editor.expect("PUT /v1/jobs", version, http.StatusForbidden, "meant for a job of ada's")
+			root.expect("GET /v1/job/"+name, nil, http.StatusNotFound, "")
+
+			version.Job.Owner = ""
+			editor.ok("PUT /v1/jobs", version)
+			own := reply[model.Job](editor, "GET /v1/job/"+name, nil)
+			equal(t, name+"'s own job's owner and confinement", []any{own.Owner, own.Confined()}, []any{name, true})
+
+			version.Job.Owner = "ada"
+			editor.expect("PUT /v1/jobs", version, http.StatusForbidden, "meant for a job of ada's")
+			version.Job.Owner = name
+			editor.ok("PUT /v1/jobs", version)
+		}
+	})
+}
