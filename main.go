@@ -15,6 +15,9 @@ import (
 
 func main() {
 	streams := cli.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if slurm.IsShepherd(os.Args) {
+		os.Exit(slurm.Shepherd(context.Background(), streams))
+	}
 	if name := filepath.Base(os.Args[0]); slurm.IsProgram(name) {
 		// Starting up fills most of the first heap. A collection would take longer than the rest of most commands.
 		debug.SetGCPercent(400)

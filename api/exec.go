@@ -80,6 +80,39 @@ func (c *Client) Exec(ctx context.Context, e Exec) (int, error) {
 	}
 }
 
+// DialResumable opens a connection for a command that outlives it, in the protocol that the manual's page on the HTTP API
+// describes. Of e it uses AllocID, Task, Command and TTY. ctx bounds only the dialing. If the node refuses, a read returns an [*Error].
+func (c *Client) DialResumable(ctx context.Context, e Exec) (io.ReadWriteCloser, error) {
+	command, err := json.Marshal(e.Command)
+	if err != nil {
+		return nil, err
+	}
+	route := V1("client", "allocation", e.AllocID, "exec").With("resumable", true)
+	conn, err := c.dial(ctx, route.With("task", e.Task).With("tty", &e.TTY).With("command", string(command)))
+	if err != nil {
+		return nil, err
+	}
+	return resumableConn{websocket.NetConn(context.WithoutCancel(ctx), conn, websocket.MessageText), conn}, nil
+}
+
+type resumableConn struct {
+	io.ReadWriter
+	socket *websocket.Conn
+}
+
+func (c resumableConn) Read(p []byte) (int, error) {
+	n, err := c.ReadWriter.Read(p)
+	if closed, ok := errors.AsType[websocket.CloseError](err); ok && closed.Code == websocket.StatusPolicyViolation {
+		err = &Error{StatusCode: http.StatusForbidden, Message: closed.Reason}
+	} else if ok && closed.Reason != "" {
+		err = &Error{StatusCode: http.StatusInternalServerError, Message: closed.Reason}
+	}
+	return n, err
+}
+
+// Close does not wait for the other side, which may be gone.
+func (c resumableConn) Close() error { return c.socket.CloseNow() }
+
 func (c *Client) dial(ctx context.Context, route Route) (*websocket.Conn, error) {
 	req, err := c.NewRequest(ctx, http.MethodGet, route, nil)
 	if err != nil {

@@ -34,6 +34,16 @@ const (
 // RunStep records a step on an allocation while work runs it, which it does with [Client.Exec].
 // It returns work's results. Work that returns [context.DeadlineExceeded] has reached a time limit.
 func (c *Client) RunStep(ctx context.Context, allocID string, req model.StepRequest, work func(ctx context.Context, number int) (int, error)) (int, error) {
+	return c.runStep(ctx, allocID, req, false, work)
+}
+
+// RunResumableStep is [Client.RunStep] for work that uses [Client.DialResumable]. If the caller
+// loses touch with the servers, the step runs on and keeps its claims for [model.ResumeWindow].
+func (c *Client) RunResumableStep(ctx context.Context, allocID string, req model.StepRequest, work func(ctx context.Context, number int) (int, error)) (int, error) {
+	return c.runStep(ctx, allocID, req, true, work)
+}
+
+func (c *Client) runStep(ctx context.Context, allocID string, req model.StepRequest, resumable bool, work func(context.Context, int) (int, error)) (int, error) {
 	step, err := Put[model.Step](ctx, c, V1("allocation", allocID, "steps"), req)
 	if err != nil {
 		return 0, err
@@ -42,7 +52,11 @@ func (c *Client) RunStep(ctx context.Context, allocID string, req model.StepRequ
 	defer attending.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	attending.Go(func() { c.attendStep(ctx, allocID, step.Number, stop) })
+	attend, patience := V1("allocation", allocID, "step", strconv.Itoa(step.Number), "attend"), stepEndPatience
+	if resumable {
+		attend, patience = attend.With("resumable", true), model.ResumeWindow
+	}
+	attending.Go(func() { c.attendStep(ctx, attend, stop) })
 
 	code, err := work(ctx, step.Number)
 	end := model.StepEnd{Outcome: model.RunSucceeded, ExitCode: code}
@@ -54,7 +68,7 @@ func (c *Client) RunStep(ctx context.Context, allocID string, req model.StepRequ
 	case code != 0:
 		end.Outcome = model.RunFailed
 	}
-	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepEndPatience)
+	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	// If this fails for good, the work's result still stands. Until then, the step's claims keep others waiting.
 	for isPassing(c.EndStep(ending, allocID, step.Number, end)) && ending.Err() == nil {
@@ -77,11 +91,11 @@ func pause(ctx context.Context) {
 }
 
 // attendStep keeps a request open, by which the servers know that the step's runner lives, until the step has ended.
-func (c *Client) attendStep(ctx context.Context, allocID string, number int, stop context.CancelCauseFunc) {
+func (c *Client) attendStep(ctx context.Context, attend Route, stop context.CancelCauseFunc) {
 	for ctx.Err() == nil {
-		step, err := Put[model.Step](ctx, c, V1("allocation", allocID, "step", strconv.Itoa(number), "attend"), nil)
+		step, err := Put[model.Step](ctx, c, attend, nil)
 		switch {
-		case err != nil:
+		case err != nil, step.Outcome == model.RunLost: // the next request shows that it is not
 			pause(ctx)
 		case step.Outcome == model.RunStopped:
 			stop(ErrStepStopped)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/client/runner"
 	"github.com/caravan-scheduler/nomad/internal/acl"
 	"github.com/caravan-scheduler/nomad/internal/wire/httpapi"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
@@ -39,6 +41,9 @@ func (c *Client) exec(w http.ResponseWriter, r *httpapi.Request) error {
 	if r.Flag("attach") && len(command.Args) > 0 {
 		return httpapi.BadRequest("attach joins the command of the task's terminal block, so it takes no other")
 	}
+	if r.Flag("attach") && r.Flag("resumable") {
+		return httpapi.BadRequest("attach and resumable cannot be used together")
+	}
 	var err error
 	if command.TTY, err = r.Bool("tty", false); err != nil {
 		return err
@@ -52,10 +57,18 @@ func (c *Client) exec(w http.ResponseWriter, r *httpapi.Request) error {
 	status, reason := websocket.StatusNormalClosure, ""
 	if err := c.runCommand(conn, r, command); err != nil {
 		status, reason = websocket.StatusInternalError, err.Error()
+		if r.Flag("resumable") && isRefusal(err) {
+			status = websocket.StatusPolicyViolation
+		}
 	}
 	// The command has ended, whether or not the caller is still there to hear of it.
 	_ = conn.Close(status, strings.ToValidUTF8(reason[:min(len(reason), maxCloseReason)], ""))
 	return nil
+}
+
+// isRefusal tells a request that is wrong from one that failed, which its caller may try again.
+func isRefusal(err error) bool {
+	return errors.Is(err, acl.ErrDenied) || errors.Is(err, errUnknownAlloc) || errors.Is(err, runner.ErrUnknownTask) || errors.Is(err, runner.ErrNotRunning)
 }
 
 func (c *Client) runCommand(conn *websocket.Conn, r *httpapi.Request, command driver.Command) error {
@@ -66,6 +79,13 @@ func (c *Client) runCommand(conn *websocket.Conn, r *httpapi.Request, command dr
 	}
 	httpapi.Audit(c.agent.Audit, r, http.StatusSwitchingProtocols, nil) // now, since the command may run for days
 	c.logger.Info("running a command in a task", "alloc", e.ID, "task", r.Param("task"), "accessor", r.ACL.Accessor)
+
+	if r.Flag("resumable") { // the agent only carries the messages
+		stream := websocket.NetConn(r.Context(), conn, websocket.MessageText)
+		command.Stdin, command.Stdout, command.Stderr = stream, stream, io.Discard
+		command.Caller = cmp.Or(r.ACL.User, r.ACL.Accessor)
+		return e.Resume(r.Context(), r.Param("task"), command)
+	}
 
 	// Ending a read's context closes the socket, so the reader outlasts the command's context.
 	socket := r.Context()

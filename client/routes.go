@@ -65,7 +65,7 @@ func (c *Client) routes() *httpapi.Mux {
 	httpapi.HandleJSON(m, "PUT /v1/client/allocation/{alloc}/signal", lifecycle, c.signal, local)
 	httpapi.HandleJSON(m, "PUT /v1/client/allocation/{alloc}/restart", lifecycle, c.restart, local)
 	// A browser sends its token inside the websocket, so the handler checks it.
-	httpapi.HandleRaw(m, "GET /v1/client/allocation/{alloc}/exec", acl.Public, c.exec, local, httpapi.Enters, httpapi.Params("task", "command", "tty", "attach", "ws_handshake"))
+	httpapi.HandleRaw(m, "GET /v1/client/allocation/{alloc}/exec", acl.Public, c.exec, local, httpapi.Enters, httpapi.Params("task", "command", "tty", "attach", "resumable", "ws_handshake"))
 	httpapi.HandleRaw(m, "GET /v1/client/allocation/{alloc}/port", acl.AllocExec|perJob, c.forwardPort, local, httpapi.Enters, httpapi.Params("port"))
 
 	httpapi.Handle(m, "GET /v1/client/fs/ls/{alloc}", readFS, c.listFiles, local, httpapi.Params("path"))

@@ -1,5 +1,10 @@
 package model
 
+import "time"
+
+// ResumeWindow is how long a resumable command, and the step that it is part of, outlast a broken connection.
+const ResumeWindow = 10 * time.Minute
+
 // AllocSignalRequest signals one task, or every running one if Task is empty.
 type AllocSignalRequest struct {
 	Task   string

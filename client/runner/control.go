@@ -147,6 +147,25 @@ func (a *Alloc) Exec(ctx context.Context, name string, command driver.Command) (
 	return t.driver.Exec(ctx, handle, command)
 }
 
+// Resume serves one connection to a resumable command, which may be the one that starts it.
+func (a *Alloc) Resume(ctx context.Context, name string, conn driver.Command) error {
+	t, err := a.task(name)
+	if err != nil {
+		return err
+	}
+	handle, err := t.awaitHandle(ctx) // an agent that has just started may not have found the task yet
+	if err != nil {
+		return err
+	}
+	run := func(ctx context.Context, cmd driver.Command) (int, error) { return t.driver.Exec(ctx, handle, cmd) }
+	if !t.driver.Capabilities().Resumes {
+		return t.sessions.Serve(ctx, conn, run)
+	}
+	conn.Resumable = true
+	_, err = run(ctx, conn)
+	return err
+}
+
 // Usage reads the counters of the tasks that run. One that ends meanwhile is left out.
 func (a *Alloc) Usage(ctx context.Context) (map[string]driver.Usage, error) {
 	all := map[string]driver.Usage{}

@@ -12,6 +12,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
 	"github.com/caravan-scheduler/nomad/internal/pace"
+	"github.com/caravan-scheduler/nomad/internal/wire/resume"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -35,6 +36,8 @@ type task struct {
 	alloc  *Alloc
 	name   string
 	driver driver.Driver // nil if the node lacks it
+	// sessions has the resumable commands, if the driver does not hold them.
+	sessions resume.Keeper
 
 	// These are guarded by the allocation's lock.
 	record   *state.Task

@@ -78,8 +78,13 @@ const resizeInterval = 250 * time.Millisecond
 // ErrEscaped is the error of a session that the escape character ended.
 var ErrEscaped = errors.New("the session was ended from the keyboard")
 
+// Executor runs commands inside tasks, as [api.Client] does.
+type Executor interface {
+	Exec(context.Context, api.Exec) (int, error)
+}
+
 // ExecOnTerminal runs a command on the terminal that e.Stdin is, which is raw meanwhile.
-func ExecOnTerminal(ctx context.Context, client *api.Client, e api.Exec, escape string) (int, error) {
+func ExecOnTerminal(ctx context.Context, client Executor, e api.Exec, escape string) (int, error) {
 	fd := int(e.Stdin.(*os.File).Fd())
 	cooked, err := term.MakeRaw(fd)
 	if err != nil {

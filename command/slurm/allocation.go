@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api"
 	"github.com/caravan-scheduler/nomad/api/model"
+	"github.com/caravan-scheduler/nomad/command/alloc"
 	"github.com/caravan-scheduler/nomad/command/cli"
 	"github.com/caravan-scheduler/nomad/jobspec/submit"
 )
@@ -38,6 +40,10 @@ type allocation struct {
 	anothers bool
 	// lease is set if this program made the job, and holds it.
 	lease *lease
+	// asJob is set if client has the job's own identity.
+	asJob bool
+	// strays is set once a command may still run on a node that could not be told to kill it.
+	strays atomic.Bool
 }
 
 // holding is what a job has on each node. cpus is zero if that is not known.
@@ -70,7 +76,7 @@ func (a *allocation) identify(number uint64) {
 }
 
 // runScript runs some bash inside a member's task, and returns what it printed.
-func runScript(ctx context.Context, client *api.Client, allocID, input, script string, args ...string) (string, error) {
+func runScript(ctx context.Context, client alloc.Executor, allocID, input, script string, args ...string) (string, error) {
 	var stdout, stderr strings.Builder
 	code, err := client.Exec(ctx, api.Exec{
 		AllocID: allocID, Task: submit.TaskName, Command: inBash(script, args...),
@@ -84,26 +90,32 @@ func runScript(ctx context.Context, client *api.Client, allocID, input, script s
 
 // signal sends a signal, on every node, to the processes whose pid files match the pattern.
 func (a *allocation) signal(ctx context.Context, name, pattern string) error {
-	return a.onEachNode(ctx, signalFunction+`signal "$1" "$2" || true`, name, pattern)
+	return a.onEachNode(func(allocID string) error {
+		_, err := runScript(ctx, a.client, allocID, "", signalFunction+`signal "$1" "$2" || true`, name, pattern)
+		return err
+	})
 }
 
 // signalStep is signal for the tasks of one step. After SIGTERM, those that have yet to start do not.
+// It waits for a node that cannot be reached, and signals each once.
 func (a *allocation) signalStep(ctx context.Context, name, step string) error {
 	const script = `[[ $1 != TERM ]] || : >"$NOMAD_SECRETS_DIR/step.$2.ending"; signal "$1" "step.$2.*" || true`
-	return a.onEachNode(ctx, signalFunction+script, name, step)
+	return a.onEachNode(func(allocID string) error {
+		messenger := a.newRemote()
+		messenger.patient = true
+		_, err := runScript(ctx, messenger, allocID, "", signalFunction+script, name, step)
+		return err
+	})
 }
 
 // nodesAtOnce bounds the sessions that a signal opens. One after another, a large job's last nodes would hear late.
 const nodesAtOnce = 64
 
-func (a *allocation) onEachNode(ctx context.Context, script string, args ...string) error {
+func (a *allocation) onEachNode(do func(allocID string) error) error {
 	var sessions errgroup.Group
 	sessions.SetLimit(nodesAtOnce)
 	for _, member := range a.members {
-		sessions.Go(func() error {
-			_, err := runScript(ctx, a.client, member.AllocID, "", script, args...)
-			return err
-		})
+		sessions.Go(func() error { return do(member.AllocID) })
 	}
 	return sessions.Wait()
 }
@@ -157,10 +169,25 @@ func (s *session) joinAllocation(ctx context.Context, text string) (*allocation,
 // ownAllocation returns that of the job inside which this program runs. A script has its job's identity,
 // which may run steps in that job and nothing else, so compute nodes need not be trusted to vouch for users.
 func (s *session) ownAllocation(ctx context.Context) (*allocation, error) {
-	client, job := s.API.InNamespace(os.Getenv("NOMAD_NAMESPACE")), os.Getenv("NOMAD_JOB_ID")
-	if token, err := os.ReadFile(filepath.Join(os.Getenv("NOMAD_SECRETS_DIR"), "nomad_token")); err == nil {
-		client = client.WithToken(string(token))
+	client, asJob := withJobIdentity(s.API.InNamespace(os.Getenv("NOMAD_NAMESPACE")))
+	a, err := ownMembers(ctx, client, os.Getenv("NOMAD_JOB_ID"))
+	if err != nil {
+		return nil, err
 	}
+	a.asJob = asJob
+	return a, nil
+}
+
+// withJobIdentity returns a client that has the token of the task in which this program runs, if there is one.
+func withJobIdentity(client *api.Client) (_ *api.Client, found bool) {
+	token, err := os.ReadFile(filepath.Join(os.Getenv("NOMAD_SECRETS_DIR"), "nomad_token"))
+	if err != nil {
+		return client, false
+	}
+	return client.WithToken(string(token)), true
+}
+
+func ownMembers(ctx context.Context, client *api.Client, job string) (*allocation, error) {
 	if os.Getenv("NOMAD_GANG_RUN") != "" {
 		return awaitMembers(ctx, client, job)
 	}
@@ -252,7 +279,13 @@ func (s *submission) allocate(ctx context.Context, work func(context.Context, *a
 	a.env = s.variables()
 	a.env["SLURM_JOB_ACCOUNT"] = job.Namespace
 	a.identify(number)
-	a.lease = a.takeLease(ctx)
+	holder := a.newRemote()
+	dismiss, err := a.startShepherd(map[string]string{holder.id: a.first}, nil)
+	if err != nil {
+		return stop(err)
+	}
+	defer dismiss()
+	a.lease = a.takeLease(ctx, holder)
 	code, err := work(ctx, a)
 	if err != nil {
 		code = 1
@@ -284,7 +317,7 @@ type lease struct {
 	lasted bool
 }
 
-func (a *allocation) takeLease(ctx context.Context) *lease {
+func (a *allocation) takeLease(ctx context.Context, holder remote) *lease {
 	l := &lease{code: make(chan int, 1), ended: make(chan struct{})}
 	input, feed := io.Pipe()
 	go func() {
@@ -296,7 +329,7 @@ func (a *allocation) takeLease(ctx context.Context) *lease {
 		defer close(l.ended)
 		defer input.Close()
 		// The task ends as soon as it has the code, and may take the session with it.
-		_, _ = a.client.Exec(ctx, api.Exec{AllocID: a.members[0].AllocID, Task: submit.TaskName, Command: inBash(takeLease), Stdin: input})
+		_, _ = holder.Exec(ctx, api.Exec{AllocID: a.first, Task: submit.TaskName, Command: inBash(takeLease), Stdin: input})
 	}()
 	return l
 }

@@ -7,6 +7,7 @@
 //
 // Invariants:
 //   - An option, a field or a state is either obeyed or refused by name.
+//   - A step, and the lease by which srun or salloc holds a job, outlast the restart of any agent but not their program.
 //   - What a user typed reaches a shell only through quote.
 package slurm
 

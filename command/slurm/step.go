@@ -52,9 +52,17 @@ func (st *step) run(ctx context.Context, nodes []stepNode) (int, error) {
 	if st.asked.tasks > maxStepTasks {
 		return 0, fmt.Errorf("a step has at most %d tasks", maxStepTasks)
 	}
-	code, err := st.client.RunStep(ctx, st.first, st.request(nodes), func(ctx context.Context, number int) (int, error) {
+	dismiss := func() {}
+	defer func() { dismiss() }() // only once the step's end is recorded
+	code, err := st.client.RunResumableStep(ctx, st.first, st.request(nodes), func(ctx context.Context, number int) (int, error) {
 		st.id = strconv.Itoa(number)
-		code, err := st.runTasks(ctx, st.layTasks(nodes))
+		tasks := st.layTasks(nodes)
+		dismissShepherd, err := st.startShepherd(sessionsOf(tasks), &number)
+		if err != nil {
+			return 0, err
+		}
+		dismiss = dismissShepherd
+		code, err := st.runTasks(ctx, tasks)
 		if st.lease != nil && err == nil { // the job can end while the step's end is recorded
 			st.lease.end(code)
 		}
@@ -70,6 +78,15 @@ func (st *step) run(ctx context.Context, nodes []stepNode) (int, error) {
 		return code, err
 	}
 	return cmp.Or(code, killedExit), nil
+}
+
+// sessionsOf returns the allocation of each task's session, by its ID.
+func sessionsOf(tasks []*task) map[string]string {
+	sessions := map[string]string{}
+	for _, t := range tasks {
+		sessions[t.remote.id] = t.node.AllocID
+	}
+	return sessions
 }
 
 func (st *step) request(nodes []stepNode) model.StepRequest {
@@ -97,7 +114,7 @@ var (
 // taskSet is the tasks of a step while they run.
 type taskSet struct {
 	*step
-	// kill closes the sessions, at which the nodes kill the tasks.
+	// kill has the nodes kill the tasks.
 	kill context.CancelCauseFunc
 	// signals has the names of those to send to every task.
 	signals chan string
@@ -120,7 +137,9 @@ func (st *step) runTasks(ctx context.Context, tasks []*task) (int, error) {
 	received := make(chan os.Signal, 1)
 	signal.Notify(received, slices.Collect(maps.Keys(forwardedSignals))...)
 	defer signal.Stop(received)
-	helpers.Go(func() { set.forward(ctx, received) })
+	outgoing := make(chan string, maxPendingSignals)
+	helpers.Go(func() { set.forward(ctx, received, outgoing) })
+	helpers.Go(func() { set.sendSignals(ctx, outgoing) })
 
 	codes := make([]int, len(tasks))
 	for _, t := range tasks {
@@ -186,7 +205,7 @@ func describeExit(code int) string {
 const killWait = 30 * time.Second
 
 // forward sends the tasks the signals that srun gets, and those that end the step. A second interrupt kills them.
-func (set *taskSet) forward(ctx context.Context, received <-chan os.Signal) {
+func (set *taskSet) forward(ctx context.Context, received <-chan os.Signal, outgoing chan<- string) {
 	var limit, deadline <-chan time.Time
 	if set.limit > 0 {
 		limit = time.After(set.limit)
@@ -214,8 +233,27 @@ func (set *taskSet) forward(ctx context.Context, received <-chan os.Signal) {
 		} else if deadline == nil && (name == "INT" || name == "TERM" || name == "HUP") {
 			deadline = time.After(killWait)
 		}
-		if err := set.signalStep(ctx, name, set.id); err != nil && ctx.Err() == nil {
-			set.notef("error: sending SIG%s: %v", name, err)
+		select {
+		case outgoing <- name:
+		default:
+			set.notef("error: SIG%s was not sent, since %d signals are waiting for a node", name, maxPendingSignals)
+		}
+	}
+}
+
+// maxPendingSignals bounds those that wait while a node cannot be reached.
+const maxPendingSignals = 64
+
+// sendSignals sends them in order. It is apart from forward, which must obey a second interrupt while this waits for a node.
+func (set *taskSet) sendSignals(ctx context.Context, outgoing <-chan string) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case name := <-outgoing:
+			if err := set.signalStep(ctx, name, set.id); err != nil && ctx.Err() == nil {
+				set.notef("error: sending SIG%s: %v", name, err)
+			}
 		}
 	}
 }

@@ -23,6 +23,8 @@ import (
 type task struct {
 	rank int
 	node stepNode
+	// remote runs it there.
+	remote remote
 	// gpus are places in the job's list of them on that node. They are empty for a task that sees all.
 	gpus           []int
 	env            map[string]string
@@ -50,7 +52,7 @@ func (st *step) layTasks(nodes []stepNode) []*task {
 	for i, ranks := range ranksOf(nodes, strings.HasPrefix(st.given["distribution"], "cyclic")) {
 		node, onNode := nodes[i], joinNumbers(ranks)
 		for local, rank := range ranks {
-			t := &task{rank: rank, node: node, gpus: node.claim.Devices, env: maps.Clone(shared)}
+			t := &task{rank: rank, node: node, remote: st.newRemote(), gpus: node.claim.Devices, env: maps.Clone(shared)}
 			if st.given.has("gpus-per-task") {
 				each := len(t.gpus) / node.tasks
 				t.gpus = t.gpus[local*each:][:each]
@@ -151,16 +153,16 @@ func (st *step) execute(ctx context.Context, t *task) (int, error) {
 		script := st.script(t)
 		e.Command = inBash(`LC_ALL=C IFS= read -r -N "$1" script && eval "$script"`, strconv.Itoa(len(script)))
 		e.Stdin = io.MultiReader(strings.NewReader(script), t.stdin)
-		return st.client.Exec(ctx, e)
+		return t.remote.Exec(ctx, e)
 	}
 	// A terminal would echo the script, so that goes by way of a file.
 	file := "start." + rand.Text()
-	if _, err := runScript(ctx, st.client, e.AllocID, st.script(t), `umask 077; cat >"$NOMAD_SECRETS_DIR/$1"`, file); err != nil {
+	if _, err := runScript(ctx, st.newRemote(), e.AllocID, st.script(t), `umask 077; cat >"$NOMAD_SECRETS_DIR/$1"`, file); err != nil {
 		return 0, err
 	}
 	e.Command = inBash(`script=$(<"$NOMAD_SECRETS_DIR/$1") && rm "$NOMAD_SECRETS_DIR/$1" && eval "$script"`, file)
 	e.TTY, e.Stdin = true, st.Stdin
-	return alloc.ExecOnTerminal(ctx, st.client, e, "none")
+	return alloc.ExecOnTerminal(ctx, t.remote, e, "none")
 }
 
 // hasTerminal reports whether the first task gets one. As in Slurm, --pty without a terminal to join it to does nothing.

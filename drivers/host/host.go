@@ -29,7 +29,7 @@ type Driver struct {
 
 // Capabilities implements [driver.Driver].
 func (*Driver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Isolation: driver.IsolationNone}
+	return driver.Capabilities{Isolation: driver.IsolationNone, Resumes: true}
 }
 
 // Fingerprint implements [driver.Driver].

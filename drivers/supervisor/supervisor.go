@@ -186,6 +186,13 @@ func (s *supervisor) Exec(ctx context.Context, h driver.Handle, cmd driver.Comma
 	if err != nil {
 		return 0, err
 	}
+	if cmd.Resumable {
+		return 0, t.sessions.Serve(ctx, cmd, t.exec)
+	}
+	return t.exec(ctx, cmd)
+}
+
+func (t *task) exec(ctx context.Context, cmd driver.Command) (int, error) {
 	if t.envLost != nil {
 		return 0, fmt.Errorf("the task's environment is lost, so restart the task to run commands in it: %w", t.envLost)
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
+	"github.com/caravan-scheduler/nomad/internal/wire/resume"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -71,6 +72,8 @@ type task struct {
 	failure  error
 	ready    chan struct{}
 
+	// sessions has the resumable commands. They are killed with the sandbox.
+	sessions resume.Keeper
 	// terminal is nil until a lasting command is first run.
 	terminal         *lastingTerminal
 	startingTerminal sync.Once

@@ -334,6 +334,80 @@ END
   is "$(squeue -ho %i)" "${job:-a number}"
 }
 
+stop_agent() {
+  local pid
+  pid=$(<"$CLUSTER_DIR/$1.pid")
+  kill "-$2" "$pid"
+  await "! kill -0 $pid 2>/dev/null"
+}
+start_agent() {
+  env -C / nomad agent -config "$CLUSTER_DIR/$1.hcl" </dev/null >>"$CLUSTER_DIR/$1.log" 2>&1 3>&- &
+  echo $! >"$CLUSTER_DIR/$1.pid"
+  disown
+}
+lines_of() { sed -n "s/^$2: //p" "$1"; }
+
+# Two steps on both nodes print numbered lines while each agent restarts: one in a batch job, and a lone srun.
+story_restarts() {
+  local job lone signal agent round=0 file rank caught_up
+  cat >count <<'END'
+trap 'echo >>"signalled.$1.$SLURM_PROCID"' USR1
+(trap '' USR1; exec cat) <&0 >"typed.$1.$SLURM_PROCID" &
+n=0
+until [[ -e finish ]]; do echo "$((++n)) $(<round)"; sleep 0.05; done 2>/dev/null
+echo $n >"total.$1.$SLURM_PROCID"
+exit $((6 + SLURM_PROCID))
+END
+  echo $round >round
+  mkfifo keys
+  job=$(wrap 'srun -l bash count batch' -N2 -o batch)
+  srun -Q -N2 -l bash count lone <keys >lone 2>errors &
+  lone=$!
+  exec 3>keys
+  caught_up='(($(grep -h " $round$" batch | cut -d: -f1 | sort -u | wc -l) + $(grep " $round$" lone | cut -d: -f1 | sort -u | wc -l) == 4)) 2>/dev/null'
+  await "[[ -e batch ]] && $caught_up"
+  for signal in TERM KILL; do
+    for agent in server n1 n2; do
+      stop_agent $agent $signal
+      round=$((round + 1))
+      echo $round >next && mv next round
+      echo $round >&3
+      [[ $agent$signal != serverKILL ]] || kill -USR1 $lone
+      start_agent $agent
+      await "$caught_up"
+    done
+  done
+  await '[[ $(cat signalled.lone.? 2>/dev/null | wc -l) == 2 && $(cat typed.lone.? | wc -l) == 12 ]]'
+  is "$(nomad job step list -t '{{(index . 0).Outcome}}' "$job")" running
+  exec 3>&-
+  touch finish
+  wait $lone
+  is $? 7
+  becomes "$job" FAILED
+  for file in batch lone; do
+    for rank in 0 1; do
+      is "$(lines_of $file $rank | cut -d' ' -f1 | cksum)" "$(seq "$(<total.$file.$rank)" | cksum)"
+    done
+  done
+  is "$(cat typed.lone.? | xargs) $(cat signalled.* | wc -l)" '1 2 3 4 5 6 1 2 3 4 5 6 2'
+  is "$(nomad job step list -t '{{(index . 0).Outcome}} {{(index . 0).ExitCode}}' "$job")" 'failed 7'
+}
+
+# A step ends with its srun, even on a node whose agent is down when that is killed. The job runs on.
+story_killed_srun() {
+  local job
+  job=$(wrap 'srun sh -c "echo \$\$ >task.\$SLURMD_NODENAME; exec sleep 300" & echo $! >srun; sleep 300' -N2)
+  await '[[ -s task.n1 && -s task.n2 && -s srun ]]'
+  stop_agent n2 KILL
+  kill -KILL "$(<srun)"
+  await '! kill -0 $(<task.n1) 2>/dev/null'
+  start_agent n2
+  await '! kill -0 $(<task.n2) 2>/dev/null'
+  await '[[ $(nomad job step list -t "{{(index . 0).Outcome}}" $job) == lost ]]'
+  is "$(state "$job")" RUNNING
+  await '! grep -qas -e "-slurm-shepher[d]" /proc/[0-9]*/cmdline'
+}
+
 story_refusals() {
   refused "'--licenses'" wrap true --licenses=a
   refused 'aftercorr' wrap true -d aftercorr:1

@@ -97,6 +97,7 @@ type Server struct {
 	reports     *semaphore.Weighted
 	logins      *semaphore.Weighted
 	providers   login.Providers
+	absences    absences
 }
 
 var statuses = map[error]int{

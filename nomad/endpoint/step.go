@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
@@ -17,7 +18,7 @@ import (
 func (s *Server) stepRoutes() {
 	const enter = acl.AllocExec | acl.OwnJobs | acl.PerObject
 	httpapi.HandleJSON(s.Mux, "PUT /v1/allocation/{alloc}/steps", enter, s.startStep)
-	httpapi.Handle(s.Mux, "PUT /v1/allocation/{alloc}/step/{step}/attend", enter, s.attendStep)
+	httpapi.Handle(s.Mux, "PUT /v1/allocation/{alloc}/step/{step}/attend", enter, s.attendStep, httpapi.Params("resumable"))
 	httpapi.HandleJSON(s.Mux, "PUT /v1/allocation/{alloc}/step/{step}/end", enter, s.endStep)
 }
 
@@ -73,8 +74,8 @@ func (s *Server) endStep(r *request, in *model.StepEnd) (nothing, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains([]model.RunOutcome{model.RunSucceeded, model.RunFailed, model.RunStopped, model.RunTimedOut}, in.Outcome) {
-		return nil, httpapi.BadRequest("Outcome is succeeded, failed, stopped or timed-out")
+	if !slices.Contains([]model.RunOutcome{model.RunSucceeded, model.RunFailed, model.RunStopped, model.RunTimedOut, model.RunLost}, in.Outcome) {
+		return nil, httpapi.BadRequest("Outcome is succeeded, failed, stopped, timed-out or lost")
 	}
 	return s.write(r, state.SetStepOutcome{AllocID: a.ID, Number: step.Number, End: *in})
 }
@@ -84,12 +85,14 @@ const attendTime = 45 * time.Second
 
 // attendStep answers when a step has ended, or after a while. If the caller goes away first, as when
 // it is killed, the step is lost: its nodes kill the processes whose sessions have closed.
+// A resumable step's processes run on, so it is lost only if its caller does not come back in time.
 func (s *Server) attendStep(r *request) (*model.Step, error) {
 	a, step, err := findStep(r, s.Store.Read(), r.PathValue("step"))
 	if err != nil {
 		return nil, err
 	}
 	change := state.SetStepOutcome{AllocID: a.ID, Number: step.Number, End: model.StepEnd{Outcome: model.RunRunning}}
+	s.absences.cancel(stepKey{a.ID, step.Number})
 	if step.Outcome == model.RunLost {
 		if _, err := s.commit(r, change); err != nil {
 			return nil, err
@@ -107,7 +110,13 @@ func (s *Server) attendStep(r *request) (*model.Step, error) {
 			return step, nil
 		case r.Context().Err() != nil:
 			change.End.Outcome = model.RunLost
-			return step, s.commitForAbsentCaller(r, change)
+			if !r.Flag("resumable") {
+				return step, s.commitForAbsentCaller(change)
+			}
+			s.absences.start(stepKey{a.ID, step.Number}, func() {
+				_ = s.commitForAbsentCaller(change) // if this server no longer leads, the step ends with its allocation
+			})
+			return step, nil
 		case ctx.Err() != nil:
 			return step, nil
 		}
@@ -118,9 +127,32 @@ func (s *Server) attendStep(r *request) (*model.Step, error) {
 // absentCommitTime bounds a commit that no caller can cancel.
 const absentCommitTime = 5 * time.Second
 
-func (s *Server) commitForAbsentCaller(r *request, command state.Command) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), absentCommitTime)
+func (s *Server) commitForAbsentCaller(command state.Command) error {
+	ctx, cancel := context.WithTimeout(context.Background(), absentCommitTime)
 	defer cancel()
 	_, err := s.Cluster.Commit(ctx, command)
 	return err
+}
+
+type stepKey struct {
+	allocID string
+	number  int
+}
+
+// absences has a timer for each resumable step whose caller has gone away.
+type absences struct{ timers sync.Map }
+
+// start calls giveUp after [model.ResumeWindow], unless the absence is cancelled.
+func (a *absences) start(key stepKey, giveUp func()) {
+	a.cancel(key)
+	a.timers.Store(key, time.AfterFunc(model.ResumeWindow, func() {
+		a.timers.Delete(key)
+		giveUp()
+	}))
+}
+
+func (a *absences) cancel(key stepKey) {
+	if timer, ok := a.timers.LoadAndDelete(key); ok {
+		timer.(*time.Timer).Stop()
+	}
 }

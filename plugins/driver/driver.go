@@ -94,6 +94,8 @@ type Capabilities struct {
 	Isolation Isolation
 	// Mounts is true if the driver honours Task.Mounts.
 	Mounts bool
+	// Resumes is true if the driver holds [Command.Resumable] commands where they outlive the agent. Otherwise the agent holds them.
+	Resumes bool `json:",omitempty"`
 	// DefaultUser is the host's account for a task that names none, unless that is the agent's own.
 	DefaultUser string `json:",omitempty"`
 }
@@ -152,6 +154,10 @@ type Command struct {
 	// Lasting marks the command of the task's terminal block, which has TTY. A driver that can should keep
 	// it running when Exec's context ends, as when the agent restarts, and join it at the next such call.
 	Lasting bool `json:",omitempty"`
+	// Resumable is set only for a driver with [Capabilities.Resumes]. Stdin and Stdout are then a connection in the
+	// protocol of resumable commands, and the command outlives it. Caller names who may connect to it again.
+	Resumable bool   `json:",omitempty"`
+	Caller    string `json:",omitempty"`
 	// Stdin may be nil. A read of it may still be pending when Exec returns.
 	Stdin          io.Reader           `json:"-"`
 	Stdout, Stderr io.Writer           `json:"-"`

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package slurm
+
+import "syscall"
+
+func detached() *syscall.SysProcAttr { return nil }
