@@ -85,3 +85,12 @@ func expandPattern(pattern string, env map[string]string) (string, error) {
 		return strings.Repeat("0", max(0, width-len(value))) + value
 	})
 }
+
+// usesJobName reports whether a pattern has %x in it. A bad pattern is refused when it is expanded.
+func usesJobName(pattern string) (uses bool) {
+	_, _ = walkPattern(pattern, strings.Clone, func(letter string, _ int) string {
+		uses = uses || letter == "x"
+		return ""
+	})
+	return uses
+}

@@ -237,20 +237,33 @@ const findProgram = `type -P -- "$caravan_program" >/dev/null || [[ $caravan_pro
 
 // execution returns the command that becomes a program. It brings along the variables that exports cannot set.
 func execution(env map[string]string, command []string) string {
-	var words []string
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if !variableName.MatchString(name) {
-			words = append(words, quote(name+"="+env[name]))
-		}
-	}
-	if len(words) > 0 {
-		words = append([]string{"env", "--"}, words...)
-	}
+	carriers, words := carryOddVariables(env)
 	words = append(words, `"$caravan_program"`)
 	for _, word := range command[1:] {
 		words = append(words, quote(word))
 	}
-	return "caravan_program=" + quote(command[0]) + "\n" + findProgram + "exec -- " + strings.Join(words, " ") + "\n"
+	return exports(carriers) + "caravan_program=" + quote(command[0]) + "\n" + findProgram + "exec -- " + strings.Join(words, " ") + "\n"
+}
+
+// carryOddVariables returns the words of an env command that sets the variables whose names bash cannot spell, such as
+// exported functions. Every account can read a command line, so env -S takes their values from the carrier variables.
+func carryOddVariables(env map[string]string) (carriers map[string]string, words []string) {
+	carriers = map[string]string{}
+	escape := strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+	var removals, settings []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if variableName.MatchString(name) {
+			continue
+		}
+		carrier := fmt.Sprint("caravan_value_", len(carriers))
+		carriers[carrier] = env[name]
+		removals = append(removals, "-u", carrier)
+		settings = append(settings, fmt.Sprintf("'%s='${%s}", escape.Replace(name), carrier))
+	}
+	if len(carriers) == 0 {
+		return nil, nil
+	}
+	return carriers, []string{"env", "-S", quote(strings.Join(slices.Concat(removals, []string{"--"}, settings), " "))}
 }
 
 // signalNumbers are those of Linux, on which the nodes run.

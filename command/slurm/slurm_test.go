@@ -289,3 +289,20 @@ func TestTheOldSpellingOfADirective(t *testing.T) {
 	given, err := readDirectives("#!/bin/sh\n#SLURM -J old\n#SLURM_NOTES are comments\n", sbatchOptions)
 	equal(t, "options", fmt.Sprint(given, err), "map[job-name:old] <nil>")
 }
+
+func TestVariablesWithOddNamesStayOutOfTheCommandLine(t *testing.T) {
+	env := map[string]string{"api-key": "s3 'cret' ${HOME}\n", `it's a\b$`: "", "#1": "x"}
+	_, words := carryOddVariables(env)
+	if line := strings.Join(words, " "); strings.Contains(line, "cret") {
+		t.Errorf("a value is in the command line %s", line)
+	}
+	out, err := exec.Command("bash", "-c", execution(env, []string{"env", "-0"})).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Split(string(out), "\x00")
+	for name, value := range env {
+		equal(t, name+" is set", slices.Contains(got, name+"="+value), true)
+	}
+	equal(t, "a carrier is left", strings.Contains(string(out), "caravan_value"), false)
+}

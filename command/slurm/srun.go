@@ -103,6 +103,9 @@ func (s *session) stepInJob(ctx context.Context, job string) error {
 	if st.anothers { // its owner can read the step's variables
 		maps.DeleteFunc(st.exported, func(name, _ string) bool { return !asksToExport(given["export"], name) })
 	}
+	if st.anothers && slices.ContainsFunc([]string{"output", "error", "input"}, func(flag string) bool { return usesJobName(given[flag]) }) {
+		return errors.New("in another user's job, %x would let that user choose a file that is opened with your rights; name the file without it")
+	}
 	if err := st.fit(); err != nil {
 		return fmt.Errorf("Unable to create step for job %s: %w", job, err) //nolint:staticcheck // tools look for Slurm's words
 	}

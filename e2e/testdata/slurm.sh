@@ -305,6 +305,9 @@ story_an_ordinary_account() {
   is "$(srun --jobid "$theirs" --export NAMED "${show[@]}")" '|yes|'
   is "$(srun --jobid "$theirs" --export ALL "${show[@]}")" 'secret|yes|'
   is "$("${as[@]}" srun --jobid "$theirs" "${show[@]}")" 'secret|yes|'
+  # She chose the job's name, so it must not choose a file that root opens.
+  refused 'without it' srun --jobid "$theirs" -o %x.out true
+  refused 'without it' srun --jobid "$theirs" -i %3x true
   scancel "$theirs"
 }
 
