@@ -212,6 +212,9 @@ func (s *Scheduler) observeWorkload(st State, before, after *model.Workload) {
 	s.setPending(key, after)
 
 	had, has := model.Value(model.Value(before).Admission), model.Value(model.Value(after).Admission)
+	if before == nil && after.Admission != nil && !s.advisor {
+		s.queue.Push(workFor(st, key)) // an earlier leader may have had quota to take back, which no evaluation records
+	}
 	if !has.ReleaseAt.IsZero() && !has.ReleaseAt.Equal(had.ReleaseAt) {
 		s.queue.Push(workFor(st, key)) // evicted members that were only held have ended already
 	}

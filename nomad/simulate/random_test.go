@@ -173,6 +173,7 @@ func TestSeedsThatFoundBugs(t *testing.T) {
 		3495: "an array gives back the only slot for which its new version lacked quota",
 		5246: "an array gives back slots in two plans of the same moment",
 		6572: "a job that joins a queue asks for less once its members have been stopped",
+		8881: "the leader changes just after a job's last running member has succeeded",
 	} {
 		if _, err := playSeed(t, seed); err != nil {
 			t.Errorf("seed %d (%s): %v", seed, story, err)
