@@ -95,35 +95,43 @@ func proxyTo(dial func(context.Context) (net.Conn, error)) *httputil.ReverseProx
 	return proxy
 }
 
-func TestAContainerWhoseStartWasNeverConfirmedDoesNotRunOn(t *testing.T) {
-	docker := engine(t)
-	proxy := proxyTo(docker.Dialer())
-	// The daemon starts the container, and is then out of reach for a while.
+// nodeThatLosesStarts has a daemon that is out of reach for a second from when it is asked to start a
+// container. If obeys is set it starts the container first. inspect gives the HTTP status of that container.
+func nodeThatLosesStarts(t *testing.T, obeys bool) (n *node, inspect func() int) {
+	proxy := proxyTo(engine(t).Dialer())
 	var backAt atomic.Pointer[time.Time]
-	var started atomic.Pointer[string]
-	proxy.ModifyResponse = func(reply *http.Response) error {
-		if container, starts := strings.CutSuffix(reply.Request.URL.Path, "/start"); starts {
-			started.Store(&container)
-			backAt.Store(new(time.Now().Add(2 * time.Second)))
-			return io.ErrUnexpectedEOF
-		}
-		return nil
-	}
+	var path atomic.Pointer[string]
 	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if container, starts := strings.CutSuffix(r.URL.Path, "/start"); starts {
+			if obeys {
+				proxy.ServeHTTP(httptest.NewRecorder(), r)
+			}
+			path.Store(&container)
+			backAt.Store(new(time.Now().Add(time.Second)))
+		}
 		if at := backAt.Load(); at != nil && time.Now().Before(*at) {
 			panic(http.ErrAbortHandler)
 		}
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(daemon.Close)
-	n := newNode(t, "docker", object{"endpoint": "tcp://" + daemon.Listener.Addr().String()})
-
-	if _, err := n.tryStart(n.task(pause("never"))); err == nil || started.Load() == nil {
-		t.Fatalf("the start gave %v, want the error of its lost answer", err)
+	return newNode(t, "docker", object{"endpoint": "tcp://" + daemon.Listener.Addr().String()}), func() int {
+		answer := httptest.NewRecorder()
+		proxy.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, *path.Load()+"/json", nil))
+		return answer.Code
 	}
-	answer := httptest.NewRecorder()
-	proxy.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, *started.Load()+"/json", nil))
-	equal(t, "the daemon's answer about the container", answer.Code, http.StatusNotFound)
+}
+
+func TestAContainerWhoseStartWasNeverConfirmedKeepsItsResult(t *testing.T) {
+	n, _ := nodeThatLosesStarts(t, true)
+	equal(t, "the output", n.output(n.task("echo ran")), "ran")
+}
+
+func TestAContainerWhoseStartWasLostIsRemoved(t *testing.T) {
+	n, inspect := nodeThatLosesStarts(t, false)
+	_, err := n.tryStart(n.task("true"))
+	failsWith(t, err, "interrupted by a restart of the Docker engine")
+	equal(t, "the daemon's answer about the container", inspect(), http.StatusNotFound)
 }
 
 func TestDockerOutputArrivesOnceWhateverBreaks(t *testing.T) {

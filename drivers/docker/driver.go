@@ -297,13 +297,30 @@ func (d *Driver) create(ctx context.Context, options client.ContainerCreateOptio
 	return id, nil
 }
 
+// run starts a container. A daemon that goes away before it answers may have started it even so,
+// and the work may have finished by the time that it is back. So its record decides, not its answer.
 func (d *Driver) run(ctx context.Context, id string) (container.InspectResponse, error) {
-	if _, err := d.docker().ContainerStart(ctx, id, client.ContainerStartOptions{}); errdefs.IsInvalidArgument(err) || engine.CannotExecute(err) {
-		return container.InspectResponse{}, fmt.Errorf("%w: starting the container: %w", driver.ErrInvalid, err)
-	} else if err != nil {
-		return container.InspectResponse{}, fmt.Errorf("starting the container: %w", err)
+	_, startErr := d.docker().ContainerStart(ctx, id, client.ContainerStartOptions{})
+	if errdefs.IsInvalidArgument(startErr) || engine.CannotExecute(startErr) {
+		return container.InspectResponse{}, fmt.Errorf("%w: starting the container: %w", driver.ErrInvalid, startErr)
 	}
-	return d.inspect(ctx, id)
+	c, err := d.inspect(ctx, id)
+	for client.IsErrConnectionFailed(err) && pace.Sleep(ctx, engine.Retry) {
+		c, err = d.inspect(ctx, id)
+	}
+	switch {
+	case startErr == nil, err == nil && hasStarted(c):
+		return c, err
+	case client.IsErrConnectionFailed(startErr):
+		return container.InspectResponse{}, fmt.Errorf("the start was interrupted by a restart of the Docker engine: %w", startErr)
+	default:
+		return container.InspectResponse{}, fmt.Errorf("starting the container: %w", startErr)
+	}
+}
+
+func hasStarted(c container.InspectResponse) bool {
+	at, err := time.Parse(time.RFC3339Nano, c.State.StartedAt)
+	return err == nil && !at.IsZero() && c.State.Error == ""
 }
 
 func (d *Driver) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
