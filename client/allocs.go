@@ -21,6 +21,8 @@ type entry struct {
 	*runner.Alloc
 	// reported is set once the servers have its last status, and forgotten once they have collected it.
 	reported, forgotten atomic.Bool
+	// lastUsage is the latest reading that somebody asked for, or nil.
+	lastUsage atomic.Pointer[usageReading]
 }
 
 func (e *entry) ended() bool {

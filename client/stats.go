@@ -23,6 +23,38 @@ import (
 // until someone asks, so that a node of a thousand idle tasks is idle too.
 const sampleTime = 200 * time.Millisecond
 
+// A page that follows an allocation asks every few seconds, so its last reading is the first of the next
+// two. Only a first request waits, for one period of the kernel's CPU bandwidth control.
+const (
+	shortestAllocSample = 100 * time.Millisecond
+	longestAllocSample  = 15 * time.Second
+)
+
+// usageReading is what an allocation's running tasks had used by a time.
+type usageReading struct {
+	at    time.Time
+	tasks map[string]driver.Usage
+}
+
+// sampleUsage returns two readings of an allocation's tasks, of which the second is new.
+func (e *entry) sampleUsage(ctx context.Context) (before, after map[string]driver.Usage, err error) {
+	last := e.lastUsage.Load()
+	if last == nil || len(last.tasks) == 0 || time.Since(last.at) > longestAllocSample {
+		last = &usageReading{at: time.Now()}
+		last.tasks, err = e.Usage(ctx)
+		if err != nil || len(last.tasks) == 0 {
+			return nil, nil, err
+		}
+	}
+	pace.Sleep(ctx, shortestAllocSample-time.Since(last.at))
+	after, err = e.Usage(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	e.lastUsage.Store(&usageReading{at: time.Now(), tasks: after})
+	return last.tasks, after, nil
+}
+
 func (c *Client) coreMHz() float64 {
 	has := c.machine.NodeResources.CPU
 	return float64(has.Shares) / float64(has.TotalCores)
@@ -34,14 +66,7 @@ func (c *Client) allocStats(r *httpapi.Request) (*model.AllocResourceUsage, erro
 		return nil, err
 	}
 	ctx := r.Context()
-	before, err := e.Usage(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(before) > 0 {
-		pace.Sleep(ctx, sampleTime)
-	}
-	after, err := e.Usage(ctx)
+	before, after, err := e.sampleUsage(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +103,7 @@ func (c *Client) addUsage(sum *model.ResourceUsage, before, now driver.Usage) {
 
 	// A task that has restarted between the readings counts from zero again.
 	percent := func(spent time.Duration) float64 {
-		return 100 * max(spent, 0).Seconds() / max(now.At.Sub(before.At), sampleTime).Seconds()
+		return 100 * max(spent, 0).Seconds() / max(now.At.Sub(before.At), shortestAllocSample).Seconds()
 	}
 	processor := &sum.CPUStats
 	processor.UserMode += percent(now.UserTime - before.UserTime)
