@@ -71,12 +71,12 @@ func (a *allocation) startShepherd(sessions map[string]string, step *int) (dismi
 	return dismiss, nil
 }
 
-// IsShepherd reports whether a command line is that of a shepherd.
-func IsShepherd(args []string) bool { return len(args) == 2 && args[1] == shepherdArgument }
+// isShepherd reports whether a command line is that of a shepherd.
+func isShepherd(args []string) bool { return len(args) == 2 && args[1] == shepherdArgument }
 
-// Shepherd carries out the orders on its input, and returns its exit code. It has the environment
+// runShepherd carries out the orders on its input, and returns its exit code. It has the environment
 // of the program that started it, and so finds the same agent and login.
-func Shepherd(ctx context.Context, streams cli.Streams) int {
+func runShepherd(ctx context.Context, streams cli.Streams) int {
 	command := cli.Command{Name: "shepherd", Setup: func(*cli.Flags) cli.Run {
 		return func(ctx context.Context, c *cli.Call) error { return obey(ctx, c.API, c.Stdin) }
 	}}

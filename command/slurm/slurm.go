@@ -58,14 +58,8 @@ func (s *session) notef(format string, args ...any) {
 	s.Notef("%s: %s", s.name, fmt.Sprintf(format, args...))
 }
 
-// IsProgram reports whether a name is that of one of Slurm's commands.
-func IsProgram(name string) bool {
-	_, found := programs[name]
-	return found
-}
-
-// Main runs the command of that name, and returns its exit code.
-func Main(ctx context.Context, name string, args []string, streams cli.Streams) int {
+// runProgram runs the command of that name, and returns its exit code.
+func runProgram(ctx context.Context, name string, args []string, streams cli.Streams) int {
 	// Going through package cli finds the agent and the saved login as "nomad" does.
 	command := cli.Command{Name: name, Args: "[argument...]", Verbatim: true, Setup: func(*cli.Flags) cli.Run {
 		return func(ctx context.Context, c *cli.Call) error {
