@@ -8,6 +8,7 @@
 package allocdir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,8 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // The names of the folders.
@@ -56,6 +59,19 @@ func (d Dir) Within(f func(*os.Root) error) error {
 	}
 	defer root.Close()
 	return f(root)
+}
+
+// Change calls f to change a path that a job chose, and gives it that path from root. A job's owner can
+// swap any part of it for a link or for a folder that is closed to them, so f has only that account's rights.
+// root is then the path's first folder, which the agent made, since the allocation's own may be closed to the account.
+func (d Dir) Change(account runas.Account, name string, f func(root *os.Root, name string) error) error {
+	if account == runas.Agent {
+		return d.Within(func(root *os.Root) error { return f(root, name) })
+	}
+	first, rest, _ := strings.Cut(name, "/")
+	return Dir(d.Path(first)).Within(func(root *os.Root) error {
+		return account.Do(func() error { return f(root, cmp.Or(rest, ".")) })
+	})
 }
 
 // Build makes the folders that are missing.
@@ -131,26 +147,30 @@ type Owner struct{ UID, GID int }
 // Agent leaves a file with the agent's own user and group.
 var Agent = Owner{-1, -1}
 
-// MakeFolder makes a folder for an owner in a task's own, unless something has that name.
-func (d Dir) MakeFolder(task, name string, owner Owner) error {
-	root, err := os.OpenRoot(d.Path(task)) // so that no link leads to another task's files
-	if err != nil {
-		return err
-	}
-	defer root.Close()
+// MakeFolder has an account make a folder for an owner in a task's own, unless something has that name.
+func (d Dir) MakeFolder(account runas.Account, task, name string, owner Owner) error {
 	name = filepath.Join(".", name)
-	if _, err := root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := root.MkdirAll(name, 0o755); err != nil {
-		return err
-	}
-	return root.Lchown(name, owner.UID, owner.GID)
+	return Dir(d.Path(task)).Within(func(root *os.Root) error { // so that no link leads to another task's files
+		return account.Do(func() error {
+			if _, err := root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			if err := root.MkdirAll(name, 0o755); err != nil {
+				return err
+			}
+			return root.Lchown(name, owner.UID, owner.GID)
+		})
+	})
 }
 
-// WriteFile replaces a file in one step, so that a task never reads half of it.
+// WriteFile is [Dir.WriteFileAs] for a name that the agent chose.
 func (d Dir) WriteFile(name string, data []byte, mode fs.FileMode, owner Owner) error {
-	return d.Within(func(root *os.Root) error {
+	return d.WriteFileAs(runas.Agent, name, data, mode, owner)
+}
+
+// WriteFileAs has an account replace a file in one step, so that a task never reads half of it.
+func (d Dir) WriteFileAs(account runas.Account, name string, data []byte, mode fs.FileMode, owner Owner) error {
+	return d.Change(account, name, func(root *os.Root, name string) error {
 		if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			return err
 		}

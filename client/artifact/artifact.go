@@ -107,10 +107,14 @@ func (d *Downloader) fetch(ctx context.Context, dir allocdir.Dir, task string, o
 		}
 	}
 	staged = filepath.Join(staged, part)
-	if secret {
-		return installSecret(dir, task, owner, filepath.Join(staging, staged), destination)
+	in, err := newInstaller(dir, d.account, owner)
+	if err != nil {
+		return err
 	}
-	return installStaged(dir, owner, staging, staged, destination)
+	if secret {
+		return in.installSecret(task, filepath.Join(staging, staged), destination)
+	}
+	return in.installStaged(staging, staged, destination)
 }
 
 // stage downloads and unpacks an artifact in the folder staging, and returns its name there.

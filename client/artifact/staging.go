@@ -1,14 +1,17 @@
 package artifact
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 )
 
 // stagingPrefix begins the name of a folder that holds an unfinished download.
@@ -41,25 +44,66 @@ func makeStaging(dir allocdir.Dir, secret bool) (path string, discard func(), _ 
 	return path, discard, nil
 }
 
-// installStaged gives a finished download, which is called staged in the folder staging, to its
-// owner. It then brings that folder into the allocation's, since [os.Root] moves nothing in from outside.
-func installStaged(dir allocdir.Dir, owner allocdir.Owner, staging, staged, destination string) error {
-	if err := allocdir.Dir(staging).Within(func(root *os.Root) error { return giveTo(owner, root, staged) }); err != nil {
+// installer puts finished downloads in place. Root prepares each in a folder that only it can enter, and
+// hands that over. The account then moves the files, so a job's owner gains nothing by swapping them meanwhile.
+type installer struct {
+	dir     allocdir.Dir
+	account runas.Account
+	owner   allocdir.Owner
+}
+
+func newInstaller(dir allocdir.Dir, account runas.Account, owner allocdir.Owner) (in installer, err error) {
+	if account != runas.Agent { // it can move only what is its own
+		owner.UID, owner.GID, err = account.IDs()
+	}
+	return installer{dir: dir, account: account, owner: owner}, err
+}
+
+// handOver gives the download that is called staged in a private folder to its owner, and last lets the account in.
+func (in installer) handOver(private *os.Root, staged string) error {
+	if err := giveTo(in.owner, private, staged); err != nil || in.account == runas.Agent {
+		return err
+	}
+	for parent := filepath.Dir(staged); parent != "."; parent = filepath.Dir(parent) {
+		if err := private.Chmod(parent, 0o700); err != nil { // the archive may have made it read-only
+			return err
+		}
+		if err := private.Lchown(parent, in.owner.UID, in.owner.GID); err != nil {
+			return err
+		}
+	}
+	return private.Lchown(".", in.owner.UID, in.owner.GID)
+}
+
+// installStaged installs the download that is called staged in the folder staging. It first
+// brings that folder to where the account works, since [os.Root] moves nothing in from outside.
+func (in installer) installStaged(staging, staged, destination string) error {
+	if err := allocdir.Dir(staging).Within(func(private *os.Root) error { return in.handOver(private, staged) }); err != nil {
 		return err
 	}
 	name := filepath.Base(staging)
-	if err := os.Rename(staging, dir.Path(name)); err != nil {
+	if in.account == runas.Agent {
+		if err := os.Rename(staging, in.dir.Path(name)); err != nil {
+			return err
+		}
+		defer func() { _ = allocdir.Dir(in.dir.Path(name)).Remove() }() // what is left goes with the allocation
+		return in.dir.Within(func(root *os.Root) error { return install(root, filepath.Join(name, staged), destination) })
+	}
+	first, _, _ := strings.Cut(destination, "/")
+	if err := os.Rename(staging, in.dir.Path(first, name)); err != nil {
 		return err
 	}
-	defer func() { _ = allocdir.Dir(dir.Path(name)).Remove() }() // what is left goes with the allocation
-	return dir.Within(func(root *os.Root) error { return install(root, filepath.Join(name, staged), destination) })
+	return in.dir.Change(in.account, destination, func(root *os.Root, destination string) error {
+		defer func() { _ = root.RemoveAll(name) }() // what is left goes with the allocation
+		return install(root, filepath.Join(name, staged), destination)
+	})
 }
 
 // installSecret is install for a destination among a task's secrets. They may be a file system of
 // their own, to which nothing can be moved, so a copy is made there first. The task's user can swap
 // parts of the copy for links, so nothing outside the secrets is within reach.
-func installSecret(dir allocdir.Dir, task string, owner allocdir.Owner, staged, destination string) error {
-	own, err := os.OpenRoot(dir.Path(task))
+func (in installer) installSecret(task, staged, destination string) error {
+	own, err := os.OpenRoot(in.dir.Path(task))
 	if err != nil {
 		return err
 	}
@@ -69,18 +113,29 @@ func installSecret(dir allocdir.Dir, task string, owner allocdir.Owner, staged, 
 		return err
 	}
 	defer root.Close()
-	if destination, err = filepath.Rel(filepath.Join(task, allocdir.Secrets), destination); err != nil {
+	destination, err = filepath.Rel(filepath.Join(task, allocdir.Secrets), destination)
+	if err != nil {
 		return err
 	}
-	const copyName = stagingPrefix + "copy"
-	defer func() { _ = root.RemoveAll(copyName) }() // what is left goes with the secrets
-	if err := copyTree(staged, root, copyName); err != nil {
+
+	const copyName = "copy"
+	name := stagingPrefix + rand.Text() // a folder that was there already could hold anything
+	if err := root.Mkdir(name, 0o700); err != nil {
 		return err
 	}
-	if err := giveTo(owner, root, copyName); err != nil {
+	defer func() { _ = root.RemoveAll(name) }() // what is left goes with the secrets
+	private, err := root.OpenRoot(name)
+	if err != nil {
 		return err
 	}
-	return install(root, copyName, destination)
+	defer private.Close()
+	if err := copyTree(staged, private, copyName); err != nil {
+		return err
+	}
+	if err := in.handOver(private, copyName); err != nil {
+		return err
+	}
+	return in.account.Do(func() error { return install(root, filepath.Join(name, copyName), destination) })
 }
 
 // copyTree copies a file or folder with its links, modes and times.

@@ -23,7 +23,7 @@ func (t *task) download(_, wanted context.Context, run *runSetup) error {
 	if spec.DispatchPayload != nil && spec.DispatchPayload.File != "" && record.Alloc.Job.Dispatched {
 		name, err := a.Dir.Resolve(t.name, filepath.Join(allocdir.Local, spec.DispatchPayload.File))
 		if err == nil {
-			err = a.Dir.WriteFile(name, record.Alloc.Job.Payload, 0o755, run.owner)
+			err = a.Dir.WriteFileAs(runas.Of(record.Alloc), name, record.Alloc.Job.Payload, 0o755, run.owner)
 		}
 		if err != nil {
 			return fmt.Errorf("writing the dispatch payload: %w", err)

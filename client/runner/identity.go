@@ -14,6 +14,7 @@ import (
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/client/taskenv"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
@@ -143,8 +144,10 @@ func (k *identityKeeper) write(identity *model.WorkloadIdentity, token string) e
 		return nil
 	}
 	t, path := k.task, filepath.Join(allocdir.Secrets, "nomad_token")
+	account := runas.Agent
 	switch {
 	case identity.Filepath != "":
+		account = runas.Of(t.alloc.Spec())
 		path = t.env(t.alloc.snapshot(), driver.IsolationNone).Expand(identity.Filepath)
 	case identity.Name != "":
 		path = filepath.Join(allocdir.Secrets, "nomad_"+identity.Name+".jwt")
@@ -153,7 +156,7 @@ func (k *identityKeeper) write(identity *model.WorkloadIdentity, token string) e
 	if err != nil {
 		return err
 	}
-	return t.alloc.Dir.WriteFile(name, []byte(token), 0o644, allocdir.Agent)
+	return t.alloc.Dir.WriteFileAs(account, name, []byte(token), 0o644, allocdir.Agent)
 }
 
 func identityVariable(identity *model.WorkloadIdentity) string {

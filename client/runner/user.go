@@ -14,6 +14,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/allocdir"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -76,7 +77,7 @@ func (t *task) makeHome(_, _ context.Context, run *runSetup) error {
 	if inherited == nil || t.driver.Capabilities().Isolation != driver.IsolationChroot {
 		return nil
 	}
-	if err := t.alloc.Dir.MakeFolder(t.name, (*inherited)["HOME"], run.owner); err != nil {
+	if err := t.alloc.Dir.MakeFolder(runas.Of(t.alloc.Spec()), t.name, (*inherited)["HOME"], run.owner); err != nil {
 		t.tell(model.EventSetup, "The task has no home folder: "+err.Error()) // many tasks need none
 	}
 	return nil

@@ -135,7 +135,7 @@ func (s *Set) write(f *file, content []byte, digest string) (changed bool, _ err
 	}
 	changed = previous == nil || !bytes.Equal(previous, content)
 	if changed {
-		if err := s.Dir.WriteFile(f.name, content, f.mode, f.owner); err != nil {
+		if err := s.Dir.WriteFileAs(s.Account, f.name, content, f.mode, f.owner); err != nil {
 			return false, err
 		}
 	}

@@ -53,7 +53,7 @@ type Config struct {
 	Policy                   Policy
 	// Owner has the files of templates that name neither a uid nor a gid.
 	Owner allocdir.Owner
-	// Account reads the files that templates name.
+	// Account reads and writes the files that templates name.
 	Account runas.Account
 	// Consul is nil unless the node has it, and Vault unless the task has a token.
 	Consul          *consul.Client
