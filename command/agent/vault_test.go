@@ -89,7 +89,7 @@ func TestMistakesInANamedVaultAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		`vault { name = "a b" }`:                                 "vault.name must be",
 		`vault { name = "a", token = "t" }`:                      "only for the default Vault",
-		`vault { name = "a", addrexs = "t" }`:                     `did you mean "address"`,
+		`vault { name = "a", addrexs = "t" }`:                    `did you mean "address"`,
 		`vault { name = "a", default_identity { ttl = "-1s" } }`: `vault "a".default_identity.ttl must not be negative`,
 		`consul { name = "a" }`:                                  "a feature of Nomad Enterprise",
 	} {
