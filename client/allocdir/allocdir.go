@@ -68,10 +68,22 @@ func (d Dir) Change(account runas.Account, name string, f func(root *os.Root, na
 	if account == runas.Agent {
 		return d.Within(func(root *os.Root) error { return f(root, name) })
 	}
-	first, rest, _ := strings.Cut(name, "/")
+	first, rest, err := d.Split(name)
+	if err != nil {
+		return err
+	}
 	return Dir(d.Path(first)).Within(func(root *os.Root) error {
-		return account.Do(func() error { return f(root, cmp.Or(rest, ".")) })
+		return account.Do(func() error { return f(root, rest) })
 	})
+}
+
+// Split returns a path's first folder, which must be the shared one or a task's, and the rest of it.
+func (d Dir) Split(name string) (first, rest string, _ error) {
+	first, rest, _ = strings.Cut(name, "/")
+	if _, err := os.Lstat(d.Path(first)); err != nil {
+		return "", "", fmt.Errorf("%w: %q is neither in a task's folder nor in %q, where a job that runs as its owner writes", ErrForbidden, name, Shared)
+	}
+	return first, cmp.Or(rest, "."), nil
 }
 
 // Build makes the folders that are missing.
@@ -147,10 +159,15 @@ type Owner struct{ UID, GID int }
 // Agent leaves a file with the agent's own user and group.
 var Agent = Owner{-1, -1}
 
-// MakeFolder has an account make a folder for an owner in a task's own, unless something has that name.
+// MakeFolder makes a folder for an owner in a task's own, unless something has that name. Below one that exists, the account does it.
 func (d Dir) MakeFolder(account runas.Account, task, name string, owner Owner) error {
 	name = filepath.Join(".", name)
 	return Dir(d.Path(task)).Within(func(root *os.Root) error { // so that no link leads to another task's files
+		// Nobody can change a folder that the agent has just made. It keeps the parents, since volumes may be mounted there.
+		first, _, _ := strings.Cut(filepath.ToSlash(name), "/")
+		if root.Mkdir(first, 0o755) == nil {
+			return errors.Join(root.MkdirAll(name, 0o755), root.Lchown(name, owner.UID, owner.GID))
+		}
 		return account.Do(func() error {
 			if _, err := root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
 				return err

@@ -121,7 +121,7 @@ func TestFollowingCrossesARotationAndEndsWithTheAllocation(t *testing.T) {
 
 func TestMigrationIsWholeOrNothing(t *testing.T) {
 	var data bytes.Buffer
-	check(t, build(t, map[string]string{"alloc/data/sub/a": "A", "web/local/link": "->/etc", "web/secrets/key": "hush"}).Export(&data, tasks))
+	check(t, build(t, map[string]string{"alloc/data/sub/a": "A", "web/local/link": "->/etc", "web/secrets/key": "hush"}).As(runas.Agent).Export(&data, tasks))
 	if bytes.Contains(data.Bytes(), []byte("hush")) {
 		t.Error("secrets were exported")
 	}
@@ -149,7 +149,7 @@ func TestNamesNeedNotBeUTF8(t *testing.T) {
 		t.Errorf("the usage is %d after %v, want at least %d", used, err, size)
 	}
 	var data bytes.Buffer
-	check(t, from.Export(&data, tasks))
+	check(t, from.As(runas.Agent).Export(&data, tasks))
 	check(t, to.Import(&data, tasks))
 	if files, err := to.As(runas.Agent).List(folder); err != nil || len(files) != 1 || files[0].Size != size {
 		t.Errorf("the migrated folder has %v after %v", files, err)
@@ -167,5 +167,16 @@ func TestImportDoesNotWriteThroughLinks(t *testing.T) {
 	err := build(t, nil).Import(&data, tasks)
 	if entries, _ := os.ReadDir(outside); err == nil || len(entries) > 0 {
 		t.Errorf("got %v, and outside %v", err, entries)
+	}
+}
+
+func TestALinkOutOfTheFolderTellsNothingOfWhatIsThere(t *testing.T) {
+	outside := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(outside, "present"), nil, 0o600))
+	dir := build(t, map[string]string{"web/local/absolute": "->" + outside, "web/local/relative": "->../../../" + filepath.Base(outside)})
+	for _, name := range []string{"absolute/present", "absolute/absent", "relative/present", "relative/absent"} {
+		if _, err := dir.As(runas.Agent).Stat("web/local/" + name); !errors.Is(err, ErrForbidden) {
+			t.Errorf("%s gave %v, want that it is forbidden", name, err)
+		}
 	}
 }

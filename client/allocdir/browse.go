@@ -1,12 +1,14 @@
 package allocdir
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -31,23 +33,65 @@ func (r Reader) within(f func(*os.Root) error) error {
 }
 
 // public returns where a path from an API caller really leads, if the caller may go there.
-func (d Dir) public(path string) (string, error) {
-	name := filepath.Join(".", path)
+func (r Reader) public(path string) (name string, err error) {
+	name = filepath.Join(".", path)
 	if err := checkPublic(name, path); err != nil {
 		return "", err
 	}
-	base, err := filepath.EvalSymlinks(string(d))
+	realPath, err := filepath.EvalSymlinks(string(r.dir))
 	if err != nil {
 		return "", err
 	}
-	target, err := filepath.EvalSymlinks(filepath.Join(base, name))
+	err = r.within(func(root *os.Root) error {
+		name, err = followLinks(root, name, string(r.dir), realPath)
+		return err
+	})
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, fs.ErrNotExist)
-	}
-	if name, err = filepath.Rel(base, target); err != nil {
-		return "", err
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	return name, checkPublic(name, path)
+}
+
+// maxLinks is how many Linux follows in one path.
+const maxLinks = 40
+
+// followLinks returns a name without links in it, or the first step of it that leaves root. It looks at nothing
+// outside, so its answer cannot tell whether a file exists there. An absolute link may start with any of ownPaths.
+func followLinks(root *os.Root, name string, ownPaths ...string) (string, error) {
+	const separator = string(filepath.Separator)
+	reached, steps := ".", strings.Split(name, separator)
+	for links := 0; len(steps) > 0; {
+		next := filepath.Join(reached, steps[0])
+		steps = steps[1:]
+		if !filepath.IsLocal(next) {
+			return next, nil
+		}
+		info, err := root.Lstat(next)
+		if errors.Is(err, fs.ErrPermission) {
+			return "", err
+		}
+		if err != nil || links == maxLinks {
+			return "", fs.ErrNotExist
+		}
+		if info.Mode().Type() != fs.ModeSymlink {
+			reached = next
+			continue
+		}
+		links++
+		target, err := root.Readlink(next)
+		if err != nil {
+			return "", err
+		}
+		if filepath.IsAbs(target) {
+			i := slices.IndexFunc(ownPaths, func(own string) bool { return strings.HasPrefix(target+separator, own+separator) })
+			if i < 0 {
+				return target, nil
+			}
+			reached, target = ".", target[len(ownPaths[i]):]
+		}
+		steps = append(strings.Split(target, separator), steps...)
+	}
+	return reached, nil
 }
 
 func checkPublic(name, asked string) error {
@@ -92,7 +136,7 @@ func (r Reader) openRegular(name string) (*os.File, error) {
 
 // Open opens a regular file for an API caller.
 func (r Reader) Open(path string) (*os.File, error) {
-	name, err := r.dir.public(path)
+	name, err := r.public(path)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +145,7 @@ func (r Reader) Open(path string) (*os.File, error) {
 
 // Stat describes a file for an API caller.
 func (r Reader) Stat(path string) (*model.AllocFileInfo, error) {
-	name, err := r.dir.public(path)
+	name, err := r.public(path)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +167,7 @@ func (r Reader) Stat(path string) (*model.AllocFileInfo, error) {
 
 // List describes a folder's entries for an API caller, by name.
 func (r Reader) List(path string) ([]*model.AllocFileInfo, error) {
-	name, err := r.dir.public(path)
+	name, err := r.public(path)
 	if err != nil {
 		return nil, err
 	}

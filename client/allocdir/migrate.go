@@ -49,9 +49,9 @@ func (d Dir) Inherit(previous Dir, tasks []string) error {
 }
 
 // Export writes the data that migrates as a tar stream. Links are copied, not followed.
-func (d Dir) Export(w io.Writer, tasks []string) error {
+func (r Reader) Export(w io.Writer, tasks []string) error {
 	archive := tar.NewWriter(w)
-	err := d.Within(func(root *os.Root) error {
+	err := r.within(func(root *os.Root) error {
 		for _, top := range kept(tasks) {
 			if info, err := root.Lstat(top); err != nil || !info.IsDir() {
 				continue

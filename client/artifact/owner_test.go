@@ -4,6 +4,7 @@ package artifact
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -63,5 +64,28 @@ func TestAnOwnersFilesAreWrittenWithOnlyTheirRights(t *testing.T) {
 				t.Error("it was written among the logs")
 			}
 		})
+	}
+}
+
+func TestAnOwnersHomeHasParentsOfRoots(t *testing.T) {
+	dir := newDir(t)
+	must(t, dir.MakeFolder("nobody", "web", "/home/ada", allocdir.Owner{UID: 1234, GID: 1234}))
+	for name, want := range map[string]uint32{"home": 0, "home/ada": 1234} {
+		info, err := os.Lstat(dir.Path("web", name))
+		must(t, err)
+		if got := info.Sys().(*syscall.Stat_t).Uid; got != want {
+			t.Errorf("%s belongs to %d, want %d", name, got, want)
+		}
+	}
+}
+
+func TestAnOwnersDiskTakesNoClosedFileToAnotherNode(t *testing.T) {
+	const account = runas.Account("nobody")
+	uid, _, err := account.IDs()
+	must(t, err)
+	dir := newDir(t)
+	must(t, dir.Close([]uint32{uint32(uid)}), os.WriteFile(dir.Path(allocdir.Data, "closed"), []byte("x"), 0o600))
+	if err := dir.As(account).Export(io.Discard, []string{"web"}); !errors.Is(err, fs.ErrPermission) {
+		t.Errorf("the export gave %v, want a refusal", err)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/caravan-scheduler/nomad/client/allocdir"
 	"github.com/caravan-scheduler/nomad/internal/machine/runas"
@@ -89,7 +88,10 @@ func (in installer) installStaged(staging, staged, destination string) error {
 		defer func() { _ = allocdir.Dir(in.dir.Path(name)).Remove() }() // what is left goes with the allocation
 		return in.dir.Within(func(root *os.Root) error { return install(root, filepath.Join(name, staged), destination) })
 	}
-	first, _, _ := strings.Cut(destination, "/")
+	first, _, err := in.dir.Split(destination)
+	if err != nil {
+		return err
+	}
 	if err := os.Rename(staging, in.dir.Path(first, name)); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/client/state"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/internal/pace"
 	"github.com/caravan-scheduler/nomad/internal/wire/nodeproto"
 )
@@ -65,4 +66,6 @@ func (a *Alloc) inherit(ctx context.Context, alloc *model.Allocation) error {
 }
 
 // Export writes the data that a migrating disk takes to another node.
-func (a *Alloc) Export(w io.Writer) error { return a.Dir.Export(w, a.taskNames()) }
+func (a *Alloc) Export(w io.Writer) error {
+	return a.Dir.As(runas.Of(a.Spec())).Export(w, a.taskNames())
+}

@@ -40,7 +40,8 @@ func must(t *testing.T, err error) {
 func newPlan(t *testing.T, config object) *plan {
 	allocation := t.TempDir()
 	task := &driver.Task{ID: "run", AllocID: "a1", Name: "main", Dir: filepath.Join(allocation, "main"), AllocDir: filepath.Join(allocation, "alloc")}
-	must(t, os.MkdirAll(filepath.Join(task.Dir, "local"), 0o755))
+	local := filepath.Join(task.Dir, "local")
+	must(t, errors.Join(os.MkdirAll(local, 0o755), os.Chmod(task.Dir, 0o777), os.Chmod(local, 0o777))) // open to any user, as on a node
 	p := &plan{node: DefaultConfig(), task: task, owner: "us", runDir: t.TempDir()}
 	all := object{"image": "app:1"}
 	maps.Copy(all, config)

@@ -15,6 +15,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/jobspec"
 )
 
@@ -175,7 +176,7 @@ func (p *plan) hostPath(source string) (string, error) {
 	defer root.Close()
 	info, err := root.Stat(inside)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = root.MkdirAll(inside, 0o755) // as Docker would, but without following a link out
+		err = p.makeSource(root, inside)
 	} else if err == nil {
 		err = p.checkNotATopFolder(info)
 	}
@@ -183,6 +184,21 @@ func (p *plan) hostPath(source string) (string, error) {
 		return "", fmt.Errorf("%w (%w)", outside, err)
 	}
 	return p.guard(allocation, inside)
+}
+
+// makeSource makes a missing folder in the allocation's as Docker would, but without following a link out. That of a
+// confined task is made with its owner's rights. They begin in the path's first folder, as the allocation's is closed.
+func (p *plan) makeSource(allocation *os.Root, name string) error {
+	if !p.task.Confined {
+		return allocation.MkdirAll(name, 0o755)
+	}
+	first, rest, _ := strings.Cut(name, "/")
+	folder, err := allocation.OpenRoot(first)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return runas.Named(p.task.User).Do(func() error { return folder.MkdirAll(rest, 0o755) })
 }
 
 // checkNotATopFolder refuses the allocation's folder, and those of other tasks. Whoever can write

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/caravan-scheduler/nomad/drivers/docker/engine"
+	"github.com/caravan-scheduler/nomad/internal/machine/runas"
 	"github.com/caravan-scheduler/nomad/plugins/driver"
 )
 
@@ -127,12 +129,20 @@ func (s *Spec) ownProgram(command, root string) (path string, found bool) {
 	for _, name := range candidates {
 		if info, err := dir.Stat(name); err == nil && info.Mode().IsRegular() {
 			if info.Mode()&0o111 == 0 {
-				_ = makeExecutable(dir, name) // likewise
+				_ = s.account().Do(func() error { return makeExecutable(dir, name) }) // likewise
 			}
 			return filepath.Join(root, name), true
 		}
 	}
 	return "", false
+}
+
+// account returns the one with whose rights the task's own files are changed.
+func (s *Spec) account() runas.Account {
+	if !s.Confined {
+		return runas.Agent
+	}
+	return runas.Named(cmp.Or(s.User, "nobody"))
 }
 
 // makeExecutable reads and changes the mode through one open file. The task's user can put a link in
