@@ -137,6 +137,11 @@ func (d Dir) Pin(tasks []string) error {
 	})
 }
 
+func (d Dir) isPinned() bool {
+	info, err := d.lstat(Shared)
+	return err == nil && info.Mode()&fs.ModeSticky != 0
+}
+
 // Resolve turns a path that a job gives for one task into a path within the folder.
 // Relative paths start at the task's folder. So do absolute ones, unless they are
 // the host's or the task's name for something in the allocation's folder.

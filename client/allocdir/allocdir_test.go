@@ -5,13 +5,16 @@ package allocdir
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/caravan-scheduler/nomad/api/model"
 	"github.com/caravan-scheduler/nomad/internal/machine/runas"
@@ -178,5 +181,43 @@ func TestALinkOutOfTheFolderTellsNothingOfWhatIsThere(t *testing.T) {
 		if _, err := dir.As(runas.Agent).Stat("web/local/" + name); !errors.Is(err, ErrForbidden) {
 			t.Errorf("%s gave %v, want that it is forbidden", name, err)
 		}
+	}
+}
+
+func TestAPinnedDiskIsInheritedOnlyIntoPinnedFolders(t *testing.T) {
+	for _, pinned := range []bool{false, true} {
+		previous := build(t, map[string]string{"web/local/a": "A"})
+		next := Dir(filepath.Join(filepath.Dir(string(previous)), "next"))
+		check(t, next.Build(tasks))
+		if pinned {
+			check(t, previous.Pin(tasks))
+		}
+		check(t, next.Inherit(previous, tasks))
+		for _, parent := range []string{Shared, "web"} {
+			info, err := os.Stat(next.Path(parent))
+			check(t, err)
+			if sticky := info.Mode()&os.ModeSticky != 0; sticky != pinned {
+				t.Errorf("%s is sticky: %t, after a disk that was pinned: %t", parent, sticky, pinned)
+			}
+		}
+	}
+}
+
+func TestAFollowedFileIsNotSoughtOutsideTheFolder(t *testing.T) {
+	dir := build(t, map[string]string{"web/local/f": "A"})
+	var events []string
+	stream := Stream{Follow: true, Send: func(frame *model.StreamFrame) error {
+		if len(frame.Data) > 0 { // the same file, by a way that leads out and back in
+			check(t, os.Rename(dir.Path("web/local/f"), dir.Path("web/local/g")))
+			check(t, os.Symlink("../../../id/web/local/g", dir.Path("web/local/f")))
+		}
+		events = append(events, frame.FileEvent)
+		return nil
+	}}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	check(t, stream.File(ctx, dir.As(runas.Agent), "web/local/f"))
+	if !slices.Contains(events, model.FileDeleted) {
+		t.Errorf("the stream's events were %q, want that the file is gone", events)
 	}
 }

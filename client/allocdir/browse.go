@@ -122,6 +122,15 @@ func (r Reader) lstat(name string) (info fs.FileInfo, err error) {
 	return info, err
 }
 
+// stat describes what a path from an API caller leads to.
+func (r Reader) stat(path string) (fs.FileInfo, error) {
+	name, err := r.public(path)
+	if err != nil {
+		return nil, err
+	}
+	return r.lstat(name)
+}
+
 func (r Reader) openRegular(name string) (*os.File, error) {
 	file, err := r.open(name)
 	if err != nil {

@@ -27,6 +27,12 @@ func kept(tasks []string) []string {
 
 // Inherit moves the data of an ended allocation on this node into d, whose tasks have yet to run.
 func (d Dir) Inherit(previous Dir, tasks []string) error {
+	// Whoever holds one of the old folders open is inside d from the moment that it has moved.
+	if previous.isPinned() {
+		if err := d.Pin(tasks); err != nil {
+			return err
+		}
+	}
 	node, err := os.OpenRoot(filepath.Dir(string(d)))
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func (s *Stream) File(ctx context.Context, r Reader, name string) error {
 		if offset, err = s.drain(file, name, offset); err != nil || last {
 			return err
 		}
-		switch now, err := os.Stat(r.dir.Path(name)); {
+		switch now, err := r.stat(name); {
 		case err != nil || !os.SameFile(now, opened):
 			return s.send(&model.StreamFrame{File: name, Offset: offset, FileEvent: model.FileDeleted})
 		case now.Size() < offset:
