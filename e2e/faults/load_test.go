@@ -164,12 +164,31 @@ func (l *jobLoad) forgetAfter(count int) {
 
 func (l *jobLoad) awaitEnd() {
 	for _, id := range l.acknowledged {
-		harness.Await(l.t, id+" to end", l.API.Workload(id), func(w *model.Workload) bool { return w.Phase == model.WorkloadFinished })
+		l.awaitEndOf(id)
 	}
 	harness.Await(l.t, "the queue to be empty", l.API.QueueStatus("team"), func(q *model.QueueStatus) bool {
 		return q.Pending == 0 && q.Admitted == 0 && q.Resources[0].Used == 0
 	})
 	l.awaitNodes()
+}
+
+// awaitEndOf says where a job is stuck, if it does not end. That is rare, and a seed does not replay it.
+func (l *jobLoad) awaitEndOf(id string) {
+	ended := false
+	defer func() {
+		if ended {
+			return
+		}
+		l.t.Log(l.Try("", "job", "why", id).Stdout, l.Try("", "job", "status", id).Stdout, l.engine.Docker("ps --all"))
+		for _, a := range harness.Get(l.t, l.API.JobAllocs(id)) {
+			l.t.Logf("%.8s on %s is %s: %s", a.ID, a.NodeName, a.ClientStatus, describe(a))
+		}
+		for _, client := range l.Clients {
+			l.t.Logf("%s has the strays %v", client.Name, harness.Get(l.t, l.API.Node(client.NodeID())).Strays)
+		}
+	}()
+	harness.Await(l.t, id+" to end", l.API.Workload(id), func(w *model.Workload) bool { return w.Phase == model.WorkloadFinished })
+	ended = true
 }
 
 // stopKeepers checks that the services were taken back after every absence, and that no process is left.
