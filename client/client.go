@@ -95,6 +95,8 @@ type Client struct {
 	streamIndex  uint64
 	// nodeChanged asks for a heartbeat or registration now, registered follows the first, and crowded asks for garbage collection.
 	nodeChanged, registered, crowded chan struct{}
+	// registrationDue is set when the servers may hold an older description of the node than the last that they were sent.
+	registrationDue atomic.Bool
 
 	nodeMu  sync.Mutex // guards record and what follows, and orders stores to node
 	record  state.Node

@@ -43,7 +43,11 @@ func (c *Client) heartbeat(ctx context.Context) {
 	var explained int // the status of the latest failure that was logged
 	for {
 		node := c.Node()
-		reply, err := c.renew(ctx, node, node != registered)
+		due := c.registrationDue.Swap(false)
+		reply, err := c.renew(ctx, node, due || node != registered)
+		if err != nil && due {
+			c.registrationDue.Store(true)
+		}
 		if errors.Is(err, nodeproto.ErrUnknownNode) && registered != nil {
 			registered = nil
 			continue

@@ -73,6 +73,10 @@ func (c *Client) followStream(ctx, work context.Context) (opened bool, err error
 	if doubted {
 		c.reportEverything()
 	}
+	if doubted && c.streamIndex != 0 { // a restored snapshot may have a driver as unhealthy, or lack a device
+		c.registrationDue.Store(true)
+		pace.Wake(c.nodeChanged)
+	}
 	for err == nil {
 		if c.mayBeGivenUp(asked) {
 			return true, errOutOfTouch

@@ -156,3 +156,19 @@ func TestAClientThatLostItsStateStopsItsTasksBeforeItTakesWork(t *testing.T) {
 	client.Launch()
 	c.AwaitOut("life", "started\nstopped\nnext\n")
 }
+
+func TestANodeDescribesItselfAgainAfterARestore(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 1, 1, harness.Config{})
+	client, backup := c.Clients[0], filepath.Join(t.TempDir(), "backup.snap")
+	node := c.API.Node(client.NodeID())
+	hasRack := func(n *model.Node) bool { return n.Meta["rack"] == "r7" }
+	c.Submit(harness.Job{ID: "web", Script: "sleep 300"})
+	c.AwaitAllocs("web", model.ClientRunning, 1)
+	c.CLI("operator", "snapshot", "save", backup)
+	client.CLI("node", "meta", "apply", "rack=r7")
+	harness.Await(t, "the rack", node, hasRack)
+
+	c.CLI("operator", "snapshot", "restore", backup)
+	harness.Await(t, "the rack again", node, hasRack)
+}
