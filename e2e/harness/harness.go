@@ -22,6 +22,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -144,6 +145,9 @@ var portsGiven, portOffset = new(atomic.Int64), rand.Int64N(portCount)
 // FreePort returns a loopback port that is free for TCP and UDP, and was not returned before.
 func FreePort(t testing.TB) int {
 	t.Helper()
+	// A process that another test forked meanwhile would hold the trial listener until it had called exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for range portCount {
 		port := firstPort + int((portOffset+portsGiven.Add(1))%portCount)
 		tcp, err := net.Listen("tcp", Loopback(port))
