@@ -201,7 +201,8 @@ func (p *jobPage) judgeCanaries(v *visit) error {
 	}
 	canaries = slices.DeleteFunc(canaries, func(a *model.Allocation) bool { return a == nil })
 	obstacle := jobstate.Promote(jobstate.Editable(p.Deployment), nil, canaries, time.Now())
-	if p.Promotable = obstacle == nil; obstacle != nil {
+	p.Promotable = obstacle == nil
+	if obstacle != nil {
 		p.NotPromotable = obstacle.Error()
 	}
 	return nil

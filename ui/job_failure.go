@@ -66,7 +66,8 @@ func (t *failedTask) readLastLines(ctx context.Context, client *api.Client) {
 			t.NoLines = err.Error()
 			return
 		}
-		if t.Lines = lastLinesOf(string(text)); t.Lines != "" {
+		t.Lines = lastLinesOf(string(text))
+		if t.Lines != "" {
 			return
 		}
 	}
